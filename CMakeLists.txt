@@ -1,0 +1,63 @@
+cmake_minimum_required(VERSION 3.18)
+project(boxwood VERSION 0.1.0 LANGUAGES C)
+
+option(BOX_SANITIZE "Build under ASan and UBSan, with the unit tests" OFF)
+option(BOX_WERROR "Treat compiler warnings as errors" OFF)
+
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+pkg_check_modules(crypto REQUIRED IMPORTED_TARGET libcrypto>=3)
+pkg_check_modules(ssl REQUIRED IMPORTED_TARGET libssl>=3)
+pkg_check_modules(uv REQUIRED IMPORTED_TARGET libuv)
+pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET libseccomp>=2.5)
+
+add_compile_definitions(_GNU_SOURCE BOX_VERSION="${PROJECT_VERSION}")
+add_compile_options(-g -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes
+                    -Wvla -Wundef -Wimplicit-fallthrough -Wwrite-strings
+                    -ffile-prefix-map=${CMAKE_SOURCE_DIR}/=)
+if(BOX_WERROR)
+    add_compile_options(-Werror)
+endif()
+if(BOX_SANITIZE)
+    add_compile_options(-O1 -fno-omit-frame-pointer -fsanitize=address,undefined
+                        -fno-sanitize-recover=all)
+    add_link_options(-fsanitize=address,undefined)
+else()
+    add_compile_options(-O2 -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 -fstack-protector-strong
+                        -fstack-clash-protection)
+    add_link_options(-pie LINKER:-z,relro,-z,now,-z,noexecstack,--as-needed)
+endif()
+
+# One library per folder of src/. A part links only what it may use, and a unit test links only
+# its own part, so a dependency that points the wrong way fails to link.
+function(add_part name)
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${name}/*.c)
+    file(GLOB_RECURSE headers src/${name}/*.h)
+    add_library(${name} STATIC ${sources} ${headers})
+    set_target_properties(${name} PROPERTIES LINKER_LANGUAGE C)
+    target_include_directories(${name} PUBLIC src)
+    target_link_libraries(${name} PUBLIC ${ARGN})
+endfunction()
+
+add_part(base Threads::Threads)
+add_part(dogwood base)
+add_part(config base)
+add_part(journal base PkgConfig::crypto)
+add_part(policy dogwood journal config)
+add_part(sandbox config PkgConfig::seccomp)
+add_part(mediate policy sandbox)
+add_part(gateway config policy PkgConfig::ssl PkgConfig::crypto PkgConfig::uv PkgConfig::seccomp)
+
+file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS src/cli/*.c)
+add_executable(box ${cli_sources})
+target_link_libraries(box PRIVATE mediate gateway)
+
+if(BOX_SANITIZE)
+    enable_testing()
+    add_subdirectory(tests/unit)
+endif()

@@ -1,0 +1,36 @@
+/* buf.h: a growing run of bytes. Zeroed memory is an empty buffer. Growth leaves copies behind, so
+ * keep secrets out of it, or reserve first and use buf_wipe. */
+#pragma once
+
+#include "base/slice.h"
+
+#include <stdarg.h>
+
+struct buf {
+    char *ptr; /* Once allocated, always followed by a NUL. */
+    size_t len, cap;
+};
+
+/* Returns room for n more bytes. buf_grew then says how many were written there. */
+char *buf_reserve(struct buf *b, size_t n);
+void buf_grew(struct buf *b, size_t n);
+
+void buf_add(struct buf *b, struct slice s);
+void buf_add_str(struct buf *b, const char *s);
+void buf_add_char(struct buf *b, char c);
+void buf_add_hex(struct buf *b, const void *bytes, size_t n);
+void buf_printf(struct buf *b, const char *fmt, ...) PRINTF(2, 3);
+void buf_vprintf(struct buf *b, const char *fmt, va_list ap) PRINTF(2, 0);
+
+void buf_truncate(struct buf *b, size_t len);
+void buf_consume(struct buf *b, size_t n); /* Drops the first n bytes. */
+void buf_free(struct buf *b);              /* Leaves it empty. Fits SCOPED. */
+void buf_wipe(struct buf *b);              /* Erases, then frees. Fits SCOPED. */
+
+static inline const char *buf_str(const struct buf *b) {
+    return b->ptr ? b->ptr : "";
+}
+
+static inline struct slice buf_slice(const struct buf *b) {
+    return (struct slice){ buf_str(b), b->len };
+}
