@@ -1,0 +1,107 @@
+/* config.h: box.toml as checked structs. Loading reads the filesystem but changes nothing. Unless a
+ * comment says otherwise, a path here is absolute and canonical, with `~` expanded. */
+#pragma once
+
+#include "base/diag.h"
+#include "config/destination.h"
+
+#include <sys/socket.h>
+#include <sys/types.h>
+
+struct strings {
+    const char **items;
+    size_t count;
+};
+
+/* A file whose text decides what the box allows. */
+struct authority {
+    struct source source; /* Named as the operator would recognise it. */
+    const char *path;
+    struct strings links; /* Where each symbolic link on the way to it lies. */
+    dev_t device;
+    ino_t inode;
+};
+
+enum grant_kind {
+    GRANT_READ,
+    GRANT_WRITE,
+    GRANT_READ_FILE,
+    GRANT_WRITE_FILE,
+    GRANT_LIST,
+    GRANT_METADATA,
+    GRANT_EXEC,
+    GRANT_DENY,
+    GRANT_KINDS
+};
+
+struct grant {
+    enum grant_kind kind;
+    const char *path; /* Exists, except perhaps for GRANT_DENY. */
+    struct span at;
+};
+
+const char *grant_kind_name(enum grant_kind kind); /* Its key in box.toml. */
+
+struct variable {
+    const char *name, *value;
+};
+
+struct process_config {
+    struct strings command; /* Element 0 is as written. */
+    const char *launch;     /* Element 0, absolute, its last component's links not followed. */
+    const char *program;    /* The file that it resolves to. */
+    const char *workspace;
+    const char *home;        /* env.HOME, else the operator's. Exists. */
+    const char *search_path; /* The text of $PATH inside. */
+    struct variable *env;
+    size_t env_count;
+    struct grant *grants;
+    size_t grant_count;
+};
+
+/* One [egress.NAME] table. */
+struct binding {
+    const char *name;
+    struct destination *destinations;
+    size_t destination_count;
+    const char *variable; /* NAME of env://NAME. It is set, not blank and free of controls. */
+    const char *header, *prefix;
+    const char *phantom_prefix;
+    bool always; /* secret.inject = "always" */
+};
+
+/* One entry of [gateway.hosts]. */
+struct host_route {
+    const char *host;                /* Canonical, as host_parse gives it. */
+    struct sockaddr_storage address; /* Port 0 keeps the port that was asked for. */
+};
+
+struct gateway_config {
+    struct authority *ca_files; /* Each holds at least one PEM certificate block. */
+    size_t ca_file_count;
+    struct host_route *hosts;
+    size_t host_count;
+    struct binding *bindings;
+    size_t binding_count;
+};
+
+struct config {
+    struct arena arena; /* Owns everything here. */
+    const char *name;
+    const char *operator_home;
+    const char *box_dir; /* May not exist yet. Its parent does, unless box_dir_is_default. */
+    bool box_dir_is_default;
+    struct span box_dir_at; /* For complaints about the directory. */
+    struct authority file;
+    struct authority *policy; /* Null when none is named, which denies everything. */
+    struct process_config agent;
+    struct gateway_config gateway;
+};
+
+/* Reads $HOME, $PATH and bound variables from the environment, and copies no secret. Null after an
+ * error. */
+MUST_USE struct config *config_load(const char *path, struct diags *d);
+void config_free(struct config *c);
+
+/* The credential stores, relative to the operator's home (".ssh"), ending in a null. */
+extern const char *const credential_stores[];

@@ -1,0 +1,35 @@
+/* gateway.h: the monitor's handle on the gateway, the confined process that holds the secrets and
+ * speaks to the network. The monitor parses nothing from it but policy/channel.h's messages. */
+#pragma once
+
+#include "base/err.h"
+#include "config/config.h"
+
+/* The monitor starts the gateway by executing itself under this argv[0]. */
+#define GATEWAY_PROCESS_NAME "box-gateway"
+int gateway_main(void);
+
+struct gateway {
+    pid_t pid;
+    int pidfd;
+    int channel;                   /* For channel_server_new, once gateway_serve has returned. */
+    struct variable *placeholders; /* One per bound variable. */
+    size_t placeholder_count;
+    struct arena arena;
+};
+
+/* Starts the gateway, hands it the secrets, and erases them from this process and its environment.
+ * Does not wait for it. Call from the main thread: the gateway dies with its parent thread.
+ * `needs_body_bytes` is policy_reads_body_bytes. */
+MUST_USE bool gateway_start(struct gateway *g, const struct config *c, bool needs_body_bytes,
+                            struct err *e);
+
+/* Waits until the gateway is confined, gives it a listening TCP socket, which stays the caller's to
+ * close, and appends the PEM certificate of this run's CA. */
+MUST_USE bool gateway_serve(struct gateway *g, int listener, struct buf *ca_pem, struct err *e);
+
+/* Asks the gateway to accept no more, and to exit once each request already sent has its status.
+ * Keep serving the channel until it closes, for as long as you care to wait. */
+void gateway_drain(struct gateway *g);
+
+void gateway_stop(struct gateway *g); /* Kills, reaps and frees. */

@@ -1,0 +1,26 @@
+/* channel_server.h: answers a confined process's questions, which it distrusts. */
+#pragma once
+
+#include "policy/policy.h"
+
+struct channel_server;
+
+/* Called before each decision, and with the text of each denial. */
+struct channel_hooks {
+    void (*deciding)(void *context);
+    void (*denied)(void *context, struct slice text);
+    void *context;
+};
+
+/* Borrows the policy and the SOCK_SEQPACKET socket. */
+MUST_USE struct channel_server *channel_server_new(struct policy *p, int fd,
+                                                   struct channel_hooks hooks);
+
+enum channel_state { CHANNEL_BROKEN, CHANNEL_CLOSED, CHANNEL_OPEN };
+
+/* Call when the socket is readable. Never waits for the peer. CHANNEL_BROKEN, with `e` set, means
+ * that the peer broke the protocol. */
+MUST_USE enum channel_state channel_server_step(struct channel_server *s, struct err *e);
+
+/* Reports each permit still open as OUTCOME_INDETERMINATE, and frees. */
+void channel_server_free(struct channel_server *s);

@@ -1,0 +1,47 @@
+/* policy.h: the one place where a box decides. Every enforcement point builds a request, asks, and
+ * reports the outcome. Each step is in the journal before the call returns. Thread-safe; decisions
+ * are serialised. */
+#pragma once
+
+#include "base/err.h"
+#include "config/config.h"
+#include "policy/request.h"
+
+struct policy;
+struct permit; /* One permitted request whose outcome is still to be reported. */
+
+/* Parses and checks the config's policy, touching no state. Borrows the config. Null after an
+ * error. */
+MUST_USE struct policy *policy_load(const struct config *c, struct diags *d);
+
+/* Makes or opens the box directory, locks it against a second run, and recovers the history. */
+MUST_USE bool policy_open(struct policy *p, struct diags *d);
+
+const char *policy_box_id(const struct policy *p);
+bool policy_box_is_new(const struct policy *p);
+
+/* Whether a rule reads body_bytes of an http:request, so that it must be known when asking. */
+bool policy_reads_body_bytes(const struct policy *p);
+
+/* Null denies, and appends the denial text to `why`. */
+MUST_USE struct permit *policy_ask(struct policy *p, const struct request *r, struct buf *why);
+
+/* Frees the permit. False means that the outcome could not be recorded: withhold what can still be
+ * withheld. Every later request is then denied. */
+bool policy_report(struct policy *p, struct permit *permit, struct outcome outcome);
+
+/* Records a request that a fixed check refused, under the rule "enforcement:GATE", and appends the
+ * text to `why`. `reason` completes "'SUBJECT' ...", as in "is a credential store". */
+void policy_refuse(struct policy *p, const struct request *r, const char *gate, const char *reason,
+                   struct buf *why);
+
+/* Call at least once a second: syncs the journal. False, with the cause, once recording has
+ * failed. */
+MUST_USE bool policy_tick(struct policy *p, struct err *e);
+
+/* Records the end of the run, syncs, unlocks and frees. */
+void policy_close(struct policy *p);
+
+/* A directory is some box's private state if it has this name and holds this file. */
+#define BOX_PRIVATE_DIR "private"
+#define BOX_RECORD_FILE "boxwood"

@@ -1,0 +1,74 @@
+/* request.h: what an enforcement point asks about, and how it turned out. This is the `Box::`
+ * vocabulary as C types. Strings are borrowed and hostile; paths are absolute and canonical, and
+ * get their `~` spelling inside the policy. */
+#pragma once
+
+#include "base/base.h"
+
+enum action {
+    ACTION_FS_READ,
+    ACTION_FS_WRITE,
+    ACTION_FS_DELETE,
+    ACTION_FS_MOVE,
+    ACTION_NET_CONNECT,
+    ACTION_HTTP_REQUEST,
+    ACTION_SHELL_EXEC,
+    ACTION_SHELL_SPAWN,
+};
+
+enum fs_operation {
+    FS_READ_CONTENT,
+    FS_ENUMERATE,
+    FS_WRITE_CONTENT,
+    FS_CREATE_DIR,
+    FS_SET_PERMISSIONS,
+    FS_SYMLINK,
+    FS_REMOVE_FILE,
+    FS_REMOVE_DIR,
+    FS_RENAME,
+};
+
+enum action fs_operation_action(enum fs_operation operation);
+
+struct request {
+    enum action action;
+    bool granted;       /* Something stands in for a permit. A forbid still wins. */
+    const char *caller; /* The calling program's path, for the log; may be null. */
+    union {
+        struct {
+            const char *path;
+            enum fs_operation operation;
+        } fs;
+        struct {
+            const char *host;
+            const char *ip; /* Canonical text, or null before the name is resolved. */
+            uint16_t port;
+        } net;
+        struct {
+            const char *host, *method, *path;
+            uint16_t port;
+            int64_t body_bytes; /* -1 when not declared; only if no rule reads it. */
+            bool intercepted;
+        } http;
+        struct {
+            const char *name; /* The bare name, or null when only the path names it. */
+            const char *path, *cwd;
+            const char *const *args; /* After the program. */
+            size_t arg_count;
+        } launch;
+    };
+};
+
+enum outcome_kind {
+    OUTCOME_FAILED,        /* Certainly did not happen: an ::error. */
+    OUTCOME_NONE,          /* The decision has no outcome of its own, so no event follows. */
+    OUTCOME_COMPLETED,     /* A ::response, with `status` for HTTP and launches. */
+    OUTCOME_DESCRIPTOR,    /* A ::response: a file was opened. */
+    OUTCOME_INDETERMINATE, /* A ::response: it may have happened. For HTTP there is no output. */
+};
+
+struct outcome {
+    enum outcome_kind kind;
+    int64_t status;
+    int64_t body_bytes; /* HTTP: how much of the request's body was delivered. */
+};
