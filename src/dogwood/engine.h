@@ -14,6 +14,8 @@ struct dw_event {
     struct dw_value logged; /* The record that predicates match. */
     struct dw_value context;
     struct dw_value principal, resource; /* Entities, or null. */
+    const struct dw_entity *entities;    /* Checked against the schema when deciding. */
+    size_t entity_count;
 };
 
 struct dw_rule_error {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/diag.h"
-#include "dogwood/value.h"
+#include "dogwood/syntax/tree.h"
 
 struct dw_policy; /* Read-only once loaded. */
 
@@ -29,3 +29,20 @@ bool dw_rule_annotation(const struct dw_policy *p, size_t rule, const char *name
 
 /* How many seconds back any rule can look. */
 int64_t dw_policy_horizon(const struct dw_policy *p);
+
+/* Whether events of this kind get a verdict. */
+bool dw_policy_decides(const struct dw_policy *p, struct slice kind);
+
+/* A rule's syntax tree, with macros expanded and pins added. */
+const struct dw_rule *dw_policy_rule(const struct dw_policy *p, size_t rule);
+
+/* The schema's actions, groups included, in order of name. */
+size_t dw_policy_action_count(const struct dw_policy *p);
+struct dw_uid dw_policy_action(const struct dw_policy *p, size_t index);
+
+/* Whether the rule's scope admits some request for `action` that the schema allows. */
+bool dw_rule_reaches(const struct dw_policy *p, size_t rule, struct dw_uid action);
+
+/* Whether a verdict can depend on the field at `path` ("input.size", say) of `action`: a rule that
+ * reaches the action reads it from the context, or a predicate on the action matches it. */
+bool dw_policy_reads(const struct dw_policy *p, struct dw_uid action, const char *path);
