@@ -1,0 +1,26 @@
+#include "journal/durable.h"
+
+#include "base/io.h"
+#include "base/mem.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+bool durable_replace(int dir_fd, const char *name, struct slice bytes) {
+    SCOPED(drop_str) char *draft = xformat("%s.new", name);
+    SCOPED(drop_fd)
+    int fd = openat(dir_fd, draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
+    return fd >= 0 && write_all(fd, bytes.ptr, bytes.len) && fsync(fd) == 0 &&
+           renameat(dir_fd, draft, dir_fd, name) == 0 && fsync(dir_fd) == 0;
+}
+
+int directory_open(int dir_fd, const char *name) {
+    return openat(dir_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+}
+
+int directory_make(int dir_fd, const char *name) {
+    if (mkdirat(dir_fd, name, 0700) < 0 && errno != EEXIST)
+        return -1;
+    return directory_open(dir_fd, name);
+}
