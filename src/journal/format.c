@@ -30,7 +30,7 @@ static void put_checked(struct buf *out, uint32_t n) {
 static bool get_checked(const char *bytes, uint32_t *n) {
     uint64_t both = get_u64(bytes);
     *n = (uint32_t)both;
-    return (uint32_t)~*n == both >> 32;
+    return (uint32_t) ~*n == both >> 32;
 }
 
 /* `out` may be `before`. */

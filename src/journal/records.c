@@ -110,8 +110,8 @@ static bool find_last_line_end(struct records *r) {
 static bool file_open(struct records *r, struct err *e) {
     struct stat st;
     drop_fd(&r->fd);
-    r->fd = openat(r->dir_fd, RECORDS_FILE, O_RDWR | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC,
-                   0600);
+    r->fd =
+        openat(r->dir_fd, RECORDS_FILE, O_RDWR | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC, 0600);
     if (r->fd < 0 || fstat(r->fd, &st) < 0)
         return err_set(e, "open " RECORDS_FILE ": %m");
     r->size = (uint64_t)st.st_size;

@@ -14,7 +14,8 @@ struct permit; /* One permitted request whose outcome is still to be reported. *
  * error. */
 MUST_USE struct policy *policy_load(const struct config *c, struct diags *d);
 
-/* Makes or opens the box directory, locks it against a second run, and recovers the history. */
+/* Makes or opens the box directory, locks it against a second run, and recovers the history. May
+ * add a warning when it succeeds. After a failure only policy_close may be called. */
 MUST_USE bool policy_open(struct policy *p, struct diags *d);
 
 const char *policy_box_id(const struct policy *p);
@@ -26,12 +27,15 @@ bool policy_reads_body_bytes(const struct policy *p);
 /* Null denies, and appends the denial text to `why`. */
 MUST_USE struct permit *policy_ask(struct policy *p, const struct request *r, struct buf *why);
 
+/* Whether a rule gave the permit, rather than `granted` alone. */
+bool permit_is_by_rule(const struct permit *permit);
+
 /* Frees the permit. False means that the outcome could not be recorded: withhold what can still be
  * withheld. Every later request is then denied. */
 bool policy_report(struct policy *p, struct permit *permit, struct outcome outcome);
 
 /* Records a request that a fixed check refused, under the rule "enforcement:GATE", and appends the
- * text to `why`. `reason` completes "'SUBJECT' ...", as in "is a credential store". */
+ * text to `why`. `reason` completes "It ...", as in "is a credential store". */
 void policy_refuse(struct policy *p, const struct request *r, const char *gate, const char *reason,
                    struct buf *why);
 
@@ -39,7 +43,8 @@ void policy_refuse(struct policy *p, const struct request *r, const char *gate, 
  * failed. */
 MUST_USE bool policy_tick(struct policy *p, struct err *e);
 
-/* Records the end of the run, syncs, unlocks and frees. */
+/* Records the end of the run if it was opened, syncs, unlocks and frees. Report every permit
+ * first. */
 void policy_close(struct policy *p);
 
 /* A directory is some box's private state if it has this name and holds this file. */

@@ -1,0 +1,217 @@
+#include "policy/event.h"
+
+#include "base/path.h"
+#include "policy/fields.h"
+
+#include <inttypes.h>
+
+static const char *const fs_operations[] = {
+    [FS_READ_CONTENT] = "read_content",
+    [FS_ENUMERATE] = "enumerate",
+    [FS_WRITE_CONTENT] = "write_content",
+    [FS_CREATE_DIR] = "create_dir",
+    [FS_SET_PERMISSIONS] = "set_permissions",
+    [FS_SYMLINK] = "symlink",
+    [FS_REMOVE_FILE] = "remove_file",
+    [FS_REMOVE_DIR] = "remove_dir",
+    [FS_RENAME] = "rename",
+};
+
+static const char *const fs_operation_types[] = {
+    [ACTION_FS_READ] = "Box::FsReadOperation",
+    [ACTION_FS_WRITE] = "Box::FsWriteOperation",
+    [ACTION_FS_DELETE] = "Box::FsDeleteOperation",
+    [ACTION_FS_MOVE] = "Box::FsMoveOperation",
+};
+
+static struct dw_value copied(struct arena *a, const char *text) {
+    return value_string(arena_copy(a, slice_of(text)));
+}
+
+static struct dw_value spelt(struct arena *a, const char *path, const char *home) {
+    SCOPED(buf_free) struct buf text = { 0 };
+    path_add_spelt(&text, path, home);
+    return value_string(arena_copy(a, buf_slice(&text)));
+}
+
+static struct dw_value enumerated(const char *type, const char *id) {
+    return value_entity((struct dw_uid){ slice_of(type), slice_of(id) });
+}
+
+static void fs_input(struct fields *in, const struct request *r, const char *home) {
+    const char *type = fs_operation_types[fs_operation_action(r->fs.operation)];
+    fields_add(in, "path", spelt(in->arena, r->fs.path, home));
+    fields_add(in, "operation", enumerated(type, fs_operations[r->fs.operation]));
+}
+
+static void connect_input(struct fields *in, const struct request *r, const char *home) {
+    (void)home;
+    fields_add(in, "host", copied(in->arena, r->net.host));
+    fields_add(in, "port", value_long(r->net.port));
+    if (r->net.ip) {
+        struct dw_value ip = copied(in->arena, r->net.ip);
+        fields_add(in, "ip", ip);
+        fields_add(in, slice_has(ip.string, ':') ? "ip6" : "ip4", ip);
+    }
+}
+
+static void http_input(struct fields *in, const struct request *r, const char *home) {
+    (void)home;
+    fields_add(in, "host", copied(in->arena, r->http.host));
+    fields_add(in, "port", value_long(r->http.port));
+    fields_add(in, "method", copied(in->arena, r->http.method));
+    fields_add(in, "path", copied(in->arena, r->http.path));
+    fields_add(in, "body_bytes", value_long(r->http.body_bytes < 0 ? 0 : r->http.body_bytes));
+    fields_add(in, "intercepted", value_bool(r->http.intercepted));
+}
+
+static bool needs_quotes(struct slice word) {
+    if (word.len == 0 || word.ptr[0] == '~' || word.ptr[0] == '#')
+        return true;
+    for (size_t i = 0; i < word.len; i++) {
+        unsigned char c = (unsigned char)word.ptr[i];
+        if (c <= ' ' || c == 0x7f || strchr("!\"$&'()*;<>?[\\]`{|}", c))
+            return true;
+    }
+    return false;
+}
+
+static void add_shell_word(struct buf *line, struct slice word) {
+    if (!needs_quotes(word)) {
+        buf_add(line, word);
+        return;
+    }
+    buf_add_char(line, '\'');
+    for (struct slice part; slice_cut(&word, '\'', &part);) {
+        buf_add(line, part);
+        buf_add_str(line, "'\\''");
+    }
+    buf_add(line, word);
+    buf_add_char(line, '\'');
+}
+
+static struct dw_value command_line(struct arena *a, struct slice program, struct dw_value args) {
+    SCOPED(buf_free) struct buf line = { 0 };
+    if (slice_skip(&program, SLICE("~/"))) /* Here, unlike in an argument, it means the home. */
+        buf_add_str(&line, "~/");
+    add_shell_word(&line, program);
+    for (size_t i = 0; i < args.set.count; i++) {
+        buf_add_char(&line, ' ');
+        add_shell_word(&line, args.set.items[i].string);
+    }
+    return value_string(arena_copy(a, buf_slice(&line)));
+}
+
+static void launch_input(struct fields *in, const struct request *r, const char *home) {
+    struct arena *a = in->arena;
+    size_t count = r->launch.arg_count;
+    struct dw_value *args = arena_alloc(a, count, sizeof *args);
+    for (size_t i = 0; i < count; i++)
+        args[i] = copied(a, r->launch.args[i]);
+    struct dw_value path = spelt(a, r->launch.path, home);
+    struct dw_value program = r->launch.name ? copied(a, r->launch.name) : path;
+
+    fields_add(in, "command", command_line(a, program.string, value_set(args, count)));
+    fields_add(in, "program", program);
+    if (r->action == ACTION_SHELL_SPAWN)
+        fields_add(in, "program_path", path);
+    fields_add(in, "cwd", spelt(a, r->launch.cwd, home));
+    if (count >= 1)
+        fields_add(in, "arg1", args[0]);
+    if (count >= 2)
+        fields_add(in, "arg2", args[1]);
+    fields_add(in, "arg_count", value_long((int64_t)count));
+    fields_add(in, "args", value_set(args, count));
+}
+
+static void fs_output(struct fields *out, struct outcome outcome) {
+    const char *result = outcome.kind == OUTCOME_COMPLETED    ? "completed"
+                         : outcome.kind == OUTCOME_DESCRIPTOR ? "descriptor_issued"
+                                                              : "indeterminate";
+    fields_add(out, "result", enumerated("Box::FsResponseResult", result));
+}
+
+static void http_output(struct fields *out, struct outcome outcome) {
+    if (outcome.kind == OUTCOME_COMPLETED)
+        fields_add(out, "status", value_long(outcome.status));
+}
+
+/* An unknown status must never read as success. */
+static void launch_output(struct fields *out, struct outcome outcome) {
+    fields_add(out, "status", value_long(outcome.kind == OUTCOME_COMPLETED ? outcome.status : -1));
+}
+
+static const struct {
+    const char *id;
+    void (*input)(struct fields *in, const struct request *r, const char *home);
+    void (*output)(struct fields *out, struct outcome outcome);
+} actions[] = {
+    [ACTION_FS_READ] = { "fs:read", fs_input, fs_output },
+    [ACTION_FS_WRITE] = { "fs:write", fs_input, fs_output },
+    [ACTION_FS_DELETE] = { "fs:delete", fs_input, fs_output },
+    [ACTION_FS_MOVE] = { "fs:move", fs_input, fs_output },
+    [ACTION_NET_CONNECT] = { "net:connect", connect_input, NULL },
+    [ACTION_HTTP_REQUEST] = { "http:request", http_input, http_output },
+    [ACTION_SHELL_EXEC] = { "shell:exec", launch_input, launch_output },
+    [ACTION_SHELL_SPAWN] = { "shell:spawn", launch_input, launch_output },
+};
+
+struct event event_of_request(struct arena *a, const struct request *r, const char *home) {
+    struct fields in = { .arena = a };
+    actions[r->action].input(&in, r, home);
+    return (struct event){
+        .action = slice_of(actions[r->action].id),
+        .kind = EVENT_REQUEST,
+        .input = fields_record(&in),
+    };
+}
+
+static struct dw_value with_body_bytes(struct arena *a, struct dw_value input, int64_t bytes) {
+    struct dw_field *fields = arena_alloc(a, input.record.count, sizeof *fields);
+    for (size_t i = 0; i < input.record.count; i++) {
+        fields[i] = input.record.fields[i];
+        if (slice_is(fields[i].name, "body_bytes"))
+            fields[i].value = value_long(bytes);
+    }
+    return value_record(fields, input.record.count);
+}
+
+struct event event_of_outcome(struct arena *a, const struct event *asked, enum action action,
+                              struct outcome outcome) {
+    struct event event = *asked;
+    event.kind = outcome.kind == OUTCOME_FAILED ? EVENT_ERROR : EVENT_RESPONSE;
+    if (outcome.kind == OUTCOME_FAILED)
+        return event;
+
+    struct fields out = { .arena = a };
+    if (actions[action].output)
+        actions[action].output(&out, outcome);
+    if (out.count)
+        event.output = fields_record(&out);
+
+    /* When the fate of a request is unknown, all that it declared may have been delivered. */
+    int64_t least = outcome.kind == OUTCOME_COMPLETED ? 0 : event_number(asked, "body_bytes");
+    if (action == ACTION_HTTP_REQUEST && outcome.body_bytes >= least)
+        event.input = with_body_bytes(a, asked->input, outcome.body_bytes);
+    return event;
+}
+
+struct slice event_string(const struct event *event, const char *name) {
+    return field_of(&event->input, name, DW_STRING).string;
+}
+
+int64_t event_number(const struct event *event, const char *name) {
+    return field_of(&event->input, name, DW_LONG).number;
+}
+
+struct slice event_subject(struct arena *a, const struct event *event) {
+    if (slice_starts(event->action, SLICE("fs:")))
+        return event_string(event, "path");
+    if (slice_is(event->action, "shell:exec"))
+        return event_string(event, "program");
+    if (slice_is(event->action, "shell:spawn"))
+        return event_string(event, "program_path");
+    struct slice host = event_string(event, "host"), path = event_string(event, "path");
+    return slice_of(arena_format(a, "%.*s:%" PRId64 "%.*s", SLICE_ARG(host),
+                                 event_number(event, "port"), SLICE_ARG(path)));
+}

@@ -1,0 +1,32 @@
+/* event.h: requests and outcomes, spelt as rules see them. */
+#pragma once
+
+#include "base/arena.h"
+#include "dogwood/value.h"
+#include "policy/request.h"
+
+#define EVENT_REQUEST SLICE("request")
+#define EVENT_RESPONSE SLICE("response")
+#define EVENT_ERROR SLICE("error")
+
+struct event {
+    struct slice action; /* The bare id, such as "fs:read". */
+    struct slice kind;
+    uint64_t request;              /* The journal's number for the ::request; `requestId`. */
+    struct dw_value input, output; /* Records. `output` may be null. */
+};
+
+/* The result lives in `a`, and borrows nothing from `r`. Its `request` is left 0. */
+struct event event_of_request(struct arena *a, const struct request *r, const char *home);
+
+/* What follows `asked`, which came from a request for `action`. Not for OUTCOME_NONE. */
+struct event event_of_outcome(struct arena *a, const struct event *asked, enum action action,
+                              struct outcome outcome);
+
+/* What the event is about, for people: a path, a program, "host:port" or "host:port/path". The
+ * bytes are hostile. */
+struct slice event_subject(struct arena *a, const struct event *event);
+
+/* A member of the input; empty, or 0, if it is absent or of another type. */
+struct slice event_string(const struct event *event, const char *name);
+int64_t event_number(const struct event *event, const char *name);

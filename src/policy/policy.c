@@ -1,0 +1,270 @@
+#include "policy/policy.h"
+
+#include "base/io.h"
+#include "journal/durable.h"
+#include "policy/box_dir.h"
+#include "policy/entry.h"
+#include "policy/history.h"
+#include "policy/schema.h"
+#include "policy/telemetry.h"
+
+#include <pthread.h>
+
+struct policy {
+    const struct config *config;
+    struct rules rules;
+    struct box_dir dir;
+    int telemetry_fd;
+    struct buf run_id;
+
+    pthread_mutex_t lock; /* Guards what follows. Never held to sync, except to start a segment. */
+    struct history history;
+    struct records *records;
+    struct arena scratch;
+    bool failed;
+    struct err failure;
+};
+
+struct permit {
+    struct arena arena; /* Owns everything here, itself included. */
+    enum action action;
+    struct event event;
+    bool by_rule;
+};
+
+/* Keeps the first cause. From here on every request is denied. Needs the lock. */
+static bool fail(struct policy *p, const char *file, const struct err *e) {
+    if (!p->failed)
+        err_format(&p->failure, "cannot record in %s/" BOX_PRIVATE_DIR "/%s: %s",
+                   p->config->box_dir, file, e->msg);
+    p->failed = true;
+    return false;
+}
+
+struct policy *policy_load(const struct config *c, struct diags *d) {
+    struct policy *p = xcalloc(1, sizeof *p);
+    p->config = c;
+    p->dir = BOX_DIR_CLOSED;
+    p->telemetry_fd = -1;
+    pthread_mutex_init(&p->lock, NULL);
+    if (rules_load(&p->rules, c->policy ? &c->policy->source : NULL, d))
+        return p;
+    policy_close(p);
+    return NULL;
+}
+
+static bool append(struct policy *p, struct dw_value entry, int64_t time) {
+    struct err e;
+    return history_append(&p->history, &entry, time, &e) || fail(p, BOX_JOURNAL_DIR, &e);
+}
+
+static bool append_run(struct policy *p, const char *kind) {
+    return append(p, entry_of_run(&p->scratch, kind, buf_str(&p->run_id), wall_clock_now()),
+                  run_clock_now(&p->history.clock));
+}
+
+static bool log_control(struct policy *p, const char *operation, const char *subject) {
+    struct err e;
+    return (telemetry_control(p->records, operation, subject, &e) &&
+            records_flush(p->records, &e)) ||
+           fail(p, BOX_TELEMETRY_DIR, &e);
+}
+
+static bool run_begin(struct policy *p) {
+    const struct config *c = p->config;
+    unsigned char id[16];
+    struct err e;
+    random_bytes(id, sizeof id);
+    buf_add_hex(&p->run_id, id, sizeof id);
+
+    p->telemetry_fd = directory_make(p->dir.private_fd, BOX_TELEMETRY_DIR);
+    if (p->telemetry_fd < 0)
+        err_format(&e, "%m");
+    else
+        p->records = telemetry_open(p->telemetry_fd, p->dir.id, buf_str(&p->run_id), &e);
+    if (!p->records)
+        return fail(p, BOX_TELEMETRY_DIR, &e);
+    return append_run(p, "start") && log_control(p, "box_started", c->name) &&
+           (!c->policy || log_control(p, "policy_installed", c->policy->path));
+}
+
+bool policy_open(struct policy *p, struct diags *d) {
+    const struct config *c = p->config;
+    struct err e;
+    if (!box_dir_open(&p->dir, c, &e))
+        return diag_error(d, c->box_dir_at, "%s", e.msg);
+    SCOPED(drop_str) char *path = xformat("%s/" BOX_PRIVATE_DIR "/" BOX_JOURNAL_DIR, c->box_dir);
+    if (!history_open(&p->history, p->rules.policy, p->dir.journal_fd, path, c->box_dir_at, d))
+        return false;
+    return run_begin(p) || diag_error(d, c->box_dir_at, "%s", p->failure.msg);
+}
+
+const char *policy_box_id(const struct policy *p) {
+    return p->dir.id;
+}
+
+bool policy_box_is_new(const struct policy *p) {
+    return p->dir.is_new;
+}
+
+bool policy_reads_body_bytes(const struct policy *p) {
+    return dw_policy_reads(p->rules.policy, BOX_ACTION(SLICE("http:request")), "input.body_bytes");
+}
+
+/* One request on its way to a verdict. */
+struct question {
+    const struct request *request;
+    const char *gate, *reason; /* Set if a fixed check has already refused it. */
+    struct arena arena;
+    struct event event;
+    struct slice subject;
+    struct verdict verdict;
+};
+
+static bool leaves_machine(enum action action) {
+    return action == ACTION_NET_CONNECT || action == ACTION_HTTP_REQUEST;
+}
+
+/* Puts the request in the history, with its verdict. Needs the lock. */
+static void judge(struct policy *p, struct question *q) {
+    struct history *h = &p->history;
+    int64_t now = run_clock_now(&h->clock);
+    arena_reset(&p->scratch);
+    q->event.request = history_next(h);
+    struct dw_event seen = history_observe(h, &p->scratch, &q->event, now);
+    if (q->gate)
+        q->verdict = verdict_of_refusal(&q->arena, q->gate, q->reason, q->subject);
+    else
+        q->verdict = verdict_of_decision(&q->arena, &p->rules, dw_engine_decide(h->engine, &seen),
+                                         q->request->granted, q->subject);
+    if (!append(p, entry_of_decision(&p->scratch, &q->event, q->request, &q->verdict), now))
+        q->event.request = 0;
+}
+
+/* Needs the lock. */
+static bool settle(struct policy *p, const struct event *asked, enum action action,
+                   struct outcome outcome) {
+    int64_t now = run_clock_now(&p->history.clock);
+    arena_reset(&p->scratch);
+    struct event event = event_of_outcome(&p->scratch, asked, action, outcome);
+    history_observe(&p->history, &p->scratch, &event, now);
+    return append(p, entry_of_outcome(&p->scratch, &event), now);
+}
+
+/* Needs the lock, and lets go of it meanwhile, so that other decisions do not wait for the disk. */
+static void sync_journal(struct policy *p, uint64_t sequence) {
+    struct err e;
+    pthread_mutex_unlock(&p->lock);
+    bool synced = journal_sync(p->history.journal, sequence, &e);
+    pthread_mutex_lock(&p->lock);
+    if (!synced)
+        fail(p, BOX_JOURNAL_DIR, &e);
+}
+
+/* Needs the lock. */
+static void log_decision(struct policy *p, const struct question *q) {
+    const struct decided decided = { &q->event, q->subject, q->request->caller, &q->verdict };
+    bool urgent = q->verdict.cause != CAUSE_PERMITTED || leaves_machine(q->request->action);
+    struct err e;
+    if (!telemetry_decision(p->records, &decided, &e) || (urgent && !records_flush(p->records, &e)))
+        fail(p, BOX_TELEMETRY_DIR, &e);
+}
+
+/* Once recording has failed, no verdict stands. A permit that the journal already shows is closed
+ * with an ::error, if that can still be written. Needs the lock. */
+static void deny_if_failed(struct policy *p, struct question *q) {
+    if (!p->failed)
+        return;
+    if (q->verdict.cause == CAUSE_PERMITTED)
+        settle(p, &q->event, q->request->action, (struct outcome){ .kind = OUTCOME_FAILED });
+    q->verdict = verdict_of_fault(&q->arena, p->failure.msg, q->subject);
+}
+
+static void answer(struct policy *p, struct question *q) {
+    q->event = event_of_request(&q->arena, q->request, p->config->operator_home);
+    q->subject = event_subject(&q->arena, &q->event);
+
+    pthread_mutex_lock(&p->lock);
+    if (!p->failed)
+        judge(p, q);
+    /* A power cut must not forget a watched event that something outside has already relied on. */
+    if (q->verdict.cause == CAUSE_PERMITTED && leaves_machine(q->request->action))
+        sync_journal(p, p->history.watched);
+    deny_if_failed(p, q);
+    log_decision(p, q);
+    deny_if_failed(p, q);
+    pthread_mutex_unlock(&p->lock);
+}
+
+struct permit *policy_ask(struct policy *p, const struct request *r, struct buf *why) {
+    struct question q = { .request = r };
+    answer(p, &q);
+    if (q.verdict.cause != CAUSE_PERMITTED) {
+        buf_add(why, q.verdict.reason);
+        arena_free(&q.arena);
+        return NULL;
+    }
+    struct permit *permit = arena_alloc(&q.arena, 1, sizeof *permit);
+    *permit = (struct permit){ q.arena, r->action, q.event, !q.verdict.by_grant };
+    return permit;
+}
+
+void policy_refuse(struct policy *p, const struct request *r, const char *gate, const char *reason,
+                   struct buf *why) {
+    struct question q = { .request = r, .gate = gate, .reason = reason };
+    answer(p, &q);
+    buf_add(why, q.verdict.reason);
+    arena_free(&q.arena);
+}
+
+bool permit_is_by_rule(const struct permit *permit) {
+    return permit->by_rule;
+}
+
+bool policy_report(struct policy *p, struct permit *permit, struct outcome outcome) {
+    SCOPED(arena_free) struct arena owner = permit->arena;
+    if (outcome.kind == OUTCOME_NONE)
+        return true;
+    pthread_mutex_lock(&p->lock);
+    bool recorded = settle(p, &permit->event, permit->action, outcome);
+    pthread_mutex_unlock(&p->lock);
+    return recorded;
+}
+
+bool policy_tick(struct policy *p, struct err *e) {
+    pthread_mutex_lock(&p->lock);
+    if (!records_flush(p->records, e))
+        fail(p, BOX_TELEMETRY_DIR, e);
+    sync_journal(p, JOURNAL_ALL);
+    bool healthy = !p->failed;
+    if (!healthy)
+        *e = p->failure;
+    pthread_mutex_unlock(&p->lock);
+    return healthy;
+}
+
+/* Nobody is left to ask, so a failure that is new is told here. */
+static void run_end(struct policy *p) {
+    bool known = p->failed;
+    struct err e;
+    append_run(p, "stop");
+    log_control(p, "box_stopped", p->config->name);
+    if (!policy_tick(p, &e) && !known)
+        say("warning: %s", e.msg);
+}
+
+void policy_close(struct policy *p) {
+    if (!p)
+        return;
+    if (p->records)
+        run_end(p);
+    records_close(p->records);
+    drop_fd(&p->telemetry_fd);
+    history_close(&p->history);
+    box_dir_close(&p->dir);
+    rules_free(&p->rules);
+    arena_free(&p->scratch);
+    buf_free(&p->run_id);
+    pthread_mutex_destroy(&p->lock);
+    free(p);
+}

@@ -1,0 +1,12 @@
+#include "policy/request.h"
+
+enum action fs_operation_action(enum fs_operation operation) {
+    static const enum action actions[] = {
+        [FS_READ_CONTENT] = ACTION_FS_READ,     [FS_ENUMERATE] = ACTION_FS_READ,
+        [FS_WRITE_CONTENT] = ACTION_FS_WRITE,   [FS_CREATE_DIR] = ACTION_FS_WRITE,
+        [FS_SET_PERMISSIONS] = ACTION_FS_WRITE, [FS_SYMLINK] = ACTION_FS_WRITE,
+        [FS_REMOVE_FILE] = ACTION_FS_DELETE,    [FS_REMOVE_DIR] = ACTION_FS_DELETE,
+        [FS_RENAME] = ACTION_FS_MOVE,
+    };
+    return actions[operation];
+}

@@ -1,0 +1,21 @@
+/* rules.h: a box's checked policy, and the names that people know its rules by. */
+#pragma once
+
+#include "dogwood/policy.h"
+
+struct rule_label {
+    struct slice name;        /* The @id, else "policy_N". */
+    struct slice description; /* May be empty. */
+};
+
+/* Zeroed memory may be freed. */
+struct rules {
+    struct arena arena;
+    struct dw_policy *policy;
+    struct rule_label *labels;
+    size_t count;
+};
+
+/* Borrows the source. A null one has no rules. */
+MUST_USE bool rules_load(struct rules *out, const struct source *source, struct diags *d);
+void rules_free(struct rules *rules);

@@ -1,0 +1,101 @@
+#include "policy/schema.h"
+
+#define ACTION(id, context) \
+    "    action \"" id "\" appliesTo {\n" \
+    "        principal: [Agent],\n" \
+    "        resource: [Resource],\n" \
+    "        context: { " context " }\n" \
+    "    };\n"
+
+#define FS_ACTION(id, operation) \
+    ACTION(id, "input: { path: String, operation: " operation " }, output?: FsOutput")
+
+#define LAUNCH_FIELDS \
+    "        command: String,\n" \
+    "        program: String,\n" \
+    "        cwd: String,\n" \
+    "        arg1?: String,\n" \
+    "        arg2?: String,\n" \
+    "        arg_count: Long,\n" \
+    "        args: Set<String>"
+
+/* clang-format off */
+static const char actions[] =
+    "namespace Box {\n"
+    "    entity Agent;\n"
+    "    entity Resource;\n"
+    "\n"
+    "    entity FsReadOperation enum [\n"
+    "        \"read_content\", \"read_metadata\", \"enumerate\", \"read_link\", \"change_dir\",\n"
+    "        \"exec\"\n"
+    "    ];\n"
+    "    entity FsWriteOperation enum [\n"
+    "        \"write_content\", \"create_dir\", \"set_permissions\", \"symlink\"\n"
+    "    ];\n"
+    "    entity FsDeleteOperation enum [\"remove_file\", \"remove_dir\"];\n"
+    "    entity FsMoveOperation enum [\"rename\"];\n"
+    "    entity FsOtherOperation enum [\"other\"];\n"
+    "    entity FsResponseResult enum [\"completed\", \"descriptor_issued\", \"indeterminate\"];\n"
+    "\n"
+    "    type FsOutput = { result: FsResponseResult };\n"
+    "    type StatusOutput = { status: Long };\n"
+    "    type ConnectInput = {\n"
+    "        host: String,\n"
+    "        port: Long,\n"
+    "        ip?: String,\n"
+    "        ip4?: String,\n"
+    "        ip6?: String\n"
+    "    };\n"
+    "    type HttpInput = {\n"
+    "        host: String,\n"
+    "        port: Long,\n"
+    "        method: String,\n"
+    "        path: String,\n"
+    "        body_bytes: Long,\n"
+    "        intercepted: Bool\n"
+    "    };\n"
+    "    type ExecInput = {\n"
+    LAUNCH_FIELDS "\n"
+    "    };\n"
+    "    type SpawnInput = {\n"
+    LAUNCH_FIELDS ",\n"
+    "        program_path: String,\n"
+    "        credential_reads?: Set<String>\n"
+    "    };\n"
+    "    type McpInput = {\n"
+    "        server: String,\n"
+    "        method: String,\n"
+    "        tool?: String,\n"
+    "        prompt?: String,\n"
+    "        uri?: String\n"
+    "    };\n"
+    "\n"
+    FS_ACTION("fs:read", "FsReadOperation")
+    FS_ACTION("fs:write", "FsWriteOperation")
+    FS_ACTION("fs:delete", "FsDeleteOperation")
+    FS_ACTION("fs:move", "FsMoveOperation")
+    FS_ACTION("fs:other", "FsOtherOperation")
+    ACTION("net:connect", "input: ConnectInput")
+    ACTION("http:request", "input: HttpInput, output?: StatusOutput")
+    ACTION("shell:exec", "input: ExecInput, output?: StatusOutput")
+    ACTION("shell:spawn", "input: SpawnInput, output?: StatusOutput")
+    ACTION("mcp:call", "input: McpInput")
+    "}\n";
+
+/* A box has one principal, so nothing is pinned. */
+#define EVENT_FIELDS \
+    "    ...inputs(A),\n" \
+    "    callerPrincipal: principalType(A),\n" \
+    "    callerResource: resourceType(A),\n" \
+    "    requestId: String"
+
+static const char events[] =
+    "max_window = 24h\n"
+    "\n"
+    "decision event <A>::request {\n" EVENT_FIELDS "\n}\n"
+    "event <A>::response {\n" EVENT_FIELDS ",\n    ...outputs(A)\n}\n"
+    "event <A>::error {\n" EVENT_FIELDS "\n}\n";
+/* clang-format on */
+
+const struct source box_action_schema = { "actions.cedarschema", { actions, sizeof actions - 1 } };
+const struct source box_event_schema = { "events.dwschema", { events, sizeof events - 1 } };

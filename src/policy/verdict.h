@@ -1,0 +1,29 @@
+/* verdict.h: what a box makes of the engine's decision, and how it explains a denial. */
+#pragma once
+
+#include "dogwood/engine.h"
+#include "policy/rules.h"
+
+/* Zeroed memory denies. */
+enum cause { CAUSE_FAULT, CAUSE_NO_MATCH, CAUSE_FORBIDDEN, CAUSE_ENFORCEMENT, CAUSE_PERMITTED };
+
+struct verdict {
+    enum cause cause;
+    const struct slice *rules; /* Every deciding rule, or what stands in for one. At least one. */
+    size_t rule_count;
+    bool by_grant;            /* Permitted, though by no rule. */
+    struct slice description; /* The first rule's; may be empty. */
+    struct slice reason;      /* The denial text, safe to show. Empty for a permit. */
+    struct slice fault;       /* For the operator: why a request could not be evaluated. */
+};
+
+/* Each result lives in `a`, and borrows from `rules` only. */
+struct verdict verdict_of_decision(struct arena *a, const struct rules *rules,
+                                   struct dw_decision decision, bool granted, struct slice subject);
+struct verdict verdict_of_refusal(struct arena *a, const char *gate, const char *reason,
+                                  struct slice subject);
+struct verdict verdict_of_fault(struct arena *a, const char *fault, struct slice subject);
+
+/* The spellings of the journal and the records. */
+const char *verdict_name(const struct verdict *v);
+const char *verdict_cause_name(const struct verdict *v);
