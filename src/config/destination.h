@@ -31,6 +31,9 @@ MUST_USE bool destination_parse(struct arena *a, struct slice text, struct desti
 bool destination_matches(const struct destination *d, const char *host, uint16_t port,
                          struct slice path);
 
+/* Whether some request matches both. */
+bool destination_overlaps(const struct destination *a, const struct destination *b);
+
 struct destination {
     const char *text; /* As written; destination_parse gives the same again. */
     const char *host;

@@ -1,0 +1,92 @@
+/* loader.h: what the files that load box.toml share.
+ *
+ * A load has stages, and stops after the first that fails, so that one mistake does not echo:
+ * syntax, secrets, shape, then meaning. The last may take the types of values for granted. There, a
+ * field that could not be read stays null, and checks that need it are skipped. */
+#pragma once
+
+#include "config/config.h"
+#include "config/toml/toml.h"
+
+struct loader {
+    struct config *config;
+    struct arena *arena; /* The config's. */
+    struct diags *diags;
+    const char *directory; /* Where the config really lies. */
+    const char *boxes;     /* The directory that holds every default box_dir. */
+    struct strings stores; /* The credential stores, as named and as resolved. */
+};
+
+/* False, for `return load_error(...)`. */
+#define load_error(l, ...) diag_error((l)->diags, __VA_ARGS__)
+
+#define ALPHANUMERIC "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
+
+/* Whether `text` is 1 to `max` bytes, all from `alphabet`. */
+static inline bool is_word(const char *text, const char *alphabet, size_t max) {
+    size_t len = strspn(text, alphabet);
+    return len > 0 && len <= max && text[len] == '\0';
+}
+
+static inline bool has_control(const char *text) {
+    for (; *text; text++)
+        if ((unsigned char)*text < ' ' || *text == 0x7f)
+            return true;
+    return false;
+}
+
+/* secrets.c. Both overwrite secrets in the config's text, so that no excerpt can show one. The
+ * first is for a file that did not parse. The second changes the text only when it fails. */
+void secrets_mask(struct loader *l);
+MUST_USE bool secrets_screen(struct loader *l, const struct toml_value *root);
+
+/* shape.c: which keys exist, which are required, and their types. */
+MUST_USE bool shape_check(struct loader *l, const struct toml_value *root);
+bool shape_check_label(struct loader *l, const char *label, struct span at);
+
+/* files.c */
+enum resolve { RESOLVE_EXISTING, RESOLVE_MAY_BE_MISSING };
+
+/* The canonical form of `path`, or null with errno set. Notes the links it meets, if asked. */
+const char *file_resolve(struct arena *a, const char *path, enum resolve how,
+                         struct strings *links);
+const char *file_directory(struct arena *a, const char *path); /* The same, for a directory. */
+
+const char *file_join(struct arena *a, const char *dir, const char *name);
+const char *file_parent(struct arena *a, const char *path);
+bool file_check_absolute(struct loader *l, const char *what, const char *path, struct span at);
+
+/* Reads the regular file `path`, which is also the name that it is known by. */
+MUST_USE bool file_load(struct arena *a, const char *path, size_t limit, struct authority *out,
+                        struct err *e);
+
+/* The same for a file that `value` names, relative to the config. `what` is "policy", say. */
+MUST_USE bool file_load_named(struct loader *l, const struct toml_value *value, const char *what,
+                              struct authority *out);
+
+/* places.c: the parts of the filesystem that are not to be handed to a sandbox. */
+void places_find(struct loader *l);
+bool place_is_kernel(const char *path); /* At or under /proc, /sys or /dev. */
+bool place_is_harmless_device(const char *path);
+
+/* The canonical form of a directory that a process may live in, as its workspace or home, or null
+ * after an error. The operator's home passes. */
+const char *place_to_live(struct loader *l, const char *what, const char *path, struct span at);
+
+/* Each gives the reason why not, as a phrase that follows the path, or null. */
+const char *place_bars_grant(struct loader *l, const char *path, enum grant_kind kind);
+const char *place_bars_living(struct loader *l, const char *path); /* A workspace or a home. */
+
+/* environment.c */
+const char *variable_bars_name(const char *name); /* As for places. */
+bool variable_is_inherited(const char *name);     /* From the operator, unless `env` sets it. */
+void environment_read(struct loader *l, const struct toml_value *env, struct process_config *out);
+
+/* process.c */
+void process_read(struct loader *l, const struct toml_value *table, struct process_config *out);
+
+/* grants.c, egress.c and gateway.c. A table may be null. */
+void grants_read(struct loader *l, const struct toml_value *table, struct process_config *out);
+void egress_read(struct loader *l, const struct toml_value *tables, struct gateway_config *out);
+void gateway_read(struct loader *l, const struct toml_value *table, struct gateway_config *out);
+bool egress_is_unsupported_reference(struct slice ref);

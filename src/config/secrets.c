@@ -1,0 +1,154 @@
+/* Keeps secrets out of box.toml, whence they would reach the sandbox, and out of the excerpts that
+ * complaints quote. Every secret is masked before the first complaint is made, since two may share
+ * a line. The document's shape has not been checked yet. */
+#include "config/loader.h"
+
+/* A shorter secret turns up in innocent text, so it counts only as a whole value that the agent
+ * would be given. */
+enum { DISTINCTIVE_BYTES = 8 };
+
+struct secret {
+    const char *variable;
+    struct slice value; /* Borrowed from the environment. */
+};
+
+struct finding {
+    struct span at;
+    const char *message;
+};
+
+struct screen {
+    struct loader *l;
+    struct secret *secrets;
+    size_t secret_count;
+    struct finding *findings;
+    size_t finding_count;
+};
+
+static void note_secret(struct screen *s, const char *variable) {
+    const char *value = variable_bars_name(variable) ? NULL : getenv(variable);
+    if (!value || !*value || variable_is_inherited(variable))
+        return;
+    for (size_t i = 0; i < s->secret_count; i++)
+        if (s->secrets[i].value.ptr == value)
+            return;
+    *ARENA_PUSH(s->l->arena, s->secrets, s->secret_count) =
+        (struct secret){ variable, slice_of(value) };
+}
+
+static void mask(struct screen *s, struct span at) {
+    char *text = (char *)s->l->config->file.source.text.ptr; /* The loader's own copy. */
+    for (size_t i = at.start; i < at.start + at.len; i++)
+        if (text[i] != '\n' && text[i] != '\r')
+            text[i] = '*';
+}
+
+static void add_finding(struct screen *s, struct span at, const char *message) {
+    mask(s, at);
+    *ARENA_PUSH(s->l->arena, s->findings, s->finding_count) = (struct finding){ at, message };
+}
+
+static void add_leak(struct screen *s, struct span at, const struct secret *secret) {
+    add_finding(s, at,
+                arena_format(s->l->arena,
+                             "this holds the value of the bound secret %s, which must not enter "
+                             "the box; remove it, and the agent finds a placeholder in $%s",
+                             secret->variable, secret->variable));
+}
+
+static const char *find_in(struct slice text, const struct secret *secret) {
+    if (secret->value.len < DISTINCTIVE_BYTES)
+        return NULL;
+    return memmem(text.ptr, text.len, secret->value.ptr, secret->value.len);
+}
+
+/* What is written out in the text, in comments and keys too. */
+static void search_text(struct screen *s) {
+    const struct source *source = &s->l->config->file.source;
+    for (size_t i = 0; i < s->secret_count; i++) {
+        const struct secret *secret = &s->secrets[i];
+        struct slice rest = source->text;
+        for (const char *hit; (hit = find_in(rest, secret));) {
+            size_t start = (size_t)(hit - source->text.ptr), end = start + secret->value.len;
+            add_leak(s, (struct span){ source, start, secret->value.len }, secret);
+            rest = (struct slice){ source->text.ptr + end, source->text.len - end };
+        }
+    }
+}
+
+static bool was_masked(const struct toml_value *v) {
+    return v->at.len && v->at.source->text.ptr[v->at.start] == '*';
+}
+
+static void search_string(struct screen *s, struct slice text, struct span at, bool given) {
+    for (size_t i = 0; i < s->secret_count; i++)
+        if (find_in(text, &s->secrets[i]) || (given && slice_eq(text, s->secrets[i].value))) {
+            add_leak(s, at, &s->secrets[i]);
+            return;
+        }
+}
+
+/* What strings and keys hold once their escapes are read. The parser bounds the depth. */
+static void search_value(struct screen *s, const struct toml_value *v, bool given) {
+    if (!v || was_masked(v))
+        return;
+    if (v->type == TOML_STRING)
+        search_string(s, v->text, v->at, given);
+    for (size_t i = 0; v->type == TOML_ARRAY && i < v->count; i++)
+        search_value(s, v->items[i], given);
+    for (const struct toml_entry *e = toml_entries(v); e; e = e->next) {
+        search_value(s, e->value, given);
+        if (!given)
+            search_string(s, e->key, e->at, false);
+    }
+}
+
+/* `ref` is whatever stands where a reference should. Anything else may be the secret itself. */
+static void screen_reference(struct screen *s, const struct toml_value *ref,
+                             const struct toml_value *env) {
+    if (!ref || ref->type != TOML_STRING)
+        return;
+    struct slice rest = ref->text;
+    if (slice_skip(&rest, SLICE("env://"))) {
+        note_secret(s, rest.ptr);
+        const struct toml_value *shadow = toml_get(env, rest.ptr);
+        if (shadow && !was_masked(shadow) && !variable_is_inherited(rest.ptr))
+            add_finding(s, shadow->at,
+                        arena_format(s->l->arena,
+                                     "%s is a bound secret, so the box sets it to a placeholder; "
+                                     "remove it from `env`",
+                                     rest.ptr));
+    } else if (!egress_is_unsupported_reference(ref->text)) {
+        add_finding(s, ref->at,
+                    "expected a reference to a secret, never the secret itself; export it as a "
+                    "variable, and write secret.ref = \"env://NAME\"");
+    }
+}
+
+bool secrets_screen(struct loader *l, const struct toml_value *root) {
+    struct screen s = { .l = l };
+    const struct toml_value *agent = toml_get(root, "agent"), *env = toml_get(agent, "env");
+    for (const struct toml_entry *e = toml_entries(toml_get(root, "egress")); e; e = e->next) {
+        const struct toml_value *secret = toml_get(e->value, "secret");
+        screen_reference(&s, secret, env);
+        screen_reference(&s, toml_get(secret, "ref"), env);
+    }
+    search_value(&s, env, true);
+    search_value(&s, toml_get(agent, "command"), true);
+    search_value(&s, root, false);
+    search_text(&s);
+    for (size_t i = 0; i < s.finding_count; i++)
+        load_error(l, s.findings[i].at, "%s", s.findings[i].message);
+    return s.finding_count == 0;
+}
+
+void secrets_mask(struct loader *l) {
+    struct screen s = { .l = l };
+    struct slice rest = l->config->file.source.text, before;
+    while (slice_cut(&rest, ':', &before))
+        if (slice_ends(before, SLICE("env")) && slice_skip(&rest, SLICE("//"))) {
+            struct slice name = { rest.ptr, strspn(rest.ptr, ALPHANUMERIC "_") };
+            note_secret(&s, arena_str(l->arena, name));
+        }
+    search_text(&s);
+}

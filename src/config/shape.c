@@ -1,0 +1,271 @@
+/* Every key of box.toml, and the check that a document holds these and nothing else. */
+#include "base/text.h"
+#include "config/loader.h"
+
+enum { ITEMS_MAX = 1024, LABEL_MAX = 32 };
+
+enum shape {
+    UNSUPPORTED, /* Part of the format, but this version cannot honour it. */
+    STRING,
+    STRINGS,    /* An array of them. */
+    STRING_MAP, /* A table of them, under keys that the operator chooses. */
+    TABLE,      /* With the keys in `members`. */
+    TABLES,     /* Any number of those, each under a label. */
+};
+
+struct key {
+    const char *name; /* Null ends a list. */
+    enum shape shape;
+    const char *required; /* What to add when it is missing. Null if it is optional. */
+    const struct key *members;
+};
+
+static const struct key filesystem_keys[] = {
+    { "read", .shape = STRINGS },
+    { "write", .shape = STRINGS },
+    { "read_file", .shape = STRINGS },
+    { "write_file", .shape = STRINGS },
+    { "list", .shape = STRINGS },
+    { "metadata", .shape = STRINGS },
+    { "exec", .shape = STRINGS },
+    { "deny", .shape = STRINGS },
+    { "reach", .shape = UNSUPPORTED },
+    { "unwatched", .shape = UNSUPPORTED },
+    { 0 },
+};
+
+static const struct key agent_keys[] = {
+    { "command", STRINGS, .required = "command = [\"bash\"]" },
+    { "workspace", .shape = STRING },
+    { "env", .shape = STRING_MAP },
+    { "filesystem", TABLE, .members = filesystem_keys },
+    { "isolation", .shape = UNSUPPORTED },
+    { "network", .shape = UNSUPPORTED },
+    { "sockets", .shape = UNSUPPORTED },
+    { "unwatched", .shape = UNSUPPORTED },
+    { 0 },
+};
+
+static const struct key secret_keys[] = {
+    { "ref", STRING, .required = "secret.ref = \"env://NAME\"" },
+    { "placement", .shape = STRING },
+    { "header", .shape = STRING },
+    { "prefix", .shape = STRING },
+    { "inject", .shape = STRING },
+    { "phantom_prefix", .shape = STRING },
+    { "param", .shape = UNSUPPORTED },
+    { 0 },
+};
+
+static const struct key egress_keys[] = {
+    { "destinations", STRINGS, .required = "destinations = [\"api.example.com\"]" },
+    { "protocol", .shape = STRING },
+    { "secret", TABLE, "secret.ref = \"env://NAME\"", secret_keys },
+    { "only", .shape = UNSUPPORTED },
+    { 0 },
+};
+
+static const struct key gateway_keys[] = {
+    { "ca_files", .shape = STRINGS },
+    { "hosts", .shape = STRING_MAP },
+    { "allow_link_local", .shape = UNSUPPORTED },
+    { "fields", .shape = UNSUPPORTED },
+    { "passthrough", .shape = UNSUPPORTED },
+    { "publish", .shape = UNSUPPORTED },
+    { "upstream_proxy", .shape = UNSUPPORTED },
+    { 0 },
+};
+
+static const struct key top_keys[] = {
+    { "name", STRING, .required = "name = \"my-box\"" },
+    { "box_dir", .shape = STRING },
+    { "policy", .shape = STRING },
+    { "agent", TABLE, "[agent], and below it command = [\"bash\"]", agent_keys },
+    { "egress", TABLES, .members = egress_keys },
+    { "gateway", TABLE, .members = gateway_keys },
+    { "isolation", .shape = UNSUPPORTED },
+    { "limits", .shape = UNSUPPORTED },
+    { "mcp", .shape = UNSUPPORTED },
+    { "telemetry", .shape = UNSUPPORTED },
+    { "tool", .shape = UNSUPPORTED },
+    { 0 },
+};
+
+struct check {
+    struct loader *l;
+    bool saw_marker;
+    /* The first required key that is absent. It is reported only if nothing else is wrong, since
+     * it may be there after all, misspelt or misplaced. */
+    const char *missing;
+    struct span missing_at;
+};
+
+static void check_table(struct check *c, const struct toml_value *table, const struct key *keys,
+                        const char *path);
+
+static const char *join(struct check *c, const char *path, const char *key) {
+    return arena_format(c->l->arena, "%s%s%s", path, *path ? "." : "", key);
+}
+
+static const char *describe_table(struct check *c, const char *path) {
+    return *path ? arena_format(c->l->arena, "in [%s]", path) : "at the top level";
+}
+
+static const struct key *find_key(const struct key *keys, struct slice name) {
+    for (; keys->name; keys++)
+        if (slice_is(name, keys->name))
+            return keys;
+    return NULL;
+}
+
+/* The header of the table at or below `path` that takes the key `name`, or null. */
+static const char *find_owner(struct check *c, const struct key *keys, const char *path,
+                              struct slice name) {
+    const char *owner = find_key(keys, name) ? path : NULL;
+    for (; keys->name && !owner; keys++) {
+        if (!keys->members)
+            continue;
+        const char *below = join(c, path, keys->name);
+        owner = find_owner(c, keys->members, keys->shape == TABLES ? join(c, below, "NAME") : below,
+                           name);
+    }
+    return owner;
+}
+
+static void report_unknown(struct check *c, const struct toml_entry *entry, const struct key *keys,
+                           const char *path) {
+    struct suggestion near = { .typed = entry->key };
+    SCOPED(buf_free) struct buf valid = { 0 }, fix = { 0 };
+    for (; keys->name; keys++) {
+        suggestion_offer(&near, slice_of(keys->name));
+        if (keys->shape != UNSUPPORTED)
+            buf_printf(&valid, "%s`%s`", valid.len ? ", " : "", keys->name);
+    }
+    const char *owner = find_owner(c, top_keys, "", entry->key);
+    if (owner)
+        buf_printf(&fix, "it belongs %s%s", describe_table(c, owner),
+                   *owner ? "" : ", above the first [header]");
+    else if (near.best.len)
+        buf_printf(&fix, "did you mean `%.*s`?", SLICE_ARG(near.best));
+    else
+        buf_printf(&fix, "the keys there are %s", buf_str(&valid));
+    load_error(c->l, entry->at, "unknown key `%s` %s; %s", entry->key.ptr, describe_table(c, path),
+               buf_str(&fix));
+}
+
+static bool check_type(struct check *c, const struct toml_value *v, enum toml_type type,
+                       const char *path, const char *fix) {
+    if (v->type != type)
+        return load_error(c->l, v->at, "expected %s for `%s`, not %s; %s", toml_type_name(type),
+                          path, toml_type_name(v->type), fix);
+    if (v->count > ITEMS_MAX)
+        return load_error(c->l, v->at, "`%s` is over the limit of %d entries; remove some", path,
+                          ITEMS_MAX);
+    return true;
+}
+
+static bool check_is_table(struct check *c, const struct toml_value *v, const char *path) {
+    return check_type(c, v, TOML_TABLE, path,
+                      arena_format(c->l->arena, "put its keys below the header [%s]", path));
+}
+
+static bool check_no_nul(struct check *c, struct slice text, struct span at) {
+    return !slice_has(text, '\0') || load_error(c->l, at, "a NUL is not allowed here; remove it");
+}
+
+static void check_string(struct check *c, const struct toml_value *v, const char *path) {
+    const char *fix = v->origin == TOML_DOTTED ? "a key that holds a dot needs \"quotes\""
+                                               : "write one value in \"quotes\"";
+    if (!check_type(c, v, TOML_STRING, path, fix) || !check_no_nul(c, v->text, v->at))
+        return;
+    if (!c->saw_marker && (strstr(v->text.ptr, "<HOME>/") || slice_is(v->text, "<HOME>"))) {
+        c->saw_marker = true;
+        load_error(c->l, v->at,
+                   "`<HOME>` is a sample's marker, and is not expanded; replace it with %s "
+                   "throughout the file",
+                   c->l->config->operator_home);
+    }
+}
+
+static void check_labelled(struct check *c, const struct toml_value *v, const struct key *key,
+                           const char *path) {
+    for (const struct toml_entry *e = v->first; e; e = e->next)
+        if (e->value->type != TOML_TABLE && find_key(key->members, e->key)) {
+            load_error(c->l, v->at, "[%s] needs a label; write [%s.NAME]", path, path);
+            return;
+        }
+    for (const struct toml_entry *e = v->first; e; e = e->next) {
+        const char *below = join(c, path, e->key.ptr);
+        if (check_no_nul(c, e->key, e->at) && shape_check_label(c->l, e->key.ptr, e->at) &&
+            check_is_table(c, e->value, below))
+            check_table(c, e->value, key->members, below);
+    }
+}
+
+static void check_entry(struct check *c, const struct toml_entry *entry, const struct key *key,
+                        const char *path) {
+    const struct toml_value *v = entry->value;
+    switch (key->shape) {
+    case UNSUPPORTED:
+        load_error(c->l, entry->at, "`%s` is not supported by this version of box; remove it",
+                   path);
+        break;
+    case STRING:
+        check_string(c, v, path);
+        break;
+    case STRINGS:
+        if (check_type(c, v, TOML_ARRAY, path, "write [\"one\", \"another\"]"))
+            for (size_t i = 0; i < v->count; i++)
+                check_string(c, v->items[i], arena_format(c->l->arena, "%s[%zu]", path, i));
+        break;
+    case STRING_MAP:
+        if (check_is_table(c, v, path))
+            for (const struct toml_entry *e = v->first; e; e = e->next)
+                if (check_no_nul(c, e->key, e->at))
+                    check_string(c, e->value, join(c, path, e->key.ptr));
+        break;
+    case TABLE:
+        if (check_is_table(c, v, path))
+            check_table(c, v, key->members, path);
+        break;
+    case TABLES:
+        if (check_type(c, v, TOML_TABLE, path, "give each table a header with a label"))
+            check_labelled(c, v, key, path);
+        break;
+    }
+}
+
+static void check_table(struct check *c, const struct toml_value *table, const struct key *keys,
+                        const char *path) {
+    for (const struct key *key = keys; key->name && !c->missing; key++)
+        if (key->required && !toml_get(table, key->name)) {
+            c->missing = arena_format(c->l->arena, "`%s` is missing %s; add %s", key->name,
+                                      describe_table(c, path), key->required);
+            c->missing_at = table->at;
+        }
+    for (const struct toml_entry *e = table->first; e; e = e->next) {
+        const struct key *key = find_key(keys, e->key);
+        if (key)
+            check_entry(c, e, key, join(c, path, key->name));
+        else if (check_no_nul(c, e->key, e->at))
+            report_unknown(c, e, keys, path);
+    }
+}
+
+bool shape_check(struct loader *l, const struct toml_value *root) {
+    struct check c = { .l = l };
+    size_t before = l->diags->errors;
+    check_table(&c, root, top_keys, "");
+    return l->diags->errors == before &&
+           (!c.missing || load_error(l, c.missing_at, "%s", c.missing));
+}
+
+bool shape_check_label(struct loader *l, const char *label, struct span at) {
+    if (is_word(label, ALPHANUMERIC "._-", LABEL_MAX) && strcmp(label, ".") != 0 &&
+        strcmp(label, "..") != 0)
+        return true;
+    return load_error(l, at,
+                      "`%s` cannot be a name; use 1 to %d letters, digits, `.`, `_` and `-`, "
+                      "other than `.` or `..`",
+                      label, LABEL_MAX);
+}
