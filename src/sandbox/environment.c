@@ -1,0 +1,44 @@
+#include "sandbox/environment.h"
+
+static const char *const proxy_names[] = { "HTTP_PROXY", "HTTPS_PROXY", "http_proxy",
+                                           "https_proxy" };
+
+static const char *const ca_names[] = {
+    "SSL_CERT_FILE",      "NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE", "AWS_CA_BUNDLE",
+    "REQUESTS_CA_BUNDLE", "GIT_SSL_CAINFO",      "CURL_CA_BUNDLE",
+};
+
+/* A later value replaces an earlier one. */
+static void set(struct arena *a, struct strings *env, const char *name, const char *value) {
+    const char *entry = arena_format(a, "%s=%s", name, value);
+    for (size_t i = 0; i < env->count; i++)
+        if (strncmp(env->items[i], entry, strlen(name) + 1) == 0) {
+            env->items[i] = entry;
+            return;
+        }
+    *ARENA_PUSH(a, env->items, env->count) = entry;
+}
+
+struct strings environment_build(struct arena *a, const struct process_config *process,
+                                 const struct box_settings *box) {
+    struct strings env = { 0 };
+    for (size_t i = 0; i < box->placeholder_count; i++)
+        set(a, &env, box->placeholders[i].name, box->placeholders[i].value);
+    set(a, &env, "HOME", process->home);
+    for (size_t i = 0; i < process->env_count; i++)
+        set(a, &env, process->env[i].name, process->env[i].value);
+
+    set(a, &env, "PATH", process->search_path);
+    set(a, &env, "PWD", process->workspace);
+    set(a, &env, "USER", "strands-box");
+    set(a, &env, "BOX_DENIALS", box->denials_path);
+    const char *proxy = arena_format(a, "http://127.0.0.1:%u", box->gateway_port);
+    for (size_t i = 0; i < COUNT(proxy_names); i++)
+        set(a, &env, proxy_names[i], proxy);
+    set(a, &env, "NO_PROXY", "127.0.0.1,localhost");
+    set(a, &env, "no_proxy", "127.0.0.1,localhost");
+    set(a, &env, "NODE_USE_ENV_PROXY", "1");
+    for (size_t i = 0; i < COUNT(ca_names); i++)
+        set(a, &env, ca_names[i], box->ca_path);
+    return env;
+}

@@ -1,0 +1,16 @@
+/* environment.h: a workload's environment, built from nothing. */
+#pragma once
+
+#include "config/config.h"
+
+/* What the box itself tells the workload. */
+struct box_settings {
+    const struct variable *placeholders;
+    size_t placeholder_count;
+    const char *ca_path, *denials_path;
+    uint16_t gateway_port;
+};
+
+/* "NAME=value" strings, in the arena. */
+struct strings environment_build(struct arena *a, const struct process_config *process,
+                                 const struct box_settings *box);

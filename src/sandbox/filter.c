@@ -1,0 +1,157 @@
+#include "sandbox/filter.h"
+
+#include "base/io.h"
+#include "sandbox/syscalls.h"
+
+#include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/netlink.h>
+#include <sched.h>
+#include <seccomp.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+
+#ifndef SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
+#define SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV (1UL << 5)
+#endif
+
+/* The kernel reads an int argument's low half only, so every comparison is masked. */
+#define BITS(index, mask, value) SCMP_CMP(index, SCMP_CMP_MASKED_EQ, (uint32_t)(mask), value)
+#define EQUALS(index, value) BITS(index, UINT32_MAX, value)
+#define RULE(b, action, name, ...) \
+    add_rule(b, action, name, (struct scmp_arg_cmp[]){ __VA_ARGS__ }, \
+             sizeof((struct scmp_arg_cmp[]){ __VA_ARGS__ }) / sizeof(struct scmp_arg_cmp))
+
+struct builder {
+    scmp_filter_ctx context;
+    int error; /* The first, as a negative errno. */
+};
+
+int filter_call_number(const char *name) {
+    return seccomp_syscall_resolve_name(name);
+}
+
+static void add_rule(struct builder *b, uint32_t action, const char *name,
+                     const struct scmp_arg_cmp *conditions, unsigned count) {
+    int number = filter_call_number(name);
+    if (number >= 0 && !b->error)
+        b->error = seccomp_rule_add_array(b->context, action, number, count, conditions);
+}
+
+static void add_mediated(struct builder *b, const struct mediated_call *call, bool notify_exit) {
+    const char *flags = strchr(call->shape, 'f');
+    if (call->kind == CALL_OPEN && flags) {
+        /* An O_PATH descriptor gives no access, and cannot be injected. */
+        unsigned index = (unsigned)(flags - call->shape);
+        RULE(b, SCMP_ACT_ALLOW, call->name, BITS(index, O_PATH, O_PATH));
+        RULE(b, SCMP_ACT_NOTIFY, call->name, BITS(index, O_PATH, 0));
+    } else {
+        bool wanted = call->kind != CALL_EXIT || notify_exit;
+        add_rule(b, wanted ? SCMP_ACT_NOTIFY : SCMP_ACT_ALLOW, call->name, NULL, 0);
+    }
+}
+
+/* Covers [from, end) of an argument's low 16 bits with aligned blocks, a rule for each. */
+static void add_range(struct builder *b, const char *name, unsigned index, uint32_t from,
+                      uint32_t end, int error) {
+    while (from < end) {
+        uint32_t size = 1;
+        while (from % (size * 2) == 0 && from + size * 2 <= end)
+            size *= 2;
+        RULE(b, error ? SCMP_ACT_ERRNO(error) : SCMP_ACT_ALLOW, name,
+             BITS(index, 0xffff & ~(size - 1), from));
+        from += size;
+    }
+}
+
+static void add_ioctls(struct builder *b) {
+    uint32_t next = 0;
+    for (const struct value_range *r = ioctl_requests; r->last; r++) {
+        add_range(b, "ioctl", 1, next, r->first, ENOTTY);
+        next = r->last + 1;
+        add_range(b, "ioctl", 1, r->first, next, r->error);
+    }
+    add_range(b, "ioctl", 1, next, 0x10000, ENOTTY);
+}
+
+/* Only families that the network namespace contains. A Unix datagram socket could send to any
+ * socket file in view, naming it in memory that the filter cannot read. */
+static void add_sockets(struct builder *b, const char *name) {
+    enum { TYPE_BITS = 0xf };
+    const uint32_t unsupported = SCMP_ACT_ERRNO(EAFNOSUPPORT);
+    for (unsigned type = SOCK_STREAM; type <= SOCK_SEQPACKET; type++)
+        RULE(b,
+             type == SOCK_STREAM || type == SOCK_SEQPACKET ? SCMP_ACT_ALLOW
+                                                           : SCMP_ACT_ERRNO(EACCES),
+             name, EQUALS(0, AF_UNIX), BITS(1, TYPE_BITS, type));
+    RULE(b, SCMP_ACT_ALLOW, name, EQUALS(0, AF_INET));
+    RULE(b, SCMP_ACT_ALLOW, name, EQUALS(0, AF_INET6));
+    RULE(b, SCMP_ACT_ALLOW, name, EQUALS(0, AF_NETLINK), EQUALS(2, NETLINK_ROUTE));
+    for (unsigned bit = 1; bit < MAX_LINKS; bit *= 2)
+        RULE(b, SCMP_ACT_ERRNO(EPROTONOSUPPORT), name, EQUALS(0, AF_NETLINK), BITS(2, bit, bit));
+    for (unsigned family = 0; family < AF_MAX; family++)
+        if (family != AF_UNIX && family != AF_INET && family != AF_INET6 && family != AF_NETLINK)
+            RULE(b, unsupported, name, EQUALS(0, family));
+}
+
+static void add_conditional(struct builder *b) {
+    const uint32_t namespaces = CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC |
+                                CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNET;
+    RULE(b, SCMP_ACT_ALLOW, "clone", BITS(0, namespaces, 0));
+    for (uint32_t bit = 1; bit; bit *= 2)
+        if (bit & namespaces)
+            RULE(b, SCMP_ACT_ERRNO(EPERM), "clone", BITS(0, bit, bit));
+
+    /* A later filter's listener would be asked in place of ours. */
+    const uint32_t listener = SECCOMP_FILTER_FLAG_NEW_LISTENER;
+    RULE(b, SCMP_ACT_ALLOW, "seccomp", BITS(1, listener, 0));
+    RULE(b, SCMP_ACT_ERRNO(EPERM), "seccomp", BITS(1, listener, listener));
+
+    add_sockets(b, "socket");
+    add_sockets(b, "socketpair");
+    add_ioctls(b);
+}
+
+bool filter_compile(bool notify_exit, struct buf *program, struct err *e) {
+    struct builder b = { seccomp_init(SCMP_ACT_ERRNO(ENOSYS)), 0 };
+    if (!b.context)
+        return err_set(e, "start a seccomp filter");
+    b.error = seccomp_attr_set(b.context, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(ENOSYS));
+    if (!b.error)
+        b.error = seccomp_attr_set(b.context, SCMP_FLTATR_CTL_OPTIMIZE, 2);
+
+    for (const char *const *name = allowed_calls; *name; name++)
+        add_rule(&b, SCMP_ACT_ALLOW, *name, NULL, 0);
+    for (const char *const *name = forbidden_calls; *name; name++)
+        add_rule(&b, SCMP_ACT_ERRNO(EPERM), *name, NULL, 0);
+    for (const struct mediated_call *call = mediated_calls; call->name; call++)
+        add_mediated(&b, call, notify_exit);
+    add_conditional(&b);
+
+    SCOPED(drop_fd) int file = memfd_create("filter", MFD_CLOEXEC);
+    if (!b.error)
+        b.error = file < 0 ? -errno : seccomp_export_bpf(b.context, file);
+    seccomp_release(b.context);
+    errno = -b.error;
+    if (b.error || lseek(file, 0, SEEK_SET) < 0 ||
+        !read_all(file, BPF_MAXINSNS * sizeof(struct sock_filter), program))
+        return err_set(e, "compile the seccomp filter: %m");
+    return true;
+}
+
+bool filter_install(struct slice program, int *listener, struct err *e) {
+    struct sock_fprog filter = {
+        .len = (unsigned short)(program.len / sizeof(struct sock_filter)),
+        .filter = (struct sock_filter *)program.ptr,
+    };
+    /* Without the killable wait, a signal would make a call that we have performed run again. */
+    *listener = (int)syscall(
+        SYS_seccomp, SECCOMP_SET_MODE_FILTER,
+        SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, &filter);
+    if (*listener < 0 && errno == EBUSY)
+        return err_set(e, "another supervisor already receives this process's system calls; "
+                          "run box outside it");
+    return *listener >= 0 ||
+           err_set(e, "install the seccomp filter: %m; box needs Linux 5.19 or later");
+}

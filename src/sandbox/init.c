@@ -1,0 +1,180 @@
+/* Process 1 of a sandbox. It starts from a clean exec with the capabilities of its own user
+ * namespace, builds the sandbox, gives them all up, and then only reaps, relays signals and binds
+ * sockets. It holds no secret and parses nothing from the workload, which can neither trace nor
+ * kill it. When it exits, the kernel kills everything in the sandbox. */
+#include "sandbox/sandbox.h"
+
+#include "base/io.h"
+#include "sandbox/filter.h"
+#include "sandbox/privileges.h"
+#include "sandbox/protocol.h"
+#include "sandbox/view.h"
+#include "sandbox/workload.h"
+
+#include <fcntl.h>
+#include <net/if.h>
+#include <netinet/in.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+#include <sys/timerfd.h>
+#include <sys/wait.h>
+
+struct init {
+    struct layout layout;
+    struct buf filter;
+    pid_t agent; /* 0 once it has been reaped. */
+    int children, grace;
+    bool ending;
+};
+
+/* Exits when the monitor has gone. */
+static struct order next_order(struct enclosed *with) {
+    struct order order;
+    if (message_receive(CONTROL_FD, &order, sizeof order, with) != sizeof order)
+        _exit(1);
+    return order;
+}
+
+/* Loopback is the namespace's only interface, so this listener is the only way out. */
+static bool open_network(int *listener, struct err *e) {
+    struct ifreq loopback = { .ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK };
+    struct sockaddr_in address = { .sin_family = AF_INET, .sin_addr = { htonl(INADDR_LOOPBACK) } };
+    *listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (*listener < 0 || ioctl(*listener, SIOCSIFFLAGS, &loopback) < 0 ||
+        bind(*listener, (struct sockaddr *)&address, sizeof address) < 0 ||
+        listen(*listener, SOMAXCONN) < 0)
+        return err_set(e, "set up the sandbox's loopback: %m");
+    return true;
+}
+
+static bool build(struct init *init, struct err *e) {
+    SCOPED(enclosed_close) struct enclosed with;
+    SCOPED(drop_fd) int listener = -1;
+    bool notify_exit;
+    if (next_order(&with).kind != ORDER_BUILD ||
+        !plan_read_layout(with.fds[0], &init->layout, &notify_exit))
+        return err_set(e, "read the sandbox's layout");
+    if (!view_enter(init->layout.regions, init->layout.count, e) || !open_network(&listener, e) ||
+        !privileges_renounce(e))
+        return false;
+    SCOPED(drop_fd) int root = open("/", O_PATH | O_CLOEXEC);
+    if (root < 0)
+        return err_set(e, "open the sandbox's root: %m");
+    note_send(NOTE_BUILT, 0, (int[]){ root, listener }, 2);
+    return filter_compile(notify_exit, &init->filter, e);
+}
+
+static bool launch(struct init *init, struct err *e) {
+    SCOPED(enclosed_close) struct enclosed with;
+    SCOPED(arena_free) struct arena arena = { 0 };
+    struct launch_plan plan;
+    if (next_order(&with).kind != ORDER_LAUNCH || !plan_read_launch(with.fds[0], &arena, &plan))
+        return err_set(e, "read the workload's command");
+
+    sigset_t child;
+    sigemptyset(&child);
+    sigaddset(&child, SIGCHLD);
+    init->children = signalfd(-1, &child, SFD_CLOEXEC);
+    init->grace = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+    if (init->children < 0 || init->grace < 0 || sigprocmask(SIG_BLOCK, &child, NULL) < 0 ||
+        (init->agent = fork()) < 0)
+        return err_set(e, "start the workload: %m");
+    if (init->agent == 0)
+        workload_become(&plan, &init->layout, buf_slice(&init->filter));
+    return true;
+}
+
+static void begin_ending(struct init *init) {
+    if (init->ending)
+        return;
+    init->ending = true;
+    kill(-1, SIGTERM);
+    kill(-1, SIGCONT);
+    if (timerfd_settime(init->grace, 0, &(struct itimerspec){ .it_value.tv_sec = 1 }, NULL) < 0)
+        _exit(1);
+}
+
+static void reap(struct init *init) {
+    struct signalfd_siginfo info;
+    if (read(init->children, &info, sizeof info) < 0)
+        _exit(1);
+    int status;
+    pid_t pid;
+    while ((pid = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0) {
+        if (pid != init->agent)
+            continue;
+        if (WIFSTOPPED(status)) {
+            note_send(NOTE_STOPPED, 0, NULL, 0);
+            continue;
+        }
+        note_send(NOTE_EXITED, status, NULL, 0);
+        init->agent = 0;
+        begin_ending(init);
+    }
+    if (pid < 0)
+        _exit(0);
+}
+
+static void obey(struct init *init) {
+    struct order order = next_order(NULL);
+    if (order.kind == ORDER_END)
+        begin_ending(init);
+    else if (order.kind == ORDER_SIGNAL && init->agent && kill(-init->agent, order.signal) < 0)
+        kill(init->agent, order.signal); /* It has left its group. */
+}
+
+/* The monitor cannot do this itself: getsockname must later give the address as the workload spelt
+ * it, and that spelling means something only in here. */
+static void bind_socket(void) {
+    SCOPED(enclosed_close) struct enclosed with;
+    struct bind_order order;
+    if (message_receive(BINDER_FD, &order, sizeof order, &with) != sizeof order)
+        _exit(1);
+    umask(order.umask);
+    int error = 0;
+    if (fchdir(with.fds[1]) < 0 ||
+        bind(with.fds[0], (struct sockaddr *)&order.address, order.length) < 0)
+        error = errno;
+    enclosed_close(&with);
+    if (chdir("/") < 0 || !message_send(BINDER_FD, &error, sizeof error, NULL, 0))
+        _exit(1);
+}
+
+int sandbox_init_main(void) {
+    static struct init init;
+    struct err e;
+    if (getpid() != 1)
+        die("%s is started by `box run`", SANDBOX_PROCESS_NAME);
+    /* Should the monitor have died before this, its socket is closed, which also ends us. */
+    if (prctl(PR_SET_PDEATHSIG, (long)SIGKILL) < 0 || prctl(PR_SET_DUMPABLE, 0L) < 0 ||
+        prctl(PR_SET_NAME, SANDBOX_PROCESS_NAME) < 0 || setpgid(0, 0) < 0)
+        die("start the sandbox's init: %m");
+    if (!build(&init, &e) || !launch(&init, &e))
+        note_failure(&e);
+
+    for (;;) {
+        struct pollfd fds[] = {
+            { init.children, POLLIN, 0 },
+            { CONTROL_FD, POLLIN, 0 },
+            { BINDER_FD, POLLIN, 0 },
+            { init.grace, POLLIN, 0 },
+        };
+        if (TEMP_FAILURE_RETRY(poll(fds, COUNT(fds), -1)) < 0)
+            return 1;
+        if (fds[0].revents)
+            reap(&init);
+        if (fds[1].revents)
+            obey(&init);
+        if (fds[2].revents)
+            bind_socket();
+        if (fds[3].revents)
+            break;
+    }
+    if (init.agent)
+        note_send(NOTE_EXITED, W_EXITCODE(0, SIGKILL), NULL, 0);
+    return 0;
+}

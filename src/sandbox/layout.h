@@ -1,0 +1,49 @@
+/* layout.h: the regions that make up a sandbox's filesystem. The same list drives the mounts and
+ * tells the mediator what kind of place a path is. A path means the same inside as outside. */
+#pragma once
+
+#include "config/config.h"
+
+enum area {
+    AREA_SKELETON, /* The empty, read-only directories that hold the other regions. */
+    AREA_SYSTEM,   /* The machine's programs and settings; world-readable files only. */
+    AREA_PRIVATE,  /* Scratch space that lasts as long as the sandbox. */
+    AREA_DEVICES,
+    AREA_PROC,
+    AREA_OFFERED, /* Files that the box publishes to the workload. */
+    AREA_SEALED,  /* An empty cover over the box's private state. */
+    AREA_REACH,   /* The operator's files, where the policy decides. */
+    AREA_KINDS
+};
+
+struct region {
+    const char *path;
+    enum area area;
+    bool writable;
+};
+
+/* Sorted so that a region comes after those that enclose it. */
+struct layout {
+    struct arena arena;
+    struct region *regions;
+    size_t count;
+};
+
+/* The folders of the box directory that the workload can read. */
+#define BOX_TRUST_DIR "trust"
+#define BOX_RUN_DIR "run"
+
+/* `private_dir` is the box's private state. Borrows from the config. */
+void layout_build(struct layout *l, const struct config *c, const struct process_config *process,
+                  const char *private_dir);
+void layout_free(struct layout *l);
+
+/* The innermost region that holds a canonical path. */
+const struct region *layout_find(const struct layout *l, const char *path);
+
+/* Whether the path is in a system directory, where the workload cannot have put it. */
+bool layout_is_system(const struct layout *l, const char *path);
+
+/* Whether a region lies below the path. Moving such a directory would take the mount along, to a
+ * place that this list describes wrongly. */
+bool layout_pins(const struct layout *l, const char *path);

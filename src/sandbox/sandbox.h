@@ -1,0 +1,59 @@
+/* sandbox.h: the monitor's handle on one sandbox: new user, mount, pid, network, IPC, UTS and
+ * cgroup namespaces around an init and a workload. The steps come in the order declared here. If
+ * one fails, nothing has run. */
+#pragma once
+
+#include "sandbox/layout.h"
+
+#include <sys/un.h>
+
+/* The monitor starts init by executing itself under this argv[0]. */
+#define SANDBOX_PROCESS_NAME "box-init"
+int sandbox_init_main(void);
+
+struct sandbox {
+    const struct layout *layout;
+    int init;    /* A pidfd. */
+    int control; /* Readable when sandbox_next_event has something. */
+    int binder;
+    int root;         /* The sandbox's "/", as an O_PATH descriptor. */
+    int listener;     /* On the sandbox's loopback, for the gateway. */
+    uint16_t port;    /* The listener's. */
+    uint64_t network; /* The network namespace's cookie. */
+    int calls;        /* The seccomp listener. */
+    pid_t agent;      /* In the monitor's pid namespace; also its process group. */
+};
+
+/* Starts init, and does not wait for it. Call from the main thread: the sandbox dies with the
+ * thread that made it. `notify_exit` hands exit_group to the mediator. Borrows the layout. */
+MUST_USE bool sandbox_start(struct sandbox *s, const struct layout *layout, bool notify_exit,
+                            struct err *e);
+
+/* Waits for the mounts and the network. Sets root, listener, port and network. */
+MUST_USE bool sandbox_await(struct sandbox *s, struct err *e);
+
+/* Sets calls and agent. The workload is then confined and waits, at its first execve, for a
+ * mediator. */
+MUST_USE bool sandbox_launch(struct sandbox *s, const struct process_config *process,
+                             struct strings argv, struct strings environment, mode_t umask,
+                             struct err *e);
+
+enum sandbox_event {
+    SANDBOX_FAILED,  /* With the cause in `e`. */
+    SANDBOX_STOPPED, /* The agent was suspended. */
+    SANDBOX_EXITED,  /* With the agent's wait status. What it left behind is being ended. */
+    SANDBOX_GONE,
+};
+
+MUST_USE enum sandbox_event sandbox_next_event(struct sandbox *s, int *status, struct err *e);
+
+void sandbox_signal(struct sandbox *s, int signal); /* To the agent's process group. */
+void sandbox_end(struct sandbox *s);                /* SIGTERM to all, then SIGKILL after 1 s. */
+
+/* Has init bind a Unix socket, resolving a relative address from `directory`. Returns 0 or a
+ * negative errno. One caller at a time. */
+MUST_USE int sandbox_bind(struct sandbox *s, int socket, int directory,
+                          const struct sockaddr_un *address, socklen_t length, mode_t umask);
+
+void sandbox_kill(struct sandbox *s);  /* Returns once no process of the sandbox is left. */
+void sandbox_close(struct sandbox *s); /* Also kills. */

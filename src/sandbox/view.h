@@ -1,0 +1,7 @@
+/* view.h: builds a sandbox's root from its layout. */
+#pragma once
+
+#include "sandbox/layout.h"
+
+/* Needs CAP_SYS_ADMIN in new user, mount and pid namespaces. On return the old root is gone. */
+MUST_USE bool view_enter(const struct region *regions, size_t count, struct err *e);
