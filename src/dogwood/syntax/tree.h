@@ -1,5 +1,6 @@
 /* tree.h: the syntax tree of a policy. One kind of node serves Cedar expressions and temporal
- * formulas; whatever lies below a DW_OP_BLOCK is temporal. A tree is at most DW_MAX_DEPTH deep.
+ * formulas; whatever lies below a DW_OP_BLOCK is temporal. Its depth is bounded, so it is safe
+ * to recurse over.
  *
  * Parentheses leave no node. `e is T in x` becomes `e is T && e in x`, `e has a.b` becomes
  * `e has a && e.a has b`, `e["a"]` becomes `e.a`, and `unless { e }` becomes `!e`. */

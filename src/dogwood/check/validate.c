@@ -1,0 +1,83 @@
+/* validate.c: checks each rule's names once, then its types for each request it can meet. */
+#include "dogwood/check/checker.h"
+
+/* A rule's blocks are consecutive. */
+struct block_range {
+    size_t first, count;
+};
+
+static void check_names(struct dw_checker *c, const struct dw_node *node,
+                        struct block_range *blocks) {
+    if (!node)
+        return;
+    if (node->op == DW_OP_BLOCK) {
+        if (blocks->count++ == 0)
+            blocks->first = node->index;
+        dw_check_block(c, &c->policy->blocks[node->index]);
+        return;
+    }
+    if (node->op == DW_OP_IS)
+        dw_schema_check_type(&c->policy->schema, node->name, node->focus, &c->report);
+    else if (node->value.kind == DW_ENTITY)
+        dw_schema_check_uid(&c->policy->schema, node->value.entity, node->span, &c->report);
+    for (size_t i = 0; i < node->count; i++)
+        check_names(c, node->kids[i], blocks);
+}
+
+/* Returns whether the rule can hold for some request with this action. */
+static bool check_action(struct dw_checker *c, const struct dw_rule *rule,
+                         const struct dw_declaration *action, struct block_range blocks) {
+    const struct dw_schema *schema = &c->policy->schema;
+    struct dw_target first = { 0 };
+    bool possible = false;
+    for (size_t i = 0; i < action->principal_count * action->resource_count && dw_checker_step(c);
+         i++) {
+        c->target =
+            (struct dw_target){ action, action->principals[i / action->resource_count].target,
+                                action->resources[i % action->resource_count].target };
+        if (!dw_scope_admits_type(schema, rule->principal, c->target.principal) ||
+            !dw_scope_admits_type(schema, rule->resource, c->target.resource))
+            continue;
+        if (!first.action)
+            first = c->target;
+        possible = dw_check_condition(c, rule->condition) != DW_NEVER || possible;
+        for (size_t k = 0; k < blocks.count; k++)
+            dw_check_block_types(c, &c->policy->blocks[blocks.first + k], &first);
+        arena_reset(&c->scratch);
+    }
+    return possible;
+}
+
+static void check_rule(struct dw_checker *c, const struct dw_rule *rule) {
+    const struct dw_schema *schema = &c->policy->schema;
+    size_t errors = c->report.errors;
+    struct block_range blocks = { 0 };
+    const struct dw_node *parts[] = { rule->principal, rule->action, rule->resource,
+                                      rule->condition };
+    for (size_t i = 0; i < COUNT(parts); i++)
+        check_names(c, parts[i], &blocks);
+    bool reaches = false, possible = false;
+    for (size_t i = 0; i < schema->actions.count && dw_checker_step(c); i++)
+        if (dw_scope_reaches(schema, rule, &schema->actions.items[i])) {
+            reaches = true;
+            possible = check_action(c, rule, &schema->actions.items[i], blocks) || possible;
+        }
+    if (c->steps > DW_MAX_CHECK_STEPS)
+        dw_report_add(&c->report, rule->head, NULL,
+                      "checking passes the limit of %d steps here; narrow the rules' scopes",
+                      DW_MAX_CHECK_STEPS);
+    else if (c->report.errors == errors && !reaches)
+        dw_report_add(&c->report, rule->head, NULL,
+                      "no action in this scope applies to such a principal and resource");
+    else if (c->report.errors == errors && !possible)
+        diag_warn(c->report.diags, rule->head,
+                  "this rule never applies: its condition is false for every request in its scope");
+}
+
+bool dw_policy_validate(const struct dw_policy *p, struct diags *d) {
+    struct dw_checker c = { .policy = p, .report.diags = d };
+    for (size_t i = 0; i < p->rule_count && c.steps <= DW_MAX_CHECK_STEPS; i++)
+        check_rule(&c, &p->rules[i]);
+    arena_free(&c.scratch);
+    return c.report.errors == 0;
+}

@@ -1,0 +1,13 @@
+/* entities.h: the entities that come with a request. */
+#pragma once
+
+#include "dogwood/engine.h"
+#include "dogwood/schema/schema.h"
+
+/* Whether `member` is `group` or below it, by the event's entities or the schema's actions. */
+bool dw_entities_within(const struct dw_schema *schema, const struct dw_event *event,
+                        struct dw_uid member, struct dw_uid group);
+
+/* Null if the event's entities fit the schema. Otherwise the reason, which lives in `a`. */
+const char *dw_entities_fault(const struct dw_schema *schema, const struct dw_event *event,
+                              struct arena *a);

@@ -1,0 +1,16 @@
+/* eval.h: evaluates Cedar expressions. They need not have been validated. Only an error, or a set
+ * or record that is built from the request, allocates. */
+#pragma once
+
+#include "dogwood/program.h"
+#include "dogwood/temporal/history.h"
+
+struct dw_evaluator {
+    const struct dw_policy *policy;
+    const struct dw_event *event;
+    struct dw_history *history;
+    struct arena *scratch;
+    const char *error; /* Set by a failure. Lives in `scratch`. */
+};
+
+MUST_USE bool dw_eval_test(struct dw_evaluator *e, const struct dw_node *node, bool *truth);

@@ -1,0 +1,23 @@
+/* program.h: a loaded policy, as the rest of this folder sees it. */
+#pragma once
+
+#include "dogwood/policy.h"
+#include "dogwood/schema/events.h"
+#include "dogwood/schema/schema.h"
+
+struct dw_block {
+    const struct dw_node *formula;
+    const struct dw_node **binders; /* One for each variable, by index. */
+    size_t variable_count;
+};
+
+struct dw_policy {
+    struct arena arena;
+    struct dw_schema schema;
+    struct dw_event_schema events;
+    struct dw_rule *rules;
+    size_t rule_count;
+    struct dw_block *blocks;
+    size_t block_count;
+    int64_t horizon; /* In seconds. */
+};
