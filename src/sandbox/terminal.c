@@ -21,9 +21,12 @@ void terminal_reclaim(struct terminal *t, bool restore_modes) {
 bool terminal_suspend(struct terminal *t, pid_t group) {
     if (t->fd < 0)
         return false;
+    /* A job that was brought to the foreground while running is not told, and its agent stops only
+     * for want of the terminal. */
+    bool only_needs_terminal = !t->lent && tcgetpgrp(t->fd) == getpgrp();
     terminal_reclaim(t, false);
-    /* The kernel discards this when no shell could resume us. */
-    kill(0, SIGTSTP);
+    if (!only_needs_terminal)
+        kill(0, SIGTSTP); /* The kernel discards this when no shell could resume us. */
     terminal_lend(t, group);
     return true;
 }

@@ -1,0 +1,12 @@
+/* clock.h: for measuring intervals. */
+#pragma once
+
+#include "base/base.h"
+
+#include <time.h>
+
+static inline int64_t monotonic_ms(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}

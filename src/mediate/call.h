@@ -1,0 +1,76 @@
+/* call.h: one mediated system call, while its caller waits. Everything read from the caller is
+ * hostile and may change at any moment, so it is copied once and only the copy is used.
+ *
+ * Throughout this folder, an int or long result is a negative errno on failure, as the caller will
+ * see it. */
+#pragma once
+
+#include "base/beneath.h"
+#include "mediate/state.h"
+
+#include <linux/seccomp.h>
+
+/* A path argument and the directory that it starts from. */
+struct path_argument {
+    int dir;
+    uint64_t address;
+    bool is_handle; /* There is no path: `dir` is the file. */
+};
+
+struct call {
+    struct mediator *m;
+    struct worker *worker;
+    uint64_t id;
+    pid_t tid;
+
+    /* The arguments, sorted by the call's shape. */
+    struct path_argument first, second;
+    int flags;
+    uint64_t values[4];
+
+    bool answered;
+    bool stopped;         /* The caller is held in a ptrace stop, after its call was answered. */
+    struct arena arena;   /* Reset after each call. */
+    const char *program;  /* The caller's, once call_program has looked. */
+    struct held *permits; /* Granted, and awaiting their outcome. See judge.h. */
+    size_t permit_count;
+    struct buf denial; /* Told to the caller once no lock is held. */
+};
+
+/* What the kernel returned, as a result of this folder. */
+static inline long result_of(long returned) {
+    return returned < 0 ? -errno : returned;
+}
+
+MUST_USE int call_read(struct call *c, uint64_t address, void *out, size_t n);
+MUST_USE int call_read_string(struct call *c, uint64_t address, char *out, size_t cap);
+
+/* Whether the caller still waits. If so, its id has not been reused since the call began, and all
+ * that was read by that id is its own. */
+MUST_USE bool call_is_waiting(const struct call *c);
+
+const char *call_program(struct call *c); /* Null if unknown. */
+
+/* A duplicate of one of the caller's descriptors. */
+MUST_USE int call_borrow_fd(struct call *c, int fd);
+
+/* `mode` as the kernel would apply it to something that the caller creates in `dir`. */
+MUST_USE int call_creation_mode(struct call *c, int dir, mode_t mode);
+
+/* Each of these ends the caller's wait. */
+void call_answer(struct call *c, long result);
+void call_answer_fd(struct call *c, int fd, bool close_on_exec); /* Consumes `fd`. */
+void call_continue(struct call *c); /* The kernel reads the arguments afresh: see each use. */
+
+/* Waits until the monitor holds no copy of a descriptor that it has handed over. */
+void call_await_handovers(struct call *c);
+
+/* A path by which the monitor can name one of its own descriptors. */
+struct fd_path {
+    char text[32];
+};
+
+struct fd_path fd_path(int fd);
+
+/* Opens the object behind one of the monitor's descriptors anew. -1 and errno on failure. */
+MUST_USE int call_reopen(struct call *c, int fd, int flags, mode_t mode);

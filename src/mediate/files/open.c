@@ -1,0 +1,136 @@
+/* open and its variants. A file is decided here, once; reads and writes on it are not. */
+#include "mediate/handlers.h"
+
+#include "base/path.h"
+#include "mediate/judge.h"
+#include "mediate/pool.h"
+#include "mediate/task.h"
+
+#include <fcntl.h>
+#include <sys/sysmacros.h>
+
+enum { UNNAMED = O_TMPFILE & ~O_DIRECTORY, CREATE_ATTEMPTS = 8, FIRST_PTS_MAJOR = 136 };
+
+static bool reads(int flags) {
+    return (flags & O_ACCMODE) != O_WRONLY;
+}
+
+static bool writes(int flags) {
+    return (flags & O_ACCMODE) != O_RDONLY || flags & O_TRUNC;
+}
+
+static int judge_access(struct call *c, const struct target *t, bool read, bool write) {
+    int refused = 0;
+    if (read)
+        refused = judge(c, S_ISDIR(t->st.st_mode) ? FS_ENUMERATE : FS_READ_CONTENT, t);
+    return refused || !write ? refused : judge(c, FS_WRITE_CONTENT, t);
+}
+
+/* O_EXCL makes sure that the file opened is a new one, at the path that was judged. */
+static int create(struct call *c, const struct target *t) {
+    if (t->wants_dir)
+        return -EISDIR;
+    int mode = call_creation_mode(c, t->dir, (mode_t)c->values[0]);
+    int failed = mode < 0 ? mode : judge_access(c, t, reads(c->flags), true);
+    if (failed)
+        return failed;
+    return (int)result_of(openat(t->dir, t->name, c->flags | O_EXCL | O_CLOEXEC | O_NOCTTY, mode));
+}
+
+/* The file gets a name, if ever, through a link, which is decided in its turn. */
+static int create_unnamed(struct call *c, const struct target *t) {
+    int mode = call_creation_mode(c, t->fd, (mode_t)c->values[0]);
+    int failed = mode < 0 ? mode : judge(c, FS_WRITE_CONTENT, t);
+    return failed ? failed
+                  : (int)result_of(call_reopen(c, t->fd, c->flags & ~O_NOFOLLOW, (mode_t)mode));
+}
+
+/* The errors that the kernel would give before it looks at permissions. */
+static int check_existing(int flags, mode_t mode) {
+    if (flags & O_CREAT && flags & O_EXCL)
+        return -EEXIST;
+    if (flags & O_DIRECTORY && !S_ISDIR(mode))
+        return -ENOTDIR;
+    if (S_ISLNK(mode))
+        return -ELOOP;
+    if (S_ISDIR(mode) && !(flags & UNNAMED) && (writes(flags) || flags & O_CREAT))
+        return -EISDIR;
+    return S_ISSOCK(mode) ? -ENXIO : 0;
+}
+
+/* To the monitor, /dev/tty is the operator's terminal. The caller may have another, or none. */
+static int find_own_terminal(struct call *c, struct target *t) {
+    struct task_stat task;
+    if (!task_read_stat(c->m->proc, c->tid, &task) || !task.terminal)
+        return -ENXIO;
+    if (task.session == getsid(0))
+        return 0;
+    unsigned number = (major(task.terminal) - FIRST_PTS_MAJOR) * 256 + minor(task.terminal);
+    return resolve_text(c, AT_FDCWD, arena_format(&c->arena, "/dev/pts/%u", number), 0, t) ? -ENXIO
+                                                                                           : 0;
+}
+
+static int open_existing(struct call *c, struct target *t) {
+    bool device = S_ISCHR(t->st.st_mode) && !t->nameless;
+    bool own_terminal = device && strcmp(t->path, "/dev/tty") == 0;
+    if ((own_terminal || (device && path_below(t->path, "/dev/pts"))) &&
+        (c->flags & O_ACCMODE) != O_RDONLY) {
+        /* Only the caller can acquire a controlling terminal. Should it change the path meanwhile,
+         * Landlock lets it open no file but a terminal for writing. */
+        call_continue(c);
+        return -EINPROGRESS;
+    }
+    int failed = own_terminal ? find_own_terminal(c, t) : 0;
+    if (failed)
+        return failed;
+
+    int flags = c->flags & ~(O_CREAT | O_NOFOLLOW);
+    if (!S_ISFIFO(t->st.st_mode) || flags & O_NONBLOCK)
+        return (int)result_of(call_reopen(c, t->fd, flags, 0));
+    worker_wait_begin(c->worker);
+    int fd = call_reopen(c, t->fd, flags, 0);
+    worker_wait_end(c->worker);
+    return (int)(fd < 0 && errno == EINTR ? call_interrupted(c) : result_of(fd));
+}
+
+static int open_once(struct call *c, bool *raced) {
+    int flags = c->flags;
+    bool exclusive = flags & O_CREAT && flags & O_EXCL;
+    unsigned how = (flags & O_NOFOLLOW || exclusive ? 0 : RESOLVE_FOLLOW) |
+                   (flags & O_CREAT ? RESOLVE_MISSING : 0);
+    TARGET(t);
+    SCOPED(drop_lock) pthread_rwlock_t *lock = tree_share(c->m);
+    int failed = resolve(c, c->first, how, &t);
+    if (failed)
+        return judge_unresolved(c, writes(flags) ? FS_WRITE_CONTENT : FS_READ_CONTENT, &t, failed);
+    if (t.fd < 0) {
+        int fd = create(c, &t);
+        *raced = fd == -EEXIST && !exclusive;
+        return fd;
+    }
+    if ((failed = check_existing(flags, t.st.st_mode)))
+        return failed;
+    if (flags & UNNAMED)
+        return create_unnamed(c, &t);
+    if ((failed = judge_access(c, &t, reads(flags), writes(flags))))
+        return failed;
+    drop_lock(&lock);
+    return open_existing(c, &t);
+}
+
+long on_open(struct call *c) {
+    if (c->flags & O_CREAT && c->flags & (O_DIRECTORY | UNNAMED))
+        return -EINVAL;
+    for (unsigned attempt = 1;; attempt++) {
+        bool raced = false;
+        int fd = open_once(c, &raced);
+        long result = judge_settle(c, fd, OUTCOME_DESCRIPTOR);
+        if (result >= 0)
+            call_answer_fd(c, fd, c->flags & O_CLOEXEC);
+        else if (fd >= 0)
+            close(fd);
+        /* Someone else made the file first, so it must be judged as what it now is. */
+        if (!raced || attempt == CREATE_ATTEMPTS)
+            return result;
+    }
+}

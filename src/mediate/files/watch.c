@@ -1,0 +1,22 @@
+/* inotify. Watching a directory reveals the names in it, so it is decided as a listing. Watching a
+ * file reveals only what stat does. */
+#include "mediate/handlers.h"
+
+#include "mediate/judge.h"
+
+#include <sys/inotify.h>
+
+long on_watch(struct call *c) {
+    uint32_t mask = (uint32_t)c->values[1];
+    SCOPED(drop_fd) int instance = call_borrow_fd(c, (int)c->values[0]);
+    if (instance < 0)
+        return instance;
+    TARGET(t);
+    SCOPED(drop_lock) pthread_rwlock_t *lock = tree_share(c->m);
+    int failed = resolve(c, c->first, mask & IN_DONT_FOLLOW ? 0 : RESOLVE_FOLLOW, &t);
+    if (failed)
+        return judge_unresolved(c, FS_ENUMERATE, &t, failed);
+    if (S_ISDIR(t.st.st_mode) && (failed = judge(c, FS_ENUMERATE, &t)))
+        return failed;
+    return result_of(inotify_add_watch(instance, fd_path(t.fd).text, mask & ~IN_DONT_FOLLOW));
+}

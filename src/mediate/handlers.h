@@ -1,0 +1,21 @@
+/* handlers.h: one function per kind of mediated call. Each returns the call's result, unless it has
+ * answered already. Permits that it leaves with the call are settled by that result. */
+#pragma once
+
+#include "mediate/call.h"
+
+typedef long call_handler(struct call *c);
+
+call_handler on_open;
+call_handler on_mkdir, on_mknod, on_symlink, on_link, on_unlink;
+call_handler on_rename;
+call_handler on_truncate, on_chmod, on_chown, on_utime, on_utimes, on_utimens;
+call_handler on_setxattr, on_removexattr, on_watch;
+call_handler on_connect, on_bind;
+call_handler on_exec, on_exit_group;
+
+/* The result for a caller whose wait was interrupted because it has a signal to handle. */
+long call_interrupted(struct call *c);
+
+struct bound_sockets *bound_sockets_new(void);
+void bound_sockets_free(struct bound_sockets *b);

@@ -1,0 +1,158 @@
+#include "mediate/judge.h"
+
+#include "base/path.h"
+#include "mediate/grants.h"
+#include "mediate/public_dirs.h"
+
+#include <linux/magic.h>
+#include <sys/sysmacros.h>
+#include <sys/vfs.h>
+
+enum fs_operation creation_of(mode_t mode) {
+    return S_ISDIR(mode) ? FS_CREATE_DIR : S_ISLNK(mode) ? FS_SYMLINK : FS_WRITE_CONTENT;
+}
+
+static struct request request_for(struct call *c, enum fs_operation operation, const char *path) {
+    return (struct request){
+        .action = fs_operation_action(operation),
+        .caller = call_program(c),
+        .fs = { path, operation },
+    };
+}
+
+int judge_refuse(struct call *c, enum fs_operation operation, const char *path,
+                 struct refusal refusal) {
+    struct request request = request_for(c, operation, path);
+    if (call_is_waiting(c))
+        policy_refuse(c->m->policy, &request, refusal.gate, refusal.reason, &c->denial);
+    return -EACCES;
+}
+
+static int ask(struct call *c, enum fs_operation operation, const char *path, bool granted) {
+    struct request request = request_for(c, operation, path);
+    request.granted = granted || grants_cover(c->m->process, operation, path, "/");
+    if (!call_is_waiting(c))
+        return -ESRCH;
+    struct permit *permit = policy_ask(c->m->policy, &request, &c->denial);
+    if (!permit)
+        return -EACCES;
+    ARENA_PUSH(&c->arena, c->permits, c->permit_count)->permit = permit;
+    return 0;
+}
+
+/* A descriptor may be opened again for what it already allows. What has no name anywhere is the
+ * sandbox's own to change. */
+static int judge_nameless(struct call *c, enum fs_operation operation, const struct target *t) {
+    bool allowed;
+    if (operation == FS_READ_CONTENT || operation == FS_WRITE_CONTENT)
+        allowed = t->held & (operation == FS_READ_CONTENT ? R_OK : W_OK);
+    else if (operation == FS_SET_PERMISSIONS)
+        allowed = t->path[0] != '/' || t->st.st_nlink == 0;
+    else
+        return -ENOENT;
+    return allowed ? 0
+                   : judge_refuse(c, operation, t->path,
+                                  (struct refusal){ "descriptor", "has no path inside the box, and "
+                                                                  "its descriptor does not allow "
+                                                                  "that" });
+}
+
+static int judge_proc(enum fs_operation operation, const struct target *t) {
+    static const char *const about_init[] = { "1",      "task",    "stat", "statm",
+                                              "status", "cmdline", "comm", "cgroup" };
+    bool reads = fs_operation_action(operation) == ACTION_FS_READ;
+    if (path_within(t->path, "/proc/1")) {
+        for (size_t i = 0; reads && i < COUNT(about_init); i++)
+            if (strcmp(path_name(t->path), about_init[i]) == 0)
+                return 0;
+        return -EACCES;
+    }
+    if (path_below(t->path, "/proc") && t->path[6] >= '1' && t->path[6] <= '9')
+        return reads || (operation == FS_WRITE_CONTENT && t->fd >= 0) ? 0 : -EACCES;
+    return reads && t->st.st_mode & S_IROTH ? 0 : -EACCES;
+}
+
+static int judge_device(enum fs_operation operation, const struct target *t) {
+    if (fs_operation_action(operation) == ACTION_FS_READ ||
+        (operation == FS_WRITE_CONTENT && S_ISCHR(t->st.st_mode)) ||
+        (operation == FS_SET_PERMISSIONS && path_below(t->path, "/dev/pts")))
+        return 0;
+    return -EROFS;
+}
+
+/* A chroot kept in the home, say, brings the machine's own /proc into the reach. */
+static bool is_kernel_interface(const struct target *t) {
+    struct statfs fs;
+    if (t->fd < 0 || major(t->st.st_dev) != 0)
+        return false;
+    return fstatfs(t->fd, &fs) < 0 || fs.f_type == PROC_SUPER_MAGIC || fs.f_type == SYSFS_MAGIC ||
+           fs.f_type == CGROUP_SUPER_MAGIC || fs.f_type == CGROUP2_SUPER_MAGIC;
+}
+
+static int judge_with(struct call *c, enum fs_operation operation, const struct target *t,
+                      bool granted) {
+    if (t->nameless)
+        return judge_nameless(c, operation, t);
+    bool reads = fs_operation_action(operation) == ACTION_FS_READ;
+    enum area area = layout_find(c->m->sandbox->layout, t->path)->area;
+    if (area == AREA_OFFERED && reads)
+        return 0;
+    struct refusal refusal = guards_check(c->m->guards, operation, t->path, &t->st);
+    if (refusal.gate)
+        return judge_refuse(c, operation, t->path, refusal);
+
+    switch (area) {
+    case AREA_REACH:
+        if (is_kernel_interface(t))
+            return judge_refuse(c, operation, t->path,
+                                (struct refusal){ "reach-floor", "is a kernel interface from "
+                                                                 "outside the box" });
+        return ask(c, operation, t->path, granted);
+    case AREA_SYSTEM:
+        if (!reads)
+            return -EROFS;
+        if (t->st.st_mode & S_IROTH && public_dirs_lead_to(c->m->public_dirs, t->path))
+            return 0;
+        return judge_refuse(c, operation, t->path,
+                            (struct refusal){ "system", "is a system file that is not "
+                                                        "world-readable, and no grant names it" });
+    case AREA_PRIVATE:
+        return operation == FS_RENAME && layout_pins(c->m->sandbox->layout, t->path) ? -EBUSY : 0;
+    case AREA_PROC:
+        return judge_proc(operation, t);
+    case AREA_DEVICES:
+        return judge_device(operation, t);
+    case AREA_SKELETON:
+        return reads ? 0 : -EROFS;
+    default:
+        return -EACCES;
+    }
+}
+
+int judge(struct call *c, enum fs_operation operation, const struct target *t) {
+    return judge_with(c, operation, t, false);
+}
+
+int judge_granted_read(struct call *c, const struct target *t) {
+    return judge_with(c, FS_READ_CONTENT, t, true);
+}
+
+int judge_unresolved(struct call *c, enum fs_operation operation, const struct target *t,
+                     int failure) {
+    if (failure != -EACCES || layout_find(c->m->sandbox->layout, t->path)->area != AREA_SEALED)
+        return failure;
+    struct refusal refusal = guards_check(c->m->guards, operation, t->path, &t->st);
+    return refusal.gate ? judge_refuse(c, operation, t->path, refusal) : failure;
+}
+
+long judge_settle(struct call *c, long result, enum outcome_kind success) {
+    bool recorded = true;
+    for (size_t i = 0; i < c->permit_count; i++) {
+        enum outcome_kind kind = c->permits[i].quiet ? OUTCOME_NONE : success;
+        recorded &= policy_report(c->m->policy, c->permits[i].permit,
+                                  (struct outcome){ .kind = result < 0 ? OUTCOME_FAILED : kind });
+    }
+    c->permits = NULL;
+    c->permit_count = 0;
+    return recorded ? result : -EIO;
+}

@@ -1,0 +1,32 @@
+/* judge.h: whether a file operation may go ahead, by where its object lies. The monitor performs
+ * the operation with its own rights, so this is all that stands between it and the file. */
+#pragma once
+
+#include "mediate/guards.h"
+#include "mediate/resolve.h"
+
+struct held {
+    struct permit *permit;
+    bool quiet; /* If the operation succeeds, this decision gets no response of its own. */
+};
+
+/* 0 allows, and may add a permit to the call. A refusal leaves its text in c->denial. */
+MUST_USE int judge(struct call *c, enum fs_operation operation, const struct target *t);
+
+/* The same, for reading a program that the config itself names. */
+MUST_USE int judge_granted_read(struct call *c, const struct target *t);
+
+/* Records and explains a fixed refusal. Returns -EACCES. */
+int judge_refuse(struct call *c, enum fs_operation operation, const char *path,
+                 struct refusal refusal);
+
+/* Passes on a failure to resolve, explained if it came from a box's sealed state. */
+int judge_unresolved(struct call *c, enum fs_operation operation, const struct target *t,
+                     int failure);
+
+/* Reports the outcome of every permit that the call holds: `success` if `result` is not negative.
+ * Returns `result`, or -EIO if that could not be recorded. */
+long judge_settle(struct call *c, long result, enum outcome_kind success);
+
+/* What it is called to bring something of this type into being. */
+enum fs_operation creation_of(mode_t mode);

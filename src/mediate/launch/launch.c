@@ -1,0 +1,187 @@
+/* execve: which launches are events, and which of those need a permit of their own. */
+#include "mediate/handlers.h"
+
+#include "base/clock.h"
+#include "mediate/grants.h"
+#include "mediate/judge.h"
+#include "mediate/launch/processes.h"
+#include "mediate/launch/trace.h"
+#include "mediate/pool.h"
+#include "mediate/task.h"
+
+#include <fcntl.h>
+
+enum { RETRY_MS = 1000 };
+
+struct launch {
+    struct call *c;
+    struct process *process;
+    struct program program;
+    struct target cwd;
+    struct image image;
+    struct buf arguments; /* After the first. */
+    bool is_env_step;
+};
+
+static void drop_launch(struct launch *l) {
+    drop_target(&l->program.file);
+    drop_target(&l->cwd);
+    buf_free(&l->image.cmdline);
+    buf_free(&l->arguments);
+    if (l->process)
+        processes_close(l->c->m->processes, l->process);
+}
+
+static struct request request_for(struct launch *l) {
+    const struct program *p = &l->program;
+    return (struct request){
+        .action = program_is_builtin(p) ? ACTION_SHELL_EXEC : ACTION_SHELL_SPAWN,
+        .caller = call_program(l->c),
+        .launch = { p->name, p->file.path, l->cwd.path, p->argv.items + 1, p->argv.count - 1 },
+    };
+}
+
+static int refuse(struct launch *l, const char *reason) {
+    struct request request = request_for(l);
+    policy_refuse(l->c->m->policy, &request, "launch", reason, &l->c->denial);
+    return -EACCES;
+}
+
+/* The workload can change PATH, so only an interpreter with a trusted name passes as the script's
+ * own. The agent's command starts under the config's PATH. */
+static bool takes_env_step(const struct launch *l) {
+    struct slice expected = buf_slice(&l->process->env_step), given = buf_slice(&l->arguments);
+    return expected.len && slice_ends(given, expected) &&
+           (given.len == expected.len || given.ptr[given.len - expected.len - 1] == '\0') &&
+           (l->program.name || l->process->starts_agent);
+}
+
+static bool is_event(const struct launch *l) {
+    return !l->is_env_step && !l->process->starts_agent && !program_is_shell(&l->program);
+}
+
+/* A refusal is reused only for another spelling, so that a deliberate second try is decided anew.
+ */
+static bool is_retry(const struct launch *l, struct slice identity) {
+    const struct attempt *last = &l->process->attempt;
+    return slice_eq(buf_slice(&last->launch), identity) &&
+           monotonic_ms() - last->when_ms < RETRY_MS &&
+           (last->permit || !slice_is(buf_slice(&last->spelling), l->program.spelling));
+}
+
+/* Leaves the verdict in the process's attempt. */
+static int decide(struct launch *l) {
+    struct mediator *m = l->c->m;
+    struct attempt *attempt = &l->process->attempt;
+    struct request request = request_for(l);
+    SCOPED(buf_free) struct buf identity = { 0 };
+    const char *parts[] = { l->program.name ? l->program.name : "", l->program.file.path,
+                            l->cwd.path };
+    strings_join(&identity, (struct strings){ parts, COUNT(parts) }, 0);
+    buf_add(&identity, buf_slice(&l->arguments));
+    if (is_retry(l, buf_slice(&identity)))
+        return attempt->permit ? 0 : -EACCES;
+
+    processes_abandon(m->processes, l->process);
+    bool sheltered = processes_is_sheltered(m->processes, l->process);
+    request.granted = sheltered || (!l->program.file.nameless &&
+                                    grants_cover_launch(m->process, l->program.file.path));
+    attempt->permit = policy_ask(m->policy, &request, &l->c->denial);
+    attempt->shelters =
+        attempt->permit &&
+        (sheltered || (request.action == ACTION_SHELL_SPAWN && permit_is_by_rule(attempt->permit)));
+    attempt->when_ms = monotonic_ms();
+    buf_add(&attempt->launch, buf_slice(&identity));
+    buf_add_str(&attempt->spelling, l->program.spelling);
+    return attempt->permit ? 0 : -EACCES;
+}
+
+static int examine(struct launch *l) {
+    struct call *c = l->c;
+    struct task task;
+    SCOPED(drop_lock) pthread_rwlock_t *lock = tree_share(c->m);
+    int failed = program_find(c, &l->program);
+    if (failed || (failed = resolve_text(c, AT_FDCWD, "", RESOLVE_EMPTY, &l->cwd)))
+        return failed;
+    if (!task_read(c->m->proc, c->tid, &task) ||
+        !(l->process = processes_open(c->m->processes, task.process)))
+        return -EAGAIN;
+    if (!call_is_waiting(c))
+        return -ESRCH;
+    if (task.tracer)
+        return refuse(l, "cannot be started by a traced process, because the box has to trace each "
+                         "launch itself");
+
+    strings_join(&l->arguments, l->program.argv, 1);
+    l->is_env_step = takes_env_step(l);
+    if (l->process->env_step.len && !l->is_env_step)
+        l->process->starts_agent = false;
+    if (!is_event(l))
+        processes_abandon(c->m->processes, l->process);
+    else if ((failed = decide(l)))
+        return failed;
+    return program_predict(c, &l->program, l->process->starts_agent, &l->image);
+}
+
+static void record_start(struct launch *l) {
+    struct process *p = l->process;
+    struct slice cmdline = buf_slice(&l->image.cmdline), before;
+    processes_started(l->c->m->processes, p);
+    buf_truncate(&p->env_step, 0);
+    if (l->image.script_at && slice_take(&cmdline, l->image.script_at, &before))
+        buf_add(&p->env_step, cmdline);
+    else
+        p->starts_agent = false;
+}
+
+/* The process is stopped in a program that must not run. */
+static void stop_impostor(struct launch *l, struct trace trace) {
+    struct call *c = l->c;
+    if (!c->denial.len)
+        refuse(l, "was stopped before it ran, because what the kernel loaded is not what was "
+                  "judged");
+    SCOPED(drop_fd) int stream = call_borrow_fd(c, STDERR_FILENO);
+    denials_tell(c->m->denials, buf_slice(&c->denial), stream);
+    buf_truncate(&c->denial, 0);
+    trace_kill(trace);
+}
+
+long on_exec(struct call *c) {
+    SCOPED(drop_launch)
+    struct launch l = { c, .program.file = { .fd = -1, .dir = -1 },
+                        .cwd = { .fd = -1, .dir = -1 } };
+    int failed = examine(&l);
+    if (failed)
+        return failed;
+    worker_step_aside(c->worker);
+    if (!l.image.is_system || !l.program.is_system)
+        call_await_handovers(c);
+    if (!trace_begin(c))
+        return refuse(&l, "cannot be started, because this machine does not let the box trace the "
+                          "launch (see kernel.yama.ptrace_scope)");
+
+    /* The reads are in history before anything of those files can show in the process. */
+    bool recorded = judge_settle(c, 0, OUTCOME_DESCRIPTOR) == 0;
+    struct trace trace = trace_across_exec(c);
+    if (trace.stop == TRACE_LOADED) {
+        if (!recorded || !trace_matches(c, &l.image, &l.cwd) ||
+            judge_settle(c, 0, OUTCOME_DESCRIPTOR)) {
+            stop_impostor(&l, trace);
+            return -EACCES;
+        }
+        record_start(&l);
+    }
+    /* Its next launch may come the moment that it runs again. */
+    processes_close(c->m->processes, l.process);
+    l.process = NULL;
+    trace_release(trace);
+    return 0;
+}
+
+long on_exit_group(struct call *c) {
+    struct task task;
+    if (task_read(c->m->proc, c->tid, &task) && call_is_waiting(c))
+        processes_announce_exit(c->m->processes, task.process, (int)(c->values[0] & 0xff));
+    call_continue(c); /* Its only argument is in a register, which nothing can change. */
+    return 0;
+}

@@ -1,0 +1,28 @@
+/* trace.h: lets an execve proceed, and proves that it did what was judged.
+ *
+ * The kernel reads the path and the arguments afresh, after another thread has had the chance to
+ * change them. So the caller is traced for just that call, and looked at when the new program has
+ * been loaded but has run no instruction. */
+#pragma once
+
+#include "mediate/launch/program.h"
+
+/* Begins tracing the caller. Fails if something else traces it. */
+MUST_USE bool trace_begin(struct call *c);
+
+enum trace_stop { TRACE_GONE, TRACE_RETURNED, TRACE_LOADED };
+
+struct trace {
+    enum trace_stop stop;
+    pid_t pid;  /* A thread that executes a program takes its process's id. */
+    int signal; /* One that the stop intercepted. */
+};
+
+/* Continues the call, and waits until it has loaded a program or failed. */
+struct trace trace_across_exec(struct call *c);
+
+/* For TRACE_LOADED. May add permits to the call, for a loader that is not the system's. */
+MUST_USE bool trace_matches(struct call *c, const struct image *expected, const struct target *cwd);
+
+void trace_release(struct trace t);
+void trace_kill(struct trace t);

@@ -1,0 +1,212 @@
+#include "mediate/mediator.h"
+
+#include "mediate/handlers.h"
+#include "mediate/judge.h"
+#include "mediate/launch/exit_status.h"
+#include "mediate/launch/processes.h"
+#include "mediate/pool.h"
+#include "mediate/public_dirs.h"
+#include "mediate/task.h"
+#include "sandbox/filter.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+
+#ifndef SECCOMP_IOCTL_NOTIF_SET_FLAGS
+#define SECCOMP_IOCTL_NOTIF_SET_FLAGS SECCOMP_IOW(4, __u64)
+#define SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP 1UL
+#endif
+
+static call_handler *const handlers[CALL_KINDS] = {
+    [CALL_OPEN] = on_open,       [CALL_MKDIR] = on_mkdir,       [CALL_MKNOD] = on_mknod,
+    [CALL_SYMLINK] = on_symlink, [CALL_LINK] = on_link,         [CALL_UNLINK] = on_unlink,
+    [CALL_RENAME] = on_rename,   [CALL_TRUNCATE] = on_truncate, [CALL_CHMOD] = on_chmod,
+    [CALL_CHOWN] = on_chown,     [CALL_UTIME] = on_utime,       [CALL_UTIMES] = on_utimes,
+    [CALL_UTIMENS] = on_utimens, [CALL_SETXATTR] = on_setxattr, [CALL_REMOVEXATTR] = on_removexattr,
+    [CALL_WATCH] = on_watch,     [CALL_CONNECT] = on_connect,   [CALL_BIND] = on_bind,
+    [CALL_EXEC] = on_exec,       [CALL_EXIT] = on_exit_group,
+};
+
+/* A thread's own memory. */
+struct desk {
+    struct seccomp_notif notice;
+    struct call call;
+};
+
+static bool receive(void *context, void *scratch) {
+    struct mediator *m = context;
+    struct desk *desk = scratch;
+    desk->notice = (struct seccomp_notif){ 0 };
+    if (ioctl(m->sandbox->calls, SECCOMP_IOCTL_NOTIF_RECV, &desk->notice) == 0)
+        return true;
+    if (errno != EINTR && errno != ENOENT)
+        die("receive a system call: %m");
+    /* Once the last process has gone, the kernel answers at once. Rest until pool_stop. */
+    struct pollfd listener = { m->sandbox->calls, POLLIN, 0 };
+    if (errno == ENOENT && poll(&listener, 1, 0) == 1 && listener.revents & POLLHUP)
+        poll(NULL, 0, 100);
+    return false;
+}
+
+static void sort_arguments(struct call *c, const struct mediated_call *rule, const __u64 *args) {
+    size_t values = 0;
+    for (const char *letter = rule->shape; *letter; letter++, args++) {
+        struct path_argument *path = *letter == 'D' || *letter == 'P' ? &c->second : &c->first;
+        if (*letter == 'f') {
+            c->flags |= (int)*args;
+        } else if (*letter == '.') {
+            c->values[values++] = *args;
+        } else if (*letter == 'p' || *letter == 'P') {
+            path->address = *args;
+        } else {
+            path->dir = (int)*args;
+            path->is_handle = *letter == 'h';
+        }
+    }
+}
+
+static void serve(void *context, void *scratch, struct worker *self) {
+    struct mediator *m = context;
+    struct desk *desk = scratch;
+    struct call *c = &desk->call;
+    unsigned number = (unsigned)desk->notice.data.nr;
+    const struct mediated_call *rule = number < CALL_NUMBERS ? m->by_number[number] : NULL;
+    if (!rule)
+        die("the filter passed on system call %u, which has no handler", number);
+
+    arena_reset(&c->arena);
+    buf_truncate(&c->denial, 0);
+    *c = (struct call){
+        .m = m,
+        .worker = self,
+        .id = desk->notice.id,
+        .tid = (pid_t)desk->notice.pid,
+        .first.dir = AT_FDCWD,
+        .second.dir = AT_FDCWD,
+        .flags = rule->flags,
+        .arena = c->arena,
+        .denial = c->denial,
+    };
+    sort_arguments(c, rule, desk->notice.data.args);
+
+    long result = judge_settle(c, handlers[rule->kind](c), OUTCOME_COMPLETED);
+    if (c->denial.len) {
+        SCOPED(drop_fd) int stream = c->answered ? -1 : call_borrow_fd(c, STDERR_FILENO);
+        denials_tell(m->denials, buf_slice(&c->denial), stream);
+    }
+    if (!c->answered)
+        call_answer(c, result);
+}
+
+/* A mediated call cannot be interrupted by a signal that has a handler, so a wait that could last
+ * for ever is cut short on the caller's behalf. */
+static bool should_interrupt(void *scratch) {
+    const struct call *c = &((struct desk *)scratch)->call;
+    struct task task;
+    return !call_is_waiting(c) || (task_read(c->m->proc, c->tid, &task) &&
+                                   (task.signal_for_thread || task.signal_for_process));
+}
+
+long call_interrupted(struct call *c) {
+    /* The kernel's own code for this restarts the call or fails it, as the handler asks. It must
+     * not be used unless this very thread is sure to take the signal. */
+    enum { RESTART_IF_ASKED = 512 };
+    struct task task;
+    bool certain = task_read(c->m->proc, c->tid, &task) &&
+                   (task.signal_for_thread || (task.signal_for_process && task.single_threaded));
+    return certain ? -RESTART_IF_ASKED : -EINTR;
+}
+
+static void release(void *scratch) {
+    struct call *c = &((struct desk *)scratch)->call;
+    arena_free(&c->arena);
+    buf_free(&c->denial);
+}
+
+static void init_locks(struct mediator *m) {
+    pthread_rwlockattr_t attributes;
+    pthread_rwlockattr_init(&attributes);
+    pthread_rwlockattr_setkind_np(&attributes, PTHREAD_RWLOCK_PREFER_WRITER_NONRECURSIVE_NP);
+    pthread_rwlock_init(&m->tree, &attributes);
+    pthread_rwlockattr_destroy(&attributes);
+    for (size_t i = 0; i < HANDOVER_LANES; i++)
+        pthread_mutex_init(&m->handover[i], NULL);
+}
+
+static void find_search_dirs(struct mediator *m) {
+    struct slice rest = slice_of(m->process->search_path);
+    for (bool more = true; more;) {
+        struct slice entry = rest;
+        char found[PATH_MAX];
+        more = slice_cut(&rest, ':', &entry);
+        if (!slice_starts(entry, SLICE("/")))
+            continue;
+        const char *dir = arena_str(&m->arena, entry);
+        *ARENA_PUSH(&m->arena, m->search_dirs.items, m->search_dirs.count) =
+            realpath(dir, found) ? arena_str(&m->arena, slice_of(found)) : dir;
+    }
+}
+
+struct mediator *mediator_start(const struct config *c, const struct process_config *process,
+                                struct sandbox *sandbox, struct policy *policy,
+                                struct denials *denials, struct err *e) {
+    struct mediator *m = xcalloc(1, sizeof *m);
+    *m = (struct mediator){
+        c,
+        process,
+        sandbox,
+        policy,
+        denials,
+        .proc = open("/proc", O_PATH | O_CLOEXEC),
+        .own_fds = open("/proc/self/fd", O_PATH | O_CLOEXEC),
+        .guards = guards_new(c, process, sandbox->root),
+        .public_dirs = public_dirs_new(sandbox->root),
+        .bound_sockets = bound_sockets_new(),
+    };
+    init_locks(m);
+    find_search_dirs(m);
+    for (const struct mediated_call *rule = mediated_calls; rule->name; rule++) {
+        int number = filter_call_number(rule->name);
+        if (number >= 0 && number < CALL_NUMBERS)
+            m->by_number[number] = rule;
+    }
+    /* Caller and monitor take turns, so one core serves both best. Older kernels decline. */
+    ioctl(sandbox->calls, SECCOMP_IOCTL_NOTIF_SET_FLAGS, SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
+
+    if (m->proc < 0 || m->own_fds < 0)
+        err_format(e, "open /proc: %m");
+    else if ((m->processes = processes_new(policy, m->proc, sandbox->agent, e)))
+        m->pool = pool_start(
+            (struct pool_work){ sizeof(struct desk), receive, serve, should_interrupt, release, m },
+            e);
+    if (m->pool)
+        return m;
+    mediator_stop(m);
+    return NULL;
+}
+
+bool mediator_needs_exit_calls(void) {
+    return !exit_status_outlives_reaping();
+}
+
+void mediator_collect_exits(struct mediator *m) {
+    processes_collect(m->processes);
+}
+
+int mediator_exits_fd(const struct mediator *m) {
+    return processes_fd(m->processes);
+}
+
+void mediator_stop(struct mediator *m) {
+    if (m->pool)
+        pool_stop(m->pool);
+    processes_free(m->processes);
+    bound_sockets_free(m->bound_sockets);
+    public_dirs_free(m->public_dirs);
+    guards_free(m->guards);
+    drop_fd(&m->proc);
+    drop_fd(&m->own_fds);
+    arena_free(&m->arena);
+    free(m);
+}

@@ -1,0 +1,221 @@
+#include "mediate/pool.h"
+
+#include "base/lock.h"
+#include "base/mem.h"
+
+#include <signal.h>
+
+#define INTERRUPT SIGURG
+
+enum { TICK_MS = 10, SPARES_MAX = 4, THREADS_MAX = 1024, STACK_BYTES = 1 << 20 };
+
+struct worker {
+    struct pool *pool;
+    struct worker *next;
+    pthread_t thread;
+    void *scratch;
+    bool waiting;
+};
+
+struct pool {
+    struct pool_work work;
+    pthread_mutex_t mutex;
+    pthread_cond_t alarm;   /* For the watcher: the spare thread that is next in line. */
+    pthread_cond_t vacancy; /* For the other spares, and for pool_stop. */
+    struct worker *all, *leader, *watcher;
+    size_t threads, spares, waiting;
+    uint64_t jobs;
+    bool serving; /* The leader is. */
+    bool dozing;  /* The watcher is, because nothing has happened for a tick. */
+    bool stopping;
+};
+
+static void on_interrupt(int signal) {
+    (void)signal;
+}
+
+static void allow_interrupt(bool allow) {
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, INTERRUPT);
+    pthread_sigmask(allow ? SIG_UNBLOCK : SIG_BLOCK, &set, NULL);
+}
+
+static void wait_a_tick(struct pool *p, pthread_cond_t *condition) {
+    struct timespec until;
+    clock_gettime(CLOCK_MONOTONIC, &until);
+    until.tv_nsec += TICK_MS * 1000000L;
+    until.tv_sec += until.tv_nsec / 1000000000;
+    until.tv_nsec %= 1000000000;
+    pthread_cond_clockwait(condition, &p->mutex, CLOCK_MONOTONIC, &until);
+}
+
+static void *work(void *argument);
+
+static int add_thread(struct pool *p) {
+    struct worker *w = xcalloc(1, sizeof *w);
+    *w = (struct worker){ p, p->all, .scratch = xcalloc(1, p->work.scratch_size) };
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    int error = pthread_create(&w->thread, &attributes, work, w);
+    pthread_attr_destroy(&attributes);
+    if (error) {
+        free(w->scratch);
+        free(w);
+        return error;
+    }
+    p->all = w;
+    p->threads++;
+    p->spares++;
+    return 0;
+}
+
+static void interrupt_the_unwanted(struct pool *p) {
+    for (struct worker *w = p->all; w; w = w->next)
+        if (w->waiting && p->work.should_interrupt(w->scratch))
+            pthread_kill(w->thread, INTERRUPT);
+}
+
+/* Returns when the lead is free, or has been on one job for a whole tick. */
+static void watch(struct pool *p) {
+    for (unsigned ticks = 1; p->leader && !p->stopping; ticks++) {
+        uint64_t jobs = p->jobs;
+        wait_a_tick(p, &p->alarm);
+        if (p->waiting && ticks % 5 == 0)
+            interrupt_the_unwanted(p);
+        if (p->jobs != jobs || !p->leader || p->stopping)
+            continue;
+        if (p->serving)
+            return;
+        if (!p->waiting) {
+            p->dozing = true;
+            pthread_cond_wait(&p->alarm, &p->mutex);
+            p->dozing = false;
+        }
+    }
+}
+
+/* For a spare. False if the pool is stopping. */
+static bool take_lead(struct worker *w) {
+    struct pool *p = w->pool;
+    while (p->leader && p->watcher && !p->stopping)
+        pthread_cond_wait(&p->vacancy, &p->mutex);
+    if (p->leader && !p->stopping) {
+        p->watcher = w;
+        watch(p);
+        p->watcher = NULL;
+        pthread_cond_signal(&p->vacancy);
+    }
+    p->spares--;
+    if (p->stopping)
+        return false;
+    p->leader = w;
+    p->serving = false;
+    /* Without a spare, calls are still answered, only one at a time. */
+    if (p->spares == 0 && p->threads < THREADS_MAX)
+        add_thread(p);
+    return true;
+}
+
+static void lead(struct worker *w) {
+    struct pool *p = w->pool;
+    while (p->leader == w && !p->stopping) {
+        p->serving = false;
+        pthread_mutex_unlock(&p->mutex);
+        bool received = p->work.receive(p->work.context, w->scratch);
+        pthread_mutex_lock(&p->mutex);
+        if (!received)
+            continue;
+        p->serving = true;
+        p->jobs++;
+        if (p->dozing)
+            pthread_cond_signal(&p->alarm);
+        pthread_mutex_unlock(&p->mutex);
+        p->work.serve(p->work.context, w->scratch, w);
+        pthread_mutex_lock(&p->mutex);
+    }
+}
+
+static void *work(void *argument) {
+    struct worker *w = argument;
+    struct pool *p = w->pool;
+    allow_interrupt(true);
+    LOCKED(&p->mutex);
+    while (take_lead(w)) {
+        lead(w);
+        if (p->spares >= SPARES_MAX)
+            break;
+        p->spares++;
+    }
+    struct worker **link = &p->all;
+    while (*link != w)
+        link = &(*link)->next;
+    *link = w->next;
+    p->threads--;
+    p->work.release(w->scratch);
+    free(w->scratch);
+    free(w);
+    pthread_cond_broadcast(&p->vacancy);
+    return NULL;
+}
+
+struct pool *pool_start(struct pool_work job, struct err *e) {
+    struct pool *p = xcalloc(1, sizeof *p);
+    p->work = job;
+    pthread_mutex_init(&p->mutex, NULL);
+    pthread_cond_init(&p->alarm, NULL);
+    pthread_cond_init(&p->vacancy, NULL);
+    sigaction(INTERRUPT, &(struct sigaction){ .sa_handler = on_interrupt }, NULL);
+    pthread_mutex_lock(&p->mutex);
+    errno = add_thread(p);
+    pthread_mutex_unlock(&p->mutex);
+    if (!errno)
+        return p;
+    err_format(e, "start a thread: %m");
+    free(p);
+    return NULL;
+}
+
+void pool_stop(struct pool *p) {
+    pthread_mutex_lock(&p->mutex);
+    p->stopping = true;
+    pthread_cond_broadcast(&p->alarm);
+    pthread_cond_broadcast(&p->vacancy);
+    while (p->threads) {
+        for (struct worker *w = p->all; w; w = w->next)
+            if (w->waiting || (w == p->leader && !p->serving))
+                pthread_kill(w->thread, INTERRUPT);
+        wait_a_tick(p, &p->vacancy);
+    }
+    pthread_mutex_unlock(&p->mutex);
+    free(p);
+}
+
+void worker_step_aside(struct worker *w) {
+    struct pool *p = w->pool;
+    LOCKED(&p->mutex);
+    if (p->leader == w) {
+        p->leader = NULL;
+        pthread_cond_signal(p->watcher ? &p->alarm : &p->vacancy);
+    }
+}
+
+void worker_wait_begin(struct worker *w) {
+    worker_step_aside(w);
+    LOCKED(&w->pool->mutex);
+    w->waiting = true;
+    w->pool->waiting++;
+}
+
+void worker_wait_end(struct worker *w) {
+    int saved = errno;
+    pthread_mutex_lock(&w->pool->mutex);
+    w->waiting = false;
+    w->pool->waiting--;
+    pthread_mutex_unlock(&w->pool->mutex);
+    /* Takes delivery of an interrupt that was sent too late, so that it hits nothing else. */
+    allow_interrupt(true);
+    errno = saved;
+}

@@ -1,0 +1,30 @@
+/* pool.h: the threads that answer calls. One leads: it receives a call and serves it on the spot,
+ * which is the cheapest way. If it is held up, by a FIFO or a slow disk, another takes its place,
+ * so that one process's wait does not stall the rest. */
+#pragma once
+
+#include "base/err.h"
+
+struct pool;
+struct worker;
+
+struct pool_work {
+    size_t scratch_size; /* Each thread gets this much zeroed memory. */
+    /* Waits for a job and puts it in `scratch`. False if there was none after all. */
+    bool (*receive)(void *context, void *scratch);
+    void (*serve)(void *context, void *scratch, struct worker *self);
+    /* Asked, from another thread, about a job that is inside worker_wait_begin. */
+    bool (*should_interrupt)(void *scratch);
+    void (*release)(void *scratch);
+    void *context;
+};
+
+MUST_USE struct pool *pool_start(struct pool_work work, struct err *e);
+void pool_stop(struct pool *p); /* Interrupts every thread, waits for them all, and frees. */
+
+/* Hands over the lead at once, before something that is known to take a while. */
+void worker_step_aside(struct worker *w);
+
+/* Brackets a system call that may wait without end, and which may then fail with EINTR. */
+void worker_wait_begin(struct worker *w);
+void worker_wait_end(struct worker *w);

@@ -1,0 +1,314 @@
+#include "mediate/resolve.h"
+
+#include "base/io.h"
+#include "base/path.h"
+#include "mediate/task.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+
+enum { LINKS_MAX = 40, FDINFO_MAX = 1 << 20 };
+
+struct walk {
+    struct call *c;
+    struct target *t; /* Its path is what has been resolved so far. */
+    const char *rest;
+    unsigned how, links;
+};
+
+unsigned resolve_how(int at_flags) {
+    return (at_flags & AT_SYMLINK_NOFOLLOW ? 0 : RESOLVE_FOLLOW) |
+           (at_flags & AT_EMPTY_PATH ? RESOLVE_EMPTY : 0);
+}
+
+static void reset(struct target *t) {
+    drop_target(t);
+    memset(t, 0, offsetof(struct target, path));
+    t->fd = t->dir = -1;
+    memcpy(t->path, "/", 2);
+}
+
+int target_push(struct target *t, struct slice name) {
+    size_t len = strlen(t->path);
+    if (len == 1)
+        len = 0;
+    if (len + 1 + name.len >= PATH_MAX)
+        return -ENAMETOOLONG;
+    t->path[len] = '/';
+    memcpy(t->path + len + 1, name.ptr, name.len);
+    t->path[len + 1 + name.len] = '\0';
+    return 0;
+}
+
+void target_pop(struct target *t) {
+    t->path[path_parent(t->path).len] = '\0';
+}
+
+/* Opens t->path as it stands. */
+static int pin(struct call *c, struct target *t) {
+    drop_fd(&t->fd);
+    t->fd = open_beneath(c->m->sandbox->root, t->path, O_PATH | O_NOFOLLOW);
+    if (t->fd >= 0 && fstat(t->fd, &t->st) == 0)
+        return 0;
+    t->st = (struct stat){ 0 };
+    return -errno;
+}
+
+/* The next component that is not ".", or an empty slice. *after is where it ends. */
+static struct slice peek(const char *text, const char **after) {
+    for (;;) {
+        text += strspn(text, "/");
+        struct slice name = { text, strcspn(text, "/") };
+        text += name.len;
+        if (!slice_is(name, ".")) {
+            *after = text;
+            return name;
+        }
+    }
+}
+
+/* The access that a descriptor grants, given its entry under fdinfo. The descriptor may have been
+ * replaced since `object` was opened through it, so the entry must describe that same object. */
+static int held_access(struct call *c, int proc, const char *info_path, int object) {
+    SCOPED(buf_free) struct buf theirs = { 0 };
+    SCOPED(buf_free) struct buf ours = { 0 };
+    SCOPED(drop_str) char *our_path = xformat("self/fdinfo/%d", object);
+    if (!read_file(proc, info_path, FDINFO_MAX, &theirs) ||
+        !read_file(c->m->proc, our_path, FDINFO_MAX, &ours))
+        return 0;
+    const char *flags = strstr(buf_str(&theirs), "\nflags:");
+    const char *their_identity = strstr(buf_str(&theirs), "\nmnt_id:");
+    const char *our_identity = strstr(buf_str(&ours), "\nmnt_id:");
+    const char *our_inode = strstr(buf_str(&ours), "\nino:");
+    if (!flags || !their_identity || !our_identity || !our_inode)
+        return 0;
+    size_t len = (size_t)(strchrnul(our_inode + 1, '\n') - our_identity) + 1;
+    unsigned long mode = strtoul(flags + strlen("\nflags:"), NULL, 8);
+    if (strncmp(their_identity, our_identity, len) != 0 || mode & O_PATH)
+        return 0;
+    static const int access[] = { [O_RDONLY] = R_OK, [O_WRONLY] = W_OK, [O_RDWR] = R_OK | W_OK, 0 };
+    return access[mode & O_ACCMODE];
+}
+
+/* Makes *t the object behind a descriptor of ours, which it consumes. The kernel's name for the
+ * object is believed only if it leads back to it. */
+static int adopt(struct call *c, int object, struct target *t) {
+    SCOPED(drop_fd) int owned = object;
+    struct stat st;
+    if (fstat(object, &st) < 0 || !read_link(AT_FDCWD, fd_path(object).text, t->path))
+        return -errno;
+    t->nameless = t->path[0] != '/' || pin(c, t) < 0 || t->st.st_dev != st.st_dev ||
+                  t->st.st_ino != st.st_ino;
+    if (t->nameless) {
+        drop_fd(&t->fd);
+        t->fd = take_fd(&owned);
+        t->st = st;
+    }
+    return 0;
+}
+
+static struct task_entry descriptor_entry(const struct call *c, const char *folder, int fd) {
+    char name[32];
+    snprintf(name, sizeof name, "%s/%d", folder, fd);
+    return task_entry(c->tid, fd == AT_FDCWD ? "cwd" : name);
+}
+
+static int resolve_descriptor(struct call *c, int fd, struct target *t) {
+    int object = openat(c->m->proc, descriptor_entry(c, "fd", fd).text, O_PATH | O_CLOEXEC);
+    /* A process that is not dumpable hides that folder. */
+    if (object < 0 && errno == EACCES)
+        object = call_borrow_fd(c, fd);
+    if (object < 0)
+        return -EBADF;
+    int failed = adopt(c, object, t);
+    if (!failed && t->nameless && fd != AT_FDCWD)
+        t->held = held_access(c, c->m->proc, descriptor_entry(c, "fdinfo", fd).text, t->fd);
+    return failed;
+}
+
+/* Sets the path from which a relative one starts. */
+static int start_from(struct call *c, int dir, struct target *t) {
+    if (!read_link(c->m->proc, descriptor_entry(c, "fd", dir).text, t->path)) {
+        int failed = errno == ENAMETOOLONG ? -errno : resolve_descriptor(c, dir, t);
+        drop_fd(&t->fd);
+        t->nameless = false;
+        if (failed)
+            return failed;
+    }
+    return t->path[0] == '/' ? 0 : -ENOTDIR;
+}
+
+/* A link under /proc/PID leads to an object, not to a text. Init's lead nowhere. */
+static int follow_magic(struct walk *w) {
+    struct target *t = w->t;
+    int root = w->c->m->sandbox->root;
+    if (path_within(t->path, "/proc/1"))
+        return -EACCES;
+    const char *link = arena_str(&w->c->arena, slice_of(t->path + 1));
+    int object = openat(root, link, O_PATH | O_CLOEXEC);
+    int failed = object < 0 ? -errno : adopt(w->c, object, t);
+    if (failed || !t->nameless)
+        return failed;
+    struct slice folder = path_parent(link);
+    if (slice_ends(folder, SLICE("/fd")))
+        t->held = held_access(
+            w->c, root,
+            arena_format(&w->c->arena, "%.*sinfo/%s", SLICE_ARG(folder), path_name(link)), t->fd);
+    return 0;
+}
+
+/* Puts the text of the link at t->path in front of what is left to walk. */
+static int follow_text(struct walk *w) {
+    struct target *t = w->t;
+    char text[PATH_MAX];
+    bool self = strcmp(t->path, "/proc/self") == 0;
+    if (self || strcmp(t->path, "/proc/thread-self") == 0) {
+        struct task task;
+        if (!task_read(w->c->m->proc, w->c->tid, &task))
+            return -ESRCH;
+        snprintf(text, sizeof text, self ? "%d" : "%d/task/%d", task.inner_process,
+                 task.inner_thread);
+        t->via_proc = true;
+    } else if (!read_link(t->fd, "", text)) {
+        return -errno;
+    }
+    drop_fd(&t->fd);
+    target_pop(t);
+    if (text[0] == '/')
+        memcpy(t->path, "/", 2);
+    w->rest = arena_format(&w->c->arena, "%s%s", text, w->rest);
+    return 0;
+}
+
+static int follow(struct walk *w) {
+    const char *path = w->t->path;
+    if (++w->links > LINKS_MAX)
+        return -ELOOP;
+    if (!path_below(path, "/proc") || path[6] < '0' || path[6] > '9')
+        return follow_text(w);
+    w->t->via_proc = true;
+    return follow_magic(w);
+}
+
+/* Takes one component or, if `leap`, all up to the next "..". Gives how many. */
+static int advance(struct walk *w, bool leap) {
+    const char *after;
+    int taken = 0;
+    for (struct slice name = peek(w->rest, &after); name.len; name = peek(w->rest, &after)) {
+        bool up = slice_is(name, "..");
+        if (taken && (up || !leap))
+            break;
+        w->rest = after;
+        if (up) {
+            target_pop(w->t);
+            return 1;
+        }
+        int failed = target_push(w->t, name);
+        if (failed)
+            return failed;
+        taken++;
+    }
+    return taken;
+}
+
+static int pin_parent(struct call *c, struct target *t) {
+    const char *parent = arena_str(&c->arena, path_parent(t->path));
+    t->dir = open_beneath(c->m->sandbox->root, parent, O_PATH | O_DIRECTORY);
+    t->name = path_name(t->path);
+    return t->dir < 0 ? -errno : 0;
+}
+
+/* Most paths hold no link, and take one leap. One that does is walked singly up to that link. */
+static int walk(struct walk *w) {
+    struct target *t = w->t;
+    for (bool leap = true;;) {
+        const char *rest_before = w->rest, *after;
+        size_t len_before = strlen(t->path);
+        int taken = advance(w, leap);
+        int failed = taken < 0 ? taken : pin(w->c, t);
+        if (failed == -ELOOP && taken > 1) {
+            w->rest = rest_before;
+            t->path[len_before] = '\0';
+            leap = false;
+            continue;
+        }
+        bool last = peek(w->rest, &after).len == 0;
+        t->wants_dir = last && *w->rest;
+        if (failed == -ENOENT && last && w->how & RESOLVE_MISSING && !strchr(w->rest, '.'))
+            return pin_parent(w->c, t);
+        if (failed)
+            return failed;
+
+        if (S_ISLNK(t->st.st_mode) && (*w->rest || w->how & RESOLVE_FOLLOW)) {
+            leap = true;
+            if ((failed = follow(w)))
+                return failed;
+            if (t->fd < 0)
+                continue;
+        }
+        if (*w->rest && !S_ISDIR(t->st.st_mode))
+            return -ENOTDIR;
+        if (last)
+            return 0;
+        if (t->nameless)
+            return -ENOENT;
+    }
+}
+
+int resolve_text(struct call *c, int dir, const char *text, unsigned how, struct target *t) {
+    reset(t);
+    if (!*text)
+        return how & RESOLVE_EMPTY ? resolve_descriptor(c, dir, t) : -ENOENT;
+    int failed = *text == '/' ? 0 : start_from(c, dir, t);
+    return failed ? failed : walk(&(struct walk){ c, t, text, how, 0 });
+}
+
+int resolve(struct call *c, struct path_argument arg, unsigned how, struct target *t) {
+    char text[PATH_MAX];
+    reset(t);
+    if (arg.is_handle)
+        return arg.dir < 0 ? -EBADF : resolve_descriptor(c, arg.dir, t);
+    int failed = call_read_string(c, arg.address, text, sizeof text);
+    return failed ? failed : resolve_text(c, arg.dir, text, how, t);
+}
+
+int resolve_entry(struct call *c, struct path_argument arg, struct target *t) {
+    char text[PATH_MAX];
+    reset(t);
+    int failed = call_read_string(c, arg.address, text, sizeof text);
+    if (failed || !*text)
+        return failed ? failed : -ENOENT;
+
+    size_t end = strlen(text), start;
+    while (end > 0 && text[end - 1] == '/')
+        end--;
+    for (start = end; start > 0 && text[start - 1] != '/';)
+        start--;
+    struct slice name = { text + start, end - start };
+    const char *parent = start ? arena_str(&c->arena, (struct slice){ text, start }) : "./";
+    if ((failed = resolve_text(c, arg.dir, name.len ? parent : "/", RESOLVE_FOLLOW, t)))
+        return failed;
+    if (t->nameless)
+        return -ENOENT;
+
+    t->dir = take_fd(&t->fd);
+    t->st = (struct stat){ 0 };
+    t->wants_dir = text[end] == '/';
+    t->is_dots = name.len == 0 || slice_is(name, ".") || slice_is(name, "..");
+    t->name = name.len ? arena_str(&c->arena, slice_of(name.ptr)) : ".";
+    if (t->is_dots)
+        return 0;
+    if ((failed = target_push(t, name)))
+        return failed;
+    t->fd = openat(t->dir, path_name(t->path), O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    if (t->fd < 0)
+        return errno == ENOENT ? 0 : -errno;
+    return (int)result_of(fstat(t->fd, &t->st));
+}
+
+bool same_mount(int a, int b) {
+    struct statx first, second;
+    return statx(a, "", AT_EMPTY_PATH, STATX_MNT_ID, &first) == 0 &&
+           statx(b, "", AT_EMPTY_PATH, STATX_MNT_ID, &second) == 0 &&
+           first.stx_mask & STATX_MNT_ID && first.stx_mnt_id == second.stx_mnt_id;
+}

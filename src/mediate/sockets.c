@@ -1,0 +1,161 @@
+/* connect and bind. The network namespace contains every address but one kind: a Unix socket's
+ * file, which may belong to a service outside. The caller could swap the address, or the socket,
+ * after any check, so the monitor makes every connection itself. */
+#include "mediate/handlers.h"
+
+#include "base/lock.h"
+#include "mediate/judge.h"
+#include "mediate/pool.h"
+#include "mediate/task.h"
+
+#include <fcntl.h>
+
+/* The socket files that this sandbox has bound in the reach. Holding each open keeps its inode
+ * number from passing to another file. */
+struct bound_sockets {
+    pthread_mutex_t mutex;
+    int *fds;
+    size_t count, cap;
+};
+
+struct address {
+    union {
+        struct sockaddr any;
+        struct sockaddr_un local;
+        char bytes[sizeof(struct sockaddr_storage) + 1]; /* So a path always ends in a NUL. */
+    };
+    socklen_t length;
+};
+
+struct bound_sockets *bound_sockets_new(void) {
+    struct bound_sockets *b = xcalloc(1, sizeof *b);
+    pthread_mutex_init(&b->mutex, NULL);
+    return b;
+}
+
+void bound_sockets_free(struct bound_sockets *b) {
+    for (size_t i = 0; i < b->count; i++)
+        close(b->fds[i]);
+    free(b->fds);
+    free(b);
+}
+
+static void remember_bound(struct bound_sockets *b, int fd) {
+    LOCKED(&b->mutex);
+    struct stat st;
+    for (size_t i = b->count; i-- > 0;)
+        if (fstat(b->fds[i], &st) < 0 || st.st_nlink == 0) {
+            close(b->fds[i]);
+            b->fds[i] = b->fds[--b->count];
+        }
+    b->fds = xgrow(b->fds, b->count, &b->cap, sizeof *b->fds);
+    b->fds[b->count++] = fd;
+}
+
+static bool was_bound_inside(struct call *c, const struct target *t) {
+    if (!t->nameless && layout_find(c->m->sandbox->layout, t->path)->area == AREA_PRIVATE)
+        return true;
+    struct bound_sockets *b = c->m->bound_sockets;
+    LOCKED(&b->mutex);
+    struct stat st;
+    for (size_t i = 0; i < b->count; i++)
+        if (fstat(b->fds[i], &st) == 0 && st.st_dev == t->st.st_dev && st.st_ino == t->st.st_ino)
+            return true;
+    return false;
+}
+
+static int read_address(struct call *c, struct address *a) {
+    *a = (struct address){ .bytes = { 0 }, .length = (socklen_t)c->values[2] };
+    return a->length < sizeof a->bytes ? call_read(c, c->values[1], a->bytes, a->length) : -EINVAL;
+}
+
+static const char *file_named(const struct address *a) {
+    const char *path = a->bytes + offsetof(struct sockaddr_un, sun_path);
+    return a->any.sa_family == AF_UNIX && *path ? path : NULL;
+}
+
+static int spell(struct address *a, const char *path) {
+    if (strlen(path) >= sizeof a->local.sun_path)
+        return -ENAMETOOLONG;
+    memcpy(a->local.sun_path, path, strlen(path) + 1);
+    a->length = sizeof a->local;
+    return 0;
+}
+
+/* A socket inherited as a standard stream belongs to the machine's network. */
+static int borrow_socket(struct call *c) {
+    SCOPED(drop_fd) int fd = call_borrow_fd(c, (int)c->values[0]);
+    uint64_t network;
+    if (fd < 0)
+        return fd;
+    if (getsockopt(fd, SOL_SOCKET, SO_NETNS_COOKIE, &network, &(socklen_t){ sizeof network }) < 0)
+        return -errno;
+    return network == c->m->sandbox->network ? take_fd(&fd) : -EACCES;
+}
+
+static int find_listener(struct call *c, struct address *a, struct target *t) {
+    if (a->length > sizeof a->local)
+        return -EINVAL;
+    SCOPED(drop_lock) pthread_rwlock_t *lock = tree_share(c->m);
+    int failed = resolve_text(c, AT_FDCWD, file_named(a), RESOLVE_FOLLOW, t);
+    if (failed)
+        return judge_unresolved(c, FS_WRITE_CONTENT, t, failed);
+    if (!S_ISSOCK(t->st.st_mode))
+        return -ECONNREFUSED;
+    if (!was_bound_inside(c, t))
+        return judge_refuse(c, FS_WRITE_CONTENT, t->path,
+                            (struct refusal){ "socket", "is a socket that was not bound inside "
+                                                        "this sandbox" });
+    return spell(a, fd_path(t->fd).text);
+}
+
+long on_connect(struct call *c) {
+    struct address a;
+    TARGET(t);
+    SCOPED(drop_fd) int fd = borrow_socket(c);
+    int failed = fd < 0 ? fd : read_address(c, &a);
+    if (failed || (file_named(&a) && (failed = find_listener(c, &a, &t))))
+        return failed;
+    if (fcntl(fd, F_GETFL) & O_NONBLOCK)
+        return result_of(connect(fd, &a.any, a.length));
+    worker_wait_begin(c->worker);
+    long result = result_of(connect(fd, &a.any, a.length));
+    worker_wait_end(c->worker);
+    return result == -EINTR ? call_interrupted(c) : result;
+}
+
+/* Init resolves the address again. With the tree frozen, it finds what was judged. */
+static long bind_file(struct call *c, int fd, struct address *a) {
+    struct task task;
+    TARGET(t);
+    TARGET(start);
+    if (a->length > sizeof a->local || !task_read(c->m->proc, c->tid, &task))
+        return -EINVAL;
+    SCOPED(drop_lock) pthread_rwlock_t *lock = tree_freeze(c->m);
+    const char *text = file_named(a);
+    int failed = resolve_text(c, AT_FDCWD, *text == '/' ? "/" : ".", 0, &start);
+    if (failed)
+        return failed;
+    const char *whole = *text == '/' ? text : arena_format(&c->arena, "%s/%s", start.path, text);
+    if ((failed = resolve_text(c, AT_FDCWD, whole, RESOLVE_MISSING, &t)))
+        return judge_unresolved(c, FS_WRITE_CONTENT, &t, failed);
+    if (t.fd >= 0)
+        return -EADDRINUSE;
+    if ((failed = judge(c, FS_WRITE_CONTENT, &t)) || (t.via_proc && (failed = spell(a, t.name))))
+        return failed;
+    failed = sandbox_bind(c->m->sandbox, fd, t.via_proc ? t.dir : start.fd, &a->local, a->length,
+                          task.umask);
+    int file = failed ? -1 : openat(t.dir, t.name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    if (file >= 0)
+        remember_bound(c->m->bound_sockets, file);
+    return failed;
+}
+
+long on_bind(struct call *c) {
+    struct address a;
+    SCOPED(drop_fd) int fd = borrow_socket(c);
+    int failed = fd < 0 ? fd : read_address(c, &a);
+    if (failed)
+        return failed;
+    return file_named(&a) ? bind_file(c, fd, &a) : result_of(bind(fd, &a.any, a.length));
+}

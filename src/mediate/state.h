@@ -1,0 +1,54 @@
+/* state.h: what the threads that serve one sandbox share. Private to this folder. */
+#pragma once
+
+#include "mediate/mediator.h"
+#include "sandbox/syscalls.h"
+
+#include <pthread.h>
+
+enum { CALL_NUMBERS = 1024, HANDOVER_LANES = 32 };
+
+struct mediator {
+    const struct config *config;
+    const struct process_config *process;
+    struct sandbox *sandbox;
+    struct policy *policy;
+    struct denials *denials;
+    const struct mediated_call *by_number[CALL_NUMBERS];
+    struct arena arena;
+    struct strings search_dirs; /* The configured PATH, canonical. */
+    int proc;    /* The monitor's /proc, where callers have the ids that notifications give. */
+    int own_fds; /* /proc/self/fd */
+
+    /* Every change that a workload makes to the directory tree comes through here. An operation
+     * holds this shared from resolving its paths until it has pinned or changed its object; one
+     * that moves names, or that needs them to stand still, holds it alone. */
+    pthread_rwlock_t tree;
+
+    /* Held from injecting a descriptor until our copy is closed. A lingering copy would keep a
+     * lock alive, or make a file that was just written fail to start with ETXTBSY. */
+    pthread_mutex_t handover[HANDOVER_LANES];
+
+    struct pool *pool;
+    struct guards *guards;
+    struct public_dirs *public_dirs;
+    struct bound_sockets *bound_sockets;
+    struct processes *processes;
+};
+
+static inline void drop_lock(pthread_rwlock_t **lock) {
+    if (*lock)
+        pthread_rwlock_unlock(*lock);
+    *lock = NULL;
+}
+
+/* For SCOPED(drop_lock). */
+static inline pthread_rwlock_t *tree_share(struct mediator *m) {
+    pthread_rwlock_rdlock(&m->tree);
+    return &m->tree;
+}
+
+static inline pthread_rwlock_t *tree_freeze(struct mediator *m) {
+    pthread_rwlock_wrlock(&m->tree);
+    return &m->tree;
+}

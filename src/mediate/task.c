@@ -1,0 +1,83 @@
+#include "mediate/task.h"
+
+#include "base/io.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/syscall.h>
+
+enum { PROC_FILE_MAX = 1 << 20, THREAD_PIDFD = O_EXCL };
+
+struct task_entry task_entry(pid_t tid, const char *name) {
+    struct task_entry entry;
+    snprintf(entry.text, sizeof entry.text, "%d/%s", tid, name);
+    return entry;
+}
+
+/* The last number on the line that `key` begins. The only text that a task controls is its name,
+ * in which the kernel escapes newlines. */
+static uint64_t field(const struct buf *status, const char *key, int base) {
+    const char *at = strstr(buf_str(status), key);
+    if (!at)
+        return 0;
+    const char *end = strchrnul(at + 1, '\n');
+    const char *tab = memrchr(at, '\t', (size_t)(end - at));
+    return tab ? strtoull(tab + 1, NULL, base) : 0;
+}
+
+bool task_read(int proc, pid_t tid, struct task *out) {
+    SCOPED(buf_free) struct buf status = { 0 };
+    if (!read_file(proc, task_entry(tid, "status").text, PROC_FILE_MAX, &status))
+        return false;
+    uint64_t blocked = field(&status, "\nSigBlk:", 16);
+    *out = (struct task){
+        .process = (pid_t)field(&status, "\nTgid:", 10),
+        .parent = (pid_t)field(&status, "\nPPid:", 10),
+        .tracer = (pid_t)field(&status, "\nTracerPid:", 10),
+        .inner_process = (pid_t)field(&status, "\nNStgid:", 10),
+        .inner_thread = (pid_t)field(&status, "\nNSpid:", 10),
+        .umask = (mode_t)field(&status, "\nUmask:", 8),
+        .signal_for_thread = field(&status, "\nSigPnd:", 16) & ~blocked,
+        .signal_for_process = field(&status, "\nShdPnd:", 16) & ~blocked,
+        .single_threaded = field(&status, "\nThreads:", 10) == 1,
+    };
+    return out->process > 0;
+}
+
+bool task_read_stat(int proc, pid_t tid, struct task_stat *out) {
+    enum { FIRST_NUMBER = 4, PARENT = 4, SESSION = 6, TERMINAL = 7, STARTED = 22, STATUS = 52 };
+    SCOPED(buf_free) struct buf stat = { 0 };
+    if (!read_file(proc, task_entry(tid, "stat").text, PROC_FILE_MAX, &stat))
+        return false;
+    /* The name may hold anything, but nothing after it holds a parenthesis. */
+    const char *name_end = strrchr(buf_str(&stat), ')');
+    if (!name_end || strlen(name_end) < sizeof ") S")
+        return false;
+    uint64_t numbers[STATUS + 1];
+    const char *at = name_end + strlen(") S");
+    for (size_t i = FIRST_NUMBER; i <= STATUS; i++) {
+        char *next;
+        numbers[i] = strtoull(at, &next, 10);
+        if (next == at)
+            return false;
+        at = next;
+    }
+    *out = (struct task_stat){
+        .state = name_end[2],
+        .parent = (pid_t)numbers[PARENT],
+        .session = (pid_t)numbers[SESSION],
+        .terminal = (dev_t)numbers[TERMINAL],
+        .started = numbers[STARTED],
+        .wait_status = (int)numbers[STATUS],
+    };
+    return true;
+}
+
+int task_pidfd(int proc, pid_t tid) {
+    int fd = (int)syscall(SYS_pidfd_open, tid, THREAD_PIDFD);
+    struct task task;
+    /* Before Linux 6.9 only a process has a pidfd. Its threads nearly always share its table. */
+    if (fd < 0 && errno == EINVAL && task_read(proc, tid, &task))
+        fd = (int)syscall(SYS_pidfd_open, task.process, 0);
+    return fd;
+}

@@ -1,0 +1,38 @@
+/* task.h: what /proc says about a thread of the workload. `proc` is the monitor's /proc, and ids
+ * are the monitor's unless they are called inner. */
+#pragma once
+
+#include "base/base.h"
+
+#include <sys/types.h>
+
+struct task {
+    pid_t process, parent, tracer;
+    pid_t inner_process, inner_thread; /* As the sandbox numbers them. */
+    mode_t umask;
+    bool signal_for_thread;  /* One that is not blocked is pending for this thread. */
+    bool signal_for_process; /* Or for any of its process's threads. */
+    bool single_threaded;
+};
+
+MUST_USE bool task_read(int proc, pid_t tid, struct task *out);
+
+struct task_stat {
+    char state;
+    pid_t parent, session;
+    dev_t terminal;
+    uint64_t started; /* In clock ticks since boot. */
+    int wait_status;  /* Of a zombie. */
+};
+
+MUST_USE bool task_read_stat(int proc, pid_t tid, struct task_stat *out);
+
+/* A pidfd through which the thread's descriptors can be reached, or -1. */
+MUST_USE int task_pidfd(int proc, pid_t tid);
+
+/* "TID/NAME", relative to `proc`. */
+struct task_entry {
+    char text[64];
+};
+
+struct task_entry task_entry(pid_t tid, const char *name);
