@@ -103,5 +103,8 @@ struct config {
 MUST_USE struct config *config_load(const char *path, struct diags *d);
 void config_free(struct config *c);
 
+/* The bound variable whose value `text` would carry into a sandbox, or null. */
+const char *config_secret_in(const struct config *c, struct slice text);
+
 /* The credential stores, relative to the operator's home (".ssh"), ending in a null. */
 extern const char *const credential_stores[];

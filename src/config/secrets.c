@@ -152,3 +152,13 @@ void secrets_mask(struct loader *l) {
         }
     search_text(&s);
 }
+
+const char *config_secret_in(const struct config *c, struct slice text) {
+    for (size_t i = 0; i < c->gateway.binding_count; i++) {
+        const char *variable = c->gateway.bindings[i].variable, *value = getenv(variable);
+        if (value &&
+            (slice_is(text, value) || find_in(text, &(struct secret){ variable, slice_of(value) })))
+            return variable;
+    }
+    return NULL;
+}

@@ -1,0 +1,92 @@
+#include "base/io.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "gateway/gateway.h"
+#include "sandbox/sandbox.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+
+static const char help[] =
+    "Boxwood runs an agent in a sandbox, under a policy that sees the agent's history.\n"
+    "\n"
+    "usage: box run --config FILE [--quiet] [-- ARG...]\n"
+    "           Runs [agent] command from FILE, with ARG... appended, and exits with its status.\n"
+    "       box --version\n"
+    "       box --help\n";
+
+static int print(const char *text) {
+    if (write_all(STDOUT_FILENO, text, strlen(text)))
+        return 0;
+    say("error: write to standard output: %m");
+    return EXIT_BOX_FAILED;
+}
+
+int print_help(void) {
+    return print(help);
+}
+
+static int command_help(int argc, char **argv) {
+    (void)argc, (void)argv;
+    return print_help();
+}
+
+static int command_version(int argc, char **argv) {
+    (void)argc, (void)argv;
+    return print("box (Boxwood) " BOX_VERSION "\n");
+}
+
+static const struct command {
+    const char *name;
+    int (*run)(int argc, char **argv);
+} commands[] = {
+    { "run", command_run },   { "--version", command_version }, { "--help", command_help },
+    { "help", command_help }, { "-h", command_help },
+};
+
+int usage_error(const char *fmt, ...) {
+    SCOPED(buf_free) struct buf text = { 0 };
+    SCOPED(buf_free) struct buf inert = { 0 };
+    va_list ap;
+    va_start(ap, fmt);
+    buf_vprintf(&text, fmt, ap);
+    va_end(ap);
+    text_add_inert(&inert, buf_slice(&text), 1024);
+    say("error: %s (see `box --help`)", buf_str(&inert));
+    return EXIT_USAGE;
+}
+
+void diags_print(struct diags *d) {
+    SCOPED(buf_free) struct buf text = { 0 };
+    diags_render(d, "box: ", &text);
+    fputs(buf_str(&text), stderr);
+    diags_free(d);
+}
+
+/* Otherwise a file of ours would take a missing stream's number, and reach the workload as it. */
+static void fill_standard_streams(void) {
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
+            _exit(EXIT_BOX_FAILED);
+}
+
+int main(int argc, char **argv) {
+    if (argc == 1 && strcmp(argv[0], SANDBOX_PROCESS_NAME) == 0)
+        return sandbox_init_main();
+    if (argc == 1 && strcmp(argv[0], GATEWAY_PROCESS_NAME) == 0)
+        return gateway_main();
+    fill_standard_streams();
+    if (argc < 2)
+        return usage_error("no command was given");
+
+    struct suggestion near = { .typed = slice_of(argv[1]) };
+    for (size_t i = 0; i < COUNT(commands); i++) {
+        if (strcmp(argv[1], commands[i].name) == 0)
+            return commands[i].run(argc - 2, argv + 2);
+        suggestion_offer(&near, slice_of(commands[i].name));
+    }
+    if (near.best.len)
+        return usage_error("unknown command `%s`; did you mean `%.*s`?", argv[1],
+                           SLICE_ARG(near.best));
+    return usage_error("unknown command `%s`", argv[1]);
+}

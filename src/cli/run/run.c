@@ -1,0 +1,104 @@
+/* box run */
+#include "cli/commands.h"
+
+#include "cli/run/box.h"
+#include "sandbox/privileges.h"
+
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+struct options {
+    const char *config;
+    bool quiet, help;
+    struct strings arguments;
+};
+
+/* Returns 0 or EXIT_USAGE. The agent's arguments begin after "--", or at the first plain word. */
+static int parse_options(int argc, char **argv, struct options *o) {
+    int i = 0;
+    for (; i < argc && argv[i][0] == '-'; i++) {
+        struct slice word = slice_of(argv[i]);
+        if (slice_is(word, "--")) {
+            i++;
+            break;
+        }
+        if (slice_is(word, "--quiet"))
+            o->quiet = true;
+        else if (slice_is(word, "--help") || slice_is(word, "-h"))
+            o->help = true;
+        else if (!slice_is(word, "--config") && !slice_skip(&word, SLICE("--config=")))
+            return usage_error("unknown option `%s`; put the agent's options after `--`", argv[i]);
+        else if (o->config)
+            return usage_error("--config is given twice");
+        else if (word.ptr != argv[i])
+            o->config = word.ptr;
+        else if (++i < argc)
+            o->config = argv[i];
+    }
+    o->arguments = (struct strings){ (const char **)argv + i, i < argc ? (size_t)(argc - i) : 0 };
+    return o->help || (o->config && *o->config) ? 0 : usage_error("`box run` needs --config FILE");
+}
+
+/* A directory would be a way into the machine's own filesystem. */
+static bool check_streams(struct err *e) {
+    struct stat st;
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        if (fstat(fd, &st) < 0 || S_ISDIR(st.st_mode))
+            return err_set(e, "descriptor %d is a directory; give box a file, a pipe or a terminal",
+                           fd);
+    return true;
+}
+
+static bool check_arguments(const struct config *c, struct strings arguments, struct diags *d) {
+    for (size_t i = 0; i < arguments.count; i++) {
+        const char *variable = config_secret_in(c, slice_of(arguments.items[i]));
+        if (variable)
+            return diag_error(d, (struct span){ 0 },
+                              "argument %zu holds the value of %s, which must not enter the "
+                              "sandbox; the agent finds a placeholder in $%s",
+                              i + 1, variable, variable);
+    }
+    return true;
+}
+
+static int fail(const struct err *e) {
+    say("error: %s", e->msg);
+    return EXIT_BOX_FAILED;
+}
+
+static int run_agent(struct box *b, const struct options *o, mode_t operator_umask) {
+    struct err e;
+    int status = 0;
+    if (!o->quiet)
+        box_disclose(b);
+    bool ran = box_start(b, o->arguments, operator_umask, &e) && box_supervise(b, &status, &e);
+    box_stop(b);
+    if (!ran)
+        return fail(&e);
+    return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
+int command_run(int argc, char **argv) {
+    struct options o = { 0 };
+    int status = parse_options(argc, argv, &o);
+    if (status || o.help)
+        return status ? status : print_help();
+    struct err e;
+    if (!privileges_shed(&e) || !check_streams(&e))
+        return fail(&e);
+    /* The monitor creates files for processes whose masks differ, and applies each itself. */
+    mode_t operator_umask = umask(0);
+
+    struct diags d = { 0 };
+    struct config *c = config_load(o.config, &d);
+    struct policy *p = c && check_arguments(c, o.arguments, &d) ? policy_load(c, &d) : NULL;
+    bool open = p && policy_open(p, &d);
+    diags_print(&d);
+    status = open ? run_agent(&(struct box){ .config = c, .policy = p }, &o, operator_umask)
+                  : EXIT_BOX_FAILED;
+    if (p)
+        policy_close(p);
+    if (c)
+        config_free(c);
+    return status;
+}

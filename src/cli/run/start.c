@@ -1,0 +1,141 @@
+#include "cli/run/box.h"
+
+#include "base/io.h"
+#include "sandbox/environment.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+
+#define CA_FILE "cert.pem"
+#define DENIALS_FILE "denials.log"
+
+/* Signals are blocked, not ignored, so that the workload inherits the operator's dispositions. One
+ * that was ignored at the start, as under nohup, stays so. */
+static bool catch_signals(struct box *b, struct err *e) {
+    static const int relayed[] = { SIGINT, SIGQUIT, SIGTERM, SIGHUP };
+    static const int unwanted[] = { SIGPIPE, SIGTTOU, SIGXFSZ };
+    sigset_t set;
+    sigemptyset(&set);
+    struct sigaction current;
+    for (size_t i = 0; i < COUNT(relayed); i++)
+        if (sigaction(relayed[i], NULL, &current) == 0 && current.sa_handler != SIG_IGN)
+            sigaddset(&set, relayed[i]);
+    b->signals = signalfd(-1, &set, SFD_CLOEXEC);
+    for (size_t i = 0; i < COUNT(unwanted); i++)
+        sigaddset(&set, unwanted[i]);
+    if (b->signals < 0 || sigprocmask(SIG_BLOCK, &set, NULL) < 0 ||
+        signal(SIGCHLD, SIG_DFL) == SIG_ERR)
+        return err_set(e, "set up signals: %m");
+    return true;
+}
+
+/* A new, empty file in a folder of the box directory that the workload can read. */
+static int offer_file(struct box *b, const char *folder, const char *name, const char **path,
+                      struct err *e) {
+    const char *dir_path = arena_format(&b->arena, "%s/%s", b->config->box_dir, folder);
+    *path = arena_format(&b->arena, "%s/%s", dir_path, name);
+    int fd = -1;
+    if (mkdir(dir_path, 0700) == 0 || errno == EEXIST) {
+        SCOPED(drop_fd) int dir = open(dir_path, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+        if (dir >= 0 && (unlinkat(dir, name, 0) == 0 || errno == ENOENT))
+            fd = openat(dir, name, O_WRONLY | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0600);
+    }
+    if (fd < 0)
+        err_format(e, "create %s: %m", *path);
+    return fd;
+}
+
+/* The gateway and the sandbox are built side by side, then joined by the listener. */
+static bool build(struct box *b, struct box_settings *settings, struct err *e) {
+    const struct config *c = b->config;
+    SCOPED(drop_fd)
+    int denials = offer_file(b, BOX_RUN_DIR, DENIALS_FILE, &settings->denials_path, e);
+    SCOPED(drop_fd)
+    int ca = denials < 0 ? -1 : offer_file(b, BOX_TRUST_DIR, CA_FILE, &settings->ca_path, e);
+    if (ca < 0)
+        return false;
+    b->denials = denials_new(take_fd(&denials));
+
+    b->has_gateway = gateway_start(&b->gateway, c, policy_reads_body_bytes(b->policy), e);
+    if (!b->has_gateway)
+        return false;
+    layout_build(&b->layout, c, &c->agent,
+                 arena_format(&b->arena, "%s/" BOX_PRIVATE_DIR, c->box_dir));
+    b->has_sandbox = true;
+    if (!sandbox_start(&b->sandbox, &b->layout, mediator_needs_exit_calls(), e) ||
+        !sandbox_await(&b->sandbox, e))
+        return err_wrap(e, "cannot contain the agent");
+
+    SCOPED(buf_free) struct buf certificate = { 0 };
+    if (!gateway_serve(&b->gateway, b->sandbox.listener, &certificate, e))
+        return false;
+    drop_fd(&b->sandbox.listener);
+    settings->placeholders = b->gateway.placeholders;
+    settings->placeholder_count = b->gateway.placeholder_count;
+    settings->gateway_port = b->sandbox.port;
+    return write_all(ca, certificate.ptr, certificate.len) ||
+           err_set(e, "write %s: %m", settings->ca_path);
+}
+
+static void before_network_decision(void *context) {
+    mediator_collect_exits(((struct box *)context)->mediator);
+}
+
+/* Most clients hide the body of a refused CONNECT, so the reason is also given here. */
+static void after_network_denial(void *context, struct slice text) {
+    denials_tell(((struct box *)context)->denials, text, STDERR_FILENO);
+}
+
+/* The monitor holds a descriptor for each launched process. The workload keeps the old limit. */
+static void raise_descriptor_limit(void) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
+}
+
+bool box_start(struct box *b, struct strings arguments, mode_t umask, struct err *e) {
+    const struct process_config *agent = &b->config->agent;
+    struct box_settings settings = { 0 };
+    terminal_open(&b->terminal);
+    if (!catch_signals(b, e) || !build(b, &settings, e))
+        return false;
+    raise_descriptor_limit();
+
+    struct strings argv = { 0 };
+    for (size_t i = 0; i < agent->command.count; i++)
+        *ARENA_PUSH(&b->arena, argv.items, argv.count) = agent->command.items[i];
+    for (size_t i = 0; i < arguments.count; i++)
+        *ARENA_PUSH(&b->arena, argv.items, argv.count) = arguments.items[i];
+    if (!sandbox_launch(&b->sandbox, agent, argv, environment_build(&b->arena, agent, &settings),
+                        umask, e))
+        return err_wrap(e, "cannot contain the agent");
+
+    terminal_lend(&b->terminal, b->sandbox.agent);
+    b->channel = channel_server_new(
+        b->policy, b->gateway.channel,
+        (struct channel_hooks){ before_network_decision, after_network_denial, b });
+    b->mediator = mediator_start(b->config, agent, &b->sandbox, b->policy, b->denials, e);
+    return b->mediator;
+}
+
+void box_stop(struct box *b) {
+    if (b->has_sandbox)
+        sandbox_kill(&b->sandbox);
+    terminal_reclaim(&b->terminal, true);
+    if (b->has_gateway)
+        gateway_stop(&b->gateway);
+    if (b->channel)
+        channel_server_free(b->channel);
+    if (b->mediator)
+        mediator_stop(b->mediator);
+    if (b->has_sandbox)
+        sandbox_close(&b->sandbox);
+    denials_free(b->denials);
+    layout_free(&b->layout);
+    drop_fd(&b->terminal.fd);
+    drop_fd(&b->signals);
+    arena_free(&b->arena);
+}
