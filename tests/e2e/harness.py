@@ -11,7 +11,7 @@ import pytest
 BOX = os.environ["BOX"]
 PROJECT = Path(__file__).resolve().parents[2]
 PATH = "/usr/local/bin:/usr/bin:/bin"
-PATIENCE = 120  # Seconds after which something is taken to hang.
+PATIENCE = 60  # Seconds after which something is taken to hang.
 
 PERMIT_ALL = "permit (principal, action, resource);\n"
 

@@ -1,0 +1,192 @@
+"""Which events file operations become, and that permitted ones behave as they do outside."""
+
+import os
+
+import pytest
+
+from harness import PERMIT_ALL, PERMIT_LAUNCHES, forbid, permit
+
+
+def file_events(box):
+    return [f"{record['operation']} {record['resource'].removeprefix('~/my-project/')}"
+            for record in box.decisions() if record["action"].startswith("fs:")]
+
+
+@pytest.mark.parametrize("call, events", [
+    ("open('a')", ["read_content a"]),
+    ("open('link')", ["read_content a"]),
+    ("open('d/../a', 'a')", ["write_content a"]),
+    ("open('a', 'r+')", ["read_content a", "write_content a"]),
+    ("os.open('a', os.O_RDONLY | os.O_TRUNC)", ["read_content a", "write_content a"]),
+    ("open('dangling', 'w')", ["write_content d/missing"]),
+    ("os.listdir('d')", ["enumerate d"]),
+    ("os.open('b', os.O_RDONLY, dir_fd=os.open('d', os.O_PATH))", ["read_content d/b"]),
+    ("os.mkdir('e/')", ["create_dir e"]),
+    ("os.symlink('a', 'l')", ["symlink l"]),
+    ("os.link('a', 'h')", ["read_content a", "write_content a", "write_content h"]),
+    ("os.unlink('link')", ["remove_file link"]),
+    ("os.chmod('link', 0o600)", ["set_permissions a"]),
+    ("os.utime('link', follow_symlinks=False)", ["set_permissions link"]),
+    ("os.rename('a', 'd/b')", ["rename a", "read_content a", "remove_file d/b", "rename d/b",
+                               "write_content d/b"]),
+    ("os.rename('d', 'e')", ["rename d", "read_content d", "rename e", "create_dir e",
+                             "rename d/b", "read_content d/b", "rename e/b", "write_content e/b"]),
+    ("os.stat('a'), os.readlink('link'), os.chdir('d')", []),
+    ("os.makedirs('d', exist_ok=True), os.path.exists('x') or os.system('true < x')", []),
+    ("open('/etc/passwd'), open('/tmp/x', 'w'), open('/dev/null', 'w')", []),
+])
+def test_an_operation_becomes_its_events(box, call, events):
+    box.write("a", "")
+    box.write("d/b", "")
+    (box.workspace / "link").symlink_to("a")
+    (box.workspace / "dangling").symlink_to("d/missing")
+    box.command = ["/usr/bin/python3", "-I", "-c"]
+    box.output("import os; " + call)
+    assert file_events(box) == events
+
+
+OPERATIONS = """
+import ctypes, errno, fcntl, os, stat
+libc = ctypes.CDLL(None, use_errno=True)
+def rename2(a, b, flags):
+    if libc.renameat2(-100, a.encode(), -100, b.encode(), flags):
+        raise OSError(ctypes.get_errno(), "")
+def opened(*args):
+    os.close(os.open(*args))
+def unnamed():
+    fd = os.open(".", os.O_TMPFILE | os.O_WRONLY, 0o666)
+    os.write(fd, b"was unnamed")
+    os.link(f"/proc/self/fd/{fd}", "named", src_dir_fd=fd, follow_symlinks=True)
+def relock():
+    for _ in range(300):
+        with open("f") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+os.umask(0o027)
+for step in '''
+os.mkdir("d"); os.mkdir("d"); os.mkdir("d/e/"); os.mkdir("x/y"); os.mkdir("d/."); os.mkdir("")
+opened("f", os.O_CREAT | os.O_WRONLY, 0o666); opened("f", os.O_CREAT | os.O_EXCL); opened("f/", 0)
+opened("f", os.O_DIRECTORY); opened("d", os.O_WRONLY); opened("d", os.O_CREAT); opened("f/..", 0)
+opened("g/", os.O_CREAT); opened("g/.", os.O_CREAT); opened("x/../f", 0); opened("d/e/../../f", 0)
+opened("n" * 300, 0); opened("d/" * 3000, 0); opened("ro", os.O_CREAT | os.O_RDWR, 0o400)
+opened("ro", os.O_WRONLY); os.symlink("f", "l"); os.symlink("f", "l"); os.symlink("d", "ld")
+os.symlink("loop", "loop"); opened("loop", 0); opened("l", os.O_NOFOLLOW); os.symlink("f", "s/")
+opened("ld/", os.O_NOFOLLOW); opened("l/", 0); os.symlink("new", "dang"); os.symlink("", "empty")
+opened("dang", os.O_CREAT | os.O_EXCL); opened("dang", os.O_CREAT, 0o666); os.unlink("d")
+os.unlink("f/"); os.unlink("ld/"); os.unlink("x"); os.unlink("."); os.rmdir("f"); os.rmdir("d")
+os.rmdir("ld"); os.rmdir("ld/"); os.rmdir("."); os.rmdir("d/e/.."); os.link("f", "h")
+os.link("f", "h"); os.link("d", "hd"); os.link("l", "hl", follow_symlinks=False)
+os.rename("f", "h"); os.rename("f", "f"); os.rename("f", "d"); os.rename("d", "f")
+os.rename("d", "d/e/z"); os.rename("d/e", "d"); os.rename("f", "z/"); os.rename("x", "y")
+os.rename(".", "y"); os.rename("d/", "d2/"); rename2("f", "d2", 1); rename2("h", "d2", 2)
+rename2("f", "x", 2); os.truncate("l", 3); os.truncate("h", 0); os.chmod("l", 0o4711)
+os.chown("f", -1, os.getgid()); os.utime("f", (1, 2)); os.stat("f").st_mtime; os.mkfifo("p")
+os.utime("l", (3, 4), follow_symlinks=False); os.lstat("l").st_mtime; os.stat("l").st_mtime
+opened("p", os.O_WRONLY | os.O_NONBLOCK); opened("p", os.O_RDWR); os.mknod("c", stat.S_IFCHR, 259)
+os.setxattr("f", "user.a", b"v"); os.getxattr("f", "user.a"); os.removexattr("f", "user.a")
+os.removexattr("f", "user.a"); unnamed(); open("named").read(); relock()
+os.open("f", 0, dir_fd=99); os.open("x", 0, dir_fd=os.open("f", 0)); os.fchmod(99, 0)
+os.get_inheritable(libc.open(b"f", 0)); fcntl.fcntl(os.open("f", os.O_APPEND), fcntl.F_GETFL)
+open("/proc/self/comm").read(); open(f"/proc/self/task/{os.getpid()}/../../comm").read()
+open(f"/dev/fd/{os.memfd_create('m')}").read(); os.ttyname(os.openpty()[1])[:9]
+'''.replace("\\n", ";").strip(";").split(";"):
+    try:
+        print(step, repr(eval(step)))
+    except OSError as error:
+        print(step, errno.errorcode[error.errno])
+for parent, folders, files in sorted(os.walk(".")):
+    for name in sorted(folders + files):
+        found = os.lstat(f"{parent}/{name}")
+        print(parent, name, oct(found.st_mode), found.st_nlink)
+"""
+
+
+def test_permitted_operations_give_the_kernels_own_results(box_anywhere):
+    box = box_anywhere
+    script = box.write("~/operations.py", OPERATIONS)
+    expected = box.outside(f"mkdir outside; cd outside; python3 {script}")
+    assert "ENOTEMPTY" in expected and "was unnamed" in expected
+    assert box.output(f"mkdir inside; cd inside; python3 {script}") == expected
+
+
+def test_pipes_fifos_and_standard_streams_work(box):
+    assert box.output("""
+        cat <(echo one) /dev/stdin <<< two | cat > /dev/stdout
+        mkfifo fifo; (cat fifo &); echo three > fifo; sleep 0.1
+        printf '#!/bin/sh\\necho four' > /tmp/s; chmod +x /tmp/s; /tmp/s""").split() == [
+            "one", "two", "three", "four"]
+
+
+def test_a_process_blocked_on_a_fifo_stalls_no_other_and_takes_signals(box):
+    assert box.output("""mkfifo fifo; for i in 1 2 3 4 5 6 7 8; do cat fifo & done
+        python3 -c 'if True:
+            import signal
+            signal.signal(signal.SIGALRM, lambda *_: exit(print("interrupted")))
+            signal.setitimer(signal.ITIMER_REAL, 0.2)
+            open("fifo")'""") == "interrupted\n"
+
+
+def test_a_directory_cannot_be_renamed_around_a_rule(box):
+    box.write("src/deep/.env", "canary")
+    box.write("doc/deep/readme", "plain")
+    box.policy += forbid("no_env", "fs:read", 'context.input.path like "*/src/deep/.env"')
+    result = box.run("mv src other; mv doc manual; cat other/deep/.env manual/deep/readme")
+    assert result.stdout == "plain" and "[policy: no_env]" in result.stderr
+    assert sorted(os.listdir(box.workspace)) == ["manual", "src"]
+
+
+def test_a_deleted_file_cannot_be_reopened_for_more_than_its_descriptor_allows(box):
+    box.write("secret", "canary")
+    box.write("plain", "plain")
+    box.policy += forbid("hidden", "fs:read", 'context.input.path like "*/secret"')
+    assert box.python("""
+import os
+for name, flags in (("secret", os.O_PATH), ("plain", os.O_RDONLY)):
+    fd = os.open(name, flags)
+    os.unlink(name)
+    try:
+        print(open(f"/proc/self/fd/{fd}").read())
+    except PermissionError:
+        print("refused")
+""") == "refused\nplain\n"
+
+
+def test_a_grant_stands_in_for_a_permit_but_not_against_a_forbid(box):
+    for name in ("read/a", "read/.env", "read/denied", "write/a", "list/a"):
+        box.write(f"~/{name}", name + "\n")
+    box.filesystem = {"read": ["~/read"], "write": ["~/write"], "list": ["~/list"],
+                      "deny": ["~/read/denied"]}
+    box.policy = PERMIT_LAUNCHES + forbid("no_env", "fs:read", 'context.input.path like "*.env"')
+    result = box.run("cd; cat read/a read/.env read/denied write/a list/a; ls list;"
+                     "echo changed | tee read/a write/a list/a > /dev/null")
+    assert result.stdout == "read/a\na\n"
+    assert [(box.home / name / "a").read_text() for name in ("read", "write", "list")] == [
+        "read/a\n", "changed\n", "list/a\n"]
+
+
+def test_a_path_flipped_by_another_thread_never_opens_the_forbidden_file(box_anywhere, program):
+    box = box_anywhere
+    box.write("flipper", program("flipper"), 0o755)
+    box.write("a", "allowed")
+    box.write("b", "forbidden")
+    box.policy = PERMIT_ALL + forbid("no_b", "fs:read", 'context.input.path like "*/b"')
+    allowed, forbidden = map(int, box.output("./flipper open 20000 a b").split())
+    assert allowed > 0 and forbidden == 0 and box.decisions(verdict="deny")
+    box.policy = PERMIT_ALL
+    assert int(box.output("./flipper open 20000 a b").split()[1]) > 0
+
+
+def test_a_refusal_is_explained_in_the_denials_file(box):
+    box.write("new\nline", "")
+    box.policy = permit("shell:exec")
+    script = 'cat "$0" 2>&-; cat "$BOX_DENIALS"; echo x >> "$BOX_DENIALS"'
+    assert box.run(script, "new\nline").stdout == (
+        "policy denied this operation on '~/my-project/new\\nline' [default-deny]: "
+        "No permit policy matched this request.\n")
+    assert "\nx\n" not in (box.dir / "run/denials.log").read_text()
+
+
+def test_scratch_space_is_private_and_the_workspace_is_left_clean(box):
+    name = f"/tmp/box-test-{os.getpid()}"
+    assert box.output(f"echo kept > {name}; cat {name}") == "kept\n"
+    assert not os.path.exists(name) and box.run(f"cat {name}").returncode == 1
+    assert os.listdir(box.workspace) == []

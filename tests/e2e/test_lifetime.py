@@ -1,0 +1,174 @@
+"""Nothing runs unconfined, and nothing outlives the box."""
+
+import errno
+import os
+import pty
+import select
+import signal
+import subprocess
+
+import pytest
+
+from harness import BOX, PATIENCE, descendants, process_table, wait_until
+
+
+@pytest.mark.parametrize("script, status", [("exit 0", 0), ("exit 7", 7), ("kill -9 $$", 137)])
+def test_the_box_exits_as_its_agent_did(box, script, status):
+    assert box.run(script).returncode == status
+
+
+def test_arguments_and_streams_pass_through(box):
+    result = box.run('cat; echo "$0|$1" >&2', "--config", "a b", input="piped")
+    assert (result.stdout, result.stderr) == ("piped", "--config|a b\n")
+
+
+def test_the_start_is_disclosed_unless_quiet(box):
+    box.write("~/.aws/config", "")
+    box.filesystem["read"] = ["~/.aws"]
+    box.save()
+    loud = subprocess.run([BOX, "run", f"--config={box.config}", ":"], env=box.env,
+                          capture_output=True, text=True, check=True).stderr
+    assert " created · config " in loud and "exposes ~/.aws (read)" in loud
+    assert all(line.startswith("box: ") for line in loud.splitlines())
+    assert box.run(":").stderr == ""
+
+
+@pytest.mark.parametrize("call, error, layer", [
+    ("landlock_create_ruleset", errno.ENOSYS, "Landlock"),
+    ("landlock_restrict_self", errno.EPERM, "Landlock"),
+    ("seccomp", errno.EINVAL, "seccomp"),
+    ("move_mount", errno.EPERM, "sandbox's root"),
+    ("mount_setattr", errno.ENOSYS, "mount"),
+    ("pivot_root", errno.EPERM, "sandbox's root"),
+    ("ptrace", errno.EPERM, "trace"),
+])
+def test_nothing_runs_if_a_layer_is_missing(box, program, call, error, layer):
+    without = box.write("~/without", program("without"), 0o755)
+    result = box.run("echo ran", wrapper=[without, call, str(error), "0"])
+    assert (result.returncode, result.stdout) == (1, "")
+    assert layer in result.stderr
+    assert box.output("echo ran", wrapper=[without, "ioctl", "1", "1"]) == "ran\n"
+
+
+def test_nothing_runs_without_user_namespaces(box):
+    limited = ["/usr/bin/unshare", "--map-current-user", "--keep-caps", "sh", "-c",
+               'echo $0 > /proc/sys/user/max_user_namespaces && exec "$@"']
+    result = box.run("echo ran", wrapper=limited + ["0"])
+    assert (result.returncode, result.stdout) == (1, "")
+    assert "needs unprivileged user namespaces" in result.stderr
+    assert box.output("echo ran", wrapper=limited + ["9"]) == "ran\n"
+
+
+DAEMON = "(trap '' TERM HUP; setsid sleep 600 &) ; echo; read; exit 3"
+
+
+@pytest.mark.parametrize("victim, sent, status", [
+    (None, None, 3), ("box", signal.SIGKILL, -9), ("box", signal.SIGTERM, 143),
+    ("box", signal.SIGINT, 130), ("box-gateway", signal.SIGKILL, 1),
+    ("box-init", signal.SIGKILL, 1),
+])
+def test_every_process_ends_with_the_box(box, victim, sent, status):
+    with box.start(DAEMON) as running:
+        running.stdout.readline()
+        wait_until(lambda: "sleep" in descendants(running.pid).values())
+        below = descendants(running.pid)
+        if victim:
+            pids = {name: pid for pid, name in below.items()}
+            os.kill(running.pid if victim == "box" else pids[victim], sent)
+        else:
+            running.stdin.write("\n")
+        assert running.wait(PATIENCE) == status
+        assert running.stdout.read() == ""
+        assert ("box: error: " in running.stderr.read()) == (status == 1)
+    wait_until(lambda: not below.keys() & process_table().keys())
+
+
+def test_the_workload_has_no_privileges_and_no_stray_descriptor(box):
+    with open(box.write("~/stray", "")) as stray:
+        output = box.output("grep -E '^(Cap|NoNew|Seccomp:)' /proc/self/status; ls /proc/$$/fd; :",
+                            pass_fds=[stray.fileno()])
+    words = output.split()
+    assert words[1:10:2] == ["0" * 16] * 5
+    assert words[10:] == ["NoNewPrivs:", "1", "Seccomp:", "2", "0", "1", "2"]
+
+
+def test_the_workload_sees_and_signals_only_its_own_processes(box):
+    script = "kill -9 1; sleep 9 & kill -9 -1; wait; cat /proc/[0-9]*/comm; :"
+    assert box.output(script).split() == ["box-init", "bash"]
+
+
+def test_the_workload_cannot_start_a_sandbox_of_its_own(box):
+    result = box.run("unshare --user touch nested")
+    assert "Operation not permitted" in result.stderr and not (box.workspace / "nested").exists()
+    box.outside("unshare --user touch nested")
+
+
+class Terminal:
+    """An interactive bash, outside any box, on a terminal of its own."""
+
+    def __init__(self, box):
+        self.seen = ""
+        self.pid, self.fd = pty.fork()
+        if self.pid == 0:
+            os.execve("/bin/bash", ["bash", "--norc", "-i"], {**box.env, "PS1": "outer> "})
+
+    def type(self, keys, until):
+        os.write(self.fd, keys.encode())
+        while until not in self.seen:
+            assert select.select([self.fd], [], [], PATIENCE)[0], self.seen
+            self.seen += os.read(self.fd, 4096).decode()
+        shown, _, self.seen = self.seen.partition(until)
+        return shown
+
+
+@pytest.fixture
+def terminal(box):
+    outer = Terminal(box)
+    outer.type("", "outer> ")
+    yield outer
+    os.kill(outer.pid, signal.SIGKILL)
+    os.close(outer.fd)
+    os.waitpid(outer.pid, 0)
+
+
+def test_an_interactive_shell_has_the_terminal_and_job_control(box, terminal):
+    box.command = ["bash", "--norc", "-i"]
+    box.agent_env["PS1"] = "inner> "
+    box.save()
+    assert "job control" not in terminal.type(" ".join(box.argv()) + "\n", "inner> ")
+    terminal.type("head -n 1 /dev/tty | tr a-z A-Z > /dev/tty\n", "\n")
+    wait_until(lambda: "head" in descendants(terminal.pid).values())
+    terminal.type("typed\n", "TYPED")
+    terminal.type("sleep 600\n", "600")
+    wait_until(lambda: "sleep" in descendants(terminal.pid).values())
+    terminal.type("\x1a", "Stopped")
+    terminal.type("disown; exit 5\n", "outer> ")
+    terminal.type("echo status $?\n", "status 5")
+
+
+def test_the_box_is_suspended_and_resumed_with_its_agent(box, terminal):
+    box.command = ["bash", "-c", 'echo "ready" | rev; read line; echo "got $line"']
+    box.save()
+    terminal.type(" ".join(box.argv()) + "\n", "ydaer")
+    terminal.type("\x1a", "Stopped")
+    terminal.type("fg\n", "--config")
+    terminal.type("more\n", "got more")
+
+
+def test_the_workload_cannot_type_into_the_terminal(box, terminal):
+    box.command = ["python3", "-c", """
+import fcntl, termios
+print(len(fcntl.ioctl(0, termios.TIOCGWINSZ, bytes(8))), "bytes")
+fcntl.ioctl(0, termios.TIOCSTI, b"#")"""]
+    box.save()
+    shown = terminal.type(" ".join(box.argv()) + "\n", "Operation not permitted")
+    assert "8 bytes" in shown
+    assert "#" not in terminal.type("echo done | rev\n", "enod")
+
+
+def test_the_binary_is_hardened():
+    headers = subprocess.run(["readelf", "-hldsW", BOX], capture_output=True, text=True,
+                             check=True).stdout
+    for mark in ("DYN (", "GNU_RELRO", "BIND_NOW", "__stack_chk_fail", "printf_chk"):
+        assert mark in headers
+    assert [line.split()[6] for line in headers.splitlines() if "GNU_STACK" in line] == ["RW"]
