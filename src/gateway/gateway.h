@@ -16,6 +16,7 @@ struct gateway {
     struct variable *placeholders; /* One per bound variable. */
     size_t placeholder_count;
     struct arena arena;
+    int control; /* The handle's own. */
 };
 
 /* Starts the gateway, hands it the secrets, and erases them from this process and its environment.

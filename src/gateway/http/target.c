@@ -1,0 +1,131 @@
+#include "gateway/http/target.h"
+
+#include "policy/channel.h"
+
+static uint16_t default_port(bool tls) {
+    return tls ? 443 : 80;
+}
+
+bool endpoint_eq(const struct endpoint *a, const struct endpoint *b) {
+    return a->port == b->port && a->tls == b->tls && strcmp(a->host.text, b->host.text) == 0;
+}
+
+void endpoint_add(struct buf *out, const struct endpoint *at) {
+    buf_printf(out, at->host.kind == HOST_IPV6 ? "[%s]" : "%s", at->host.text);
+    if (at->port != default_port(at->tls))
+        buf_printf(out, ":%u", at->port);
+}
+
+static bool is_unreserved(int c) {
+    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '-' ||
+           c == '.' || c == '_' || c == '~';
+}
+
+static bool add_segment(struct slice in, struct buf *out, struct err *e) {
+    for (struct slice next, digits; slice_take(&in, 1, &next);) {
+        unsigned char c = (unsigned char)next.ptr[0];
+        if (c == '%') {
+            if (!slice_take(&in, 2, &digits) || hex_digit(digits.ptr[0]) < 0 ||
+                hex_digit(digits.ptr[1]) < 0)
+                return err_set(e, "a %% in the path is not followed by two hexadecimal digits");
+            int decoded = hex_digit(digits.ptr[0]) * 16 + hex_digit(digits.ptr[1]);
+            if (is_unreserved(decoded))
+                buf_add_char(out, (char)decoded);
+            else
+                buf_add(out, (struct slice){ next.ptr, 3 });
+        } else if (c <= ' ' || c == 0x7f || c == '#' || c == '?') {
+            return err_set(e, "the path holds a character that must be escaped");
+        } else if (c > 0x7f || c == '\\') { /* Some servers take a bare backslash for a slash. */
+            buf_printf(out, "%%%02X", c);
+        } else {
+            buf_add_char(out, (char)c);
+        }
+    }
+    return true;
+}
+
+bool target_canonical_path(struct slice path, struct buf *out, struct err *e) {
+    if (!slice_skip(&path, SLICE("/")))
+        return err_set(e, "the path does not begin with /");
+    for (bool more = true; more;) {
+        struct slice segment;
+        size_t start = out->len;
+        more = slice_cut(&path, '/', &segment);
+        buf_add_char(out, '/');
+        if (!add_segment(more ? segment : path, out, e))
+            return false;
+        bool up = strcmp(out->ptr + start, "/..") == 0;
+        if (!up && strcmp(out->ptr + start, "/.") != 0)
+            continue;
+        const char *parent = up ? memrchr(out->ptr, '/', start) : NULL;
+        buf_truncate(out, parent ? (size_t)(parent - out->ptr) : start);
+        if (!more)
+            buf_add_char(out, '/');
+    }
+    return out->len <= CHANNEL_PATH_MAX ||
+           err_set(e, "the path is longer than %d bytes", CHANNEL_PATH_MAX);
+}
+
+static bool parse_authority(struct slice text, bool tls, struct endpoint *out, struct err *e) {
+    if (!host_port_parse(text, &out->host, &out->port))
+        return err_set(e, "the host or port is malformed");
+    out->tls = tls;
+    if (out->port == 0)
+        out->port = default_port(tls);
+    return true;
+}
+
+/* Consumes scheme "://" authority from a URL that has no query. */
+static bool take_origin(struct slice *url, struct endpoint *out, struct err *e) {
+    struct slice scheme;
+    if (!slice_cut(url, ':', &scheme) || !slice_skip(url, SLICE("//")) ||
+        !(slice_is_nocase(scheme, "http") || slice_is_nocase(scheme, "https")))
+        return err_set(e, "the target is neither a path nor an http URL");
+    struct slice authority = *url;
+    if (slice_cut(url, '/', &authority))
+        *url = (struct slice){ url->ptr - 1, url->len + 1 };
+    else
+        *url = SLICE("/");
+    return parse_authority(authority, slice_is_nocase(scheme, "https"), out, e);
+}
+
+static bool check_host_field(const struct http_head *h, struct target *out, struct err *e) {
+    struct slice text;
+    struct endpoint named;
+    if (http_field_count(h, "host", &text) == 0)
+        return h->http10 || err_set(e, "the Host header is missing");
+    if (!parse_authority(text, out->endpoint.tls, &named, e))
+        return false;
+    out->misdirected |= !endpoint_eq(&named, &out->endpoint);
+    return true;
+}
+
+bool target_parse(struct arena *a, const struct http_head *h, const struct endpoint *tunnel,
+                  struct target *out, struct err *e) {
+    struct slice path = h->target, rest = h->target;
+    *out = (struct target){ 0 };
+    if (slice_has(h->target, '#'))
+        return err_set(e, "the target holds a fragment");
+    if (http_field_count(h, "host", NULL) > 1)
+        return err_set(e, "the Host header is repeated");
+    if (slice_cut(&rest, '?', &path))
+        out->query = (struct slice){ rest.ptr - 1, rest.len + 1 };
+
+    bool absolute = !slice_starts(path, SLICE("/"));
+    if (absolute && !take_origin(&path, &out->endpoint, e))
+        return false;
+    if (tunnel) {
+        out->misdirected = absolute && !endpoint_eq(&out->endpoint, tunnel);
+        out->endpoint = *tunnel;
+        if (!check_host_field(h, out, e))
+            return false;
+    } else if (!absolute || out->endpoint.tls) {
+        return err_set(e, "this is a proxy, which takes an http:// URL, or CONNECT for https");
+    }
+
+    SCOPED(buf_free) struct buf canonical = { 0 };
+    if (!target_canonical_path(path, &canonical, e))
+        return false;
+    out->path = arena_str(a, buf_slice(&canonical));
+    return true;
+}

@@ -1,0 +1,290 @@
+#include "gateway/net/stream.h"
+
+#include "base/err.h"
+#include "base/mem.h"
+
+#include <netinet/tcp.h>
+#include <openssl/err.h>
+
+enum {
+    READ_SIZE = 16384,
+    TURN_BUDGET = 4 * STREAM_BUFFER, /* Bytes read before other connections get a turn. */
+    LINGER_SECONDS = 10,
+};
+
+static void on_poll(uv_poll_t *poll, int status, int events);
+static void on_timer(uv_timer_t *timer);
+
+static void set_deadline(struct stream *s, unsigned seconds) {
+    s->idle_ms = 0;
+    uv_timer_start(&s->timer, on_timer, seconds * 1000ull, 0);
+}
+
+void stream_limit_idle(struct stream *s, unsigned seconds) {
+    if (s->idle_ms == seconds * 1000ull)
+        return;
+    set_deadline(s, seconds);
+    s->idle_ms = seconds * 1000ull;
+}
+
+static void watch(struct stream *s) {
+    int events = (s->end == STREAM_OPEN ? s->read_awaits : 0) | (s->deaf ? 0 : s->write_awaits);
+    if (events != s->events)
+        uv_poll_start(&s->poll, events, on_poll);
+    s->events = events;
+}
+
+struct stream *stream_new(uv_loop_t *loop, int fd, struct waker waker) {
+    struct stream *s = xcalloc(1, sizeof *s);
+    *s = (struct stream){ .waker = waker, .fd = fd, .handles = 2, .read_awaits = UV_READABLE };
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
+    int failure = uv_poll_init(loop, &s->poll, fd);
+    if (failure)
+        die("gateway: watch a socket: %s", uv_strerror(failure));
+    uv_timer_init(loop, &s->timer);
+    s->poll.data = s->timer.data = s;
+    stream_limit_idle(s, STREAM_IDLE_SECONDS);
+    watch(s);
+    return s;
+}
+
+void stream_await_connect(struct stream *s, unsigned seconds) {
+    s->connecting = true;
+    s->read_awaits = UV_WRITABLE;
+    set_deadline(s, seconds);
+    watch(s);
+}
+
+static void go_deaf(struct stream *s, const char *problem) {
+    s->deaf = true;
+    if (!s->problem)
+        s->problem = problem;
+}
+
+static void break_off(struct stream *s, const char *problem) {
+    go_deaf(s, problem);
+    s->connecting = s->handshaking = false;
+    if (s->end == STREAM_OPEN)
+        s->end = STREAM_BROKEN;
+}
+
+void stream_start_tls(struct stream *s, SSL *tls) {
+    s->tls = tls;
+    s->handshaking = true;
+    s->read_awaits = 0;
+    set_deadline(s, STREAM_HANDSHAKE_SECONDS);
+    BIO *early = BIO_new(BIO_s_mem());
+    if (!early || !SSL_set_fd(tls, s->fd) ||
+        (s->in.len && BIO_write(early, s->in.ptr, (int)s->in.len) <= 0))
+        die("gateway: out of memory");
+    SSL_set0_rbio(tls, early);
+    buf_truncate(&s->in, 0);
+    if (s->end != STREAM_OPEN)
+        break_off(s, "the connection was closed");
+}
+
+static bool reads_early_bytes(const struct stream *s) {
+    return SSL_get_rbio(s->tls) != SSL_get_wbio(s->tls);
+}
+
+/* What one attempt to move bytes came to. With none of these set, try again. */
+struct attempt {
+    size_t moved;
+    int awaits;
+    enum stream_end end;
+    const char *problem;
+};
+
+static struct attempt plain_attempt(ssize_t result, int event) {
+    if (result > 0)
+        return (struct attempt){ .moved = (size_t)result };
+    if (result == 0)
+        return (struct attempt){ .end = STREAM_CLOSED };
+    if (errno == EAGAIN || errno == EINTR)
+        return (struct attempt){ .awaits = event };
+    return (struct attempt){ .end = STREAM_BROKEN, .problem = strerrordesc_np(errno) };
+}
+
+static struct attempt tls_attempt(struct stream *s, int result) {
+    if (result > 0)
+        return (struct attempt){ .moved = (size_t)result };
+    int cause = errno, kind = SSL_get_error(s->tls, result);
+    unsigned long code = ERR_peek_error();
+    ERR_clear_error();
+    if (kind == SSL_ERROR_WANT_READ && reads_early_bytes(s)) {
+        BIO_up_ref(SSL_get_wbio(s->tls));
+        SSL_set0_rbio(s->tls, SSL_get_wbio(s->tls));
+        return (struct attempt){ 0 };
+    }
+    if (kind == SSL_ERROR_WANT_READ || kind == SSL_ERROR_WANT_WRITE)
+        return (struct attempt){ .awaits =
+                                     kind == SSL_ERROR_WANT_READ ? UV_READABLE : UV_WRITABLE };
+    if (kind == SSL_ERROR_ZERO_RETURN) {
+        /* SSL_OP_IGNORE_UNEXPECTED_EOF reports both endings alike, but only this one reads EOF. */
+        bool dropped = BIO_eof(SSL_get_wbio(s->tls));
+        return (struct attempt){ .end = dropped ? STREAM_DROPPED : STREAM_CLOSED };
+    }
+    const char *problem = code ? ERR_reason_error_string(code) : strerrordesc_np(cause);
+    return (struct attempt){ .end = STREAM_BROKEN, .problem = problem ? problem : "TLS failed" };
+}
+
+static bool shake_hands(struct stream *s) {
+    while (s->handshaking && !s->read_awaits) {
+        struct attempt a = tls_attempt(s, SSL_do_handshake(s->tls));
+        s->read_awaits = a.awaits;
+        if (a.end != STREAM_OPEN) {
+            break_off(s, a.problem ? a.problem : "the connection was closed");
+        } else if (a.moved) {
+            s->handshaking = false;
+            stream_limit_idle(s, STREAM_IDLE_SECONDS);
+        }
+    }
+    return !s->handshaking;
+}
+
+static bool fill(struct stream *s) {
+    size_t before = s->in.len;
+    while (s->end == STREAM_OPEN && !s->read_awaits && s->in.len < STREAM_BUFFER) {
+        /* Polling would not show bytes that TLS has already taken from the socket. */
+        if (s->budget == 0 && !(s->tls && (SSL_has_pending(s->tls) || reads_early_bytes(s)))) {
+            s->read_awaits = UV_READABLE;
+            break;
+        }
+        char *room = buf_reserve(&s->in, READ_SIZE);
+        struct attempt a = s->tls ? tls_attempt(s, SSL_read(s->tls, room, READ_SIZE))
+                                  : plain_attempt(read(s->fd, room, READ_SIZE), UV_READABLE);
+        buf_grew(&s->in, a.moved);
+        s->budget -= a.moved < s->budget ? a.moved : s->budget;
+        s->read_awaits = a.awaits;
+        if (a.end == STREAM_BROKEN)
+            break_off(s, a.problem);
+        else if (a.end != STREAM_OPEN) /* A write may have taken the error that a read would get. */
+            s->end = s->deaf && a.end == STREAM_CLOSED && !s->tls ? STREAM_BROKEN : a.end;
+        if (a.end != STREAM_OPEN)
+            return true;
+    }
+    return s->in.len != before;
+}
+
+static bool flush(struct stream *s) {
+    size_t sent = 0;
+    while (sent < s->out.len && !s->deaf && !s->write_awaits) {
+        const char *from = s->out.ptr + sent;
+        size_t len = s->out.len - sent;
+        struct attempt a = s->tls ? tls_attempt(s, SSL_write(s->tls, from, (int)len))
+                                  : plain_attempt(write(s->fd, from, len), UV_WRITABLE);
+        sent += a.moved;
+        s->write_awaits = a.awaits;
+        if (a.end != STREAM_OPEN) /* The peer may have answered before it stopped listening. */
+            go_deaf(s, a.problem);
+    }
+    if (s->deaf)
+        sent = s->out.len;
+    if (sent)
+        buf_consume(&s->out, sent);
+    return sent > 0;
+}
+
+/* Ends our direction, once everything before the end has been sent. */
+static void send_end(struct stream *s) {
+    if (!s->finishing || s->finished || s->out.len > 0 || s->write_awaits)
+        return;
+    if (s->closing == STREAM_CLOSED && s->tls && !s->deaf) {
+        int result = SSL_shutdown(s->tls);
+        if (result < 0 && tls_attempt(s, result).awaits == UV_WRITABLE) {
+            s->write_awaits = UV_WRITABLE;
+            return;
+        }
+    }
+    s->finished = true;
+    if (s->closing != STREAM_BROKEN)
+        shutdown(s->fd, SHUT_WR);
+}
+
+bool stream_pump(struct stream *s) {
+    bool changed = s->handshaking && shake_hands(s);
+    if (!s->connecting && !s->handshaking) {
+        changed |= flush(s);
+        send_end(s);
+        changed |= fill(s);
+    }
+    if (changed && s->idle_ms)
+        uv_timer_start(&s->timer, on_timer, s->idle_ms, 0);
+    watch(s);
+    return changed;
+}
+
+void stream_finish(struct stream *s) {
+    s->finishing = true;
+}
+
+static void on_handle_closed(uv_handle_t *handle) {
+    struct stream *s = handle->data;
+    if (--s->handles == 0)
+        free(s);
+}
+
+void stream_discard(struct stream *s) {
+    uv_close((uv_handle_t *)&s->poll, on_handle_closed);
+    uv_close((uv_handle_t *)&s->timer, on_handle_closed);
+    if (s->closing == STREAM_BROKEN)
+        setsockopt(s->fd, SOL_SOCKET, SO_LINGER, &(struct linger){ 1, 0 }, sizeof(struct linger));
+    SSL_free(s->tls);
+    close(s->fd);
+    buf_free(&s->in);
+    buf_wipe(&s->out);
+    if (s->census)
+        --*s->census;
+}
+
+/* Closing a socket with unread input resets it, and the peer could lose our last words. So input is
+ * read and dropped until the peer closes too, or LINGER_SECONDS after those words. */
+static void linger(void *context) {
+    struct stream *s = context;
+    do
+        buf_truncate(&s->in, 0);
+    while (stream_pump(s));
+    if (s->deaf || (s->finished && (s->end != STREAM_OPEN || s->closing == STREAM_BROKEN)))
+        stream_discard(s);
+    else if (s->finished && s->idle_ms)
+        set_deadline(s, LINGER_SECONDS);
+}
+
+void stream_close(struct stream *s, enum stream_end how) {
+    s->closing = how;
+    s->finishing = true;
+    s->waker = (struct waker){ linger, s };
+    linger(s);
+}
+
+static void settle_connect(struct stream *s) {
+    int cause = 0;
+    if (getsockopt(s->fd, SOL_SOCKET, SO_ERROR, &cause, &(socklen_t){ sizeof cause }) < 0)
+        cause = errno;
+    s->connecting = false;
+    stream_limit_idle(s, STREAM_IDLE_SECONDS);
+    if (cause)
+        break_off(s, strerrordesc_np(cause));
+}
+
+static void on_poll(uv_poll_t *poll, int status, int events) {
+    struct stream *s = poll->data;
+    if (status < 0) { /* libuv has stopped polling. Reading or writing will name the error. */
+        s->events = 0;
+        events = UV_READABLE | UV_WRITABLE;
+    }
+    s->read_awaits &= ~events;
+    s->write_awaits &= ~events;
+    s->budget = TURN_BUDGET;
+    if (s->connecting)
+        settle_connect(s);
+    stream_pump(s);
+    s->waker.wake(s->waker.context);
+}
+
+static void on_timer(uv_timer_t *timer) {
+    struct stream *s = timer->data;
+    break_off(s, "timed out");
+    watch(s);
+    s->waker.wake(s->waker.context);
+}

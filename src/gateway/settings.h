@@ -1,0 +1,37 @@
+/* settings.h: what the monitor tells the gateway, over a SOCK_SEQPACKET control socket.
+ *
+ *   monitor: the settings, secrets included
+ *   gateway: CONTROL_READY and the CA's certificate, once it is confined; or CONTROL_FAILED and why
+ *   monitor: the listener
+ *   monitor: end of file, which asks the gateway to drain */
+#pragma once
+
+#include "config/config.h"
+#include "gateway/credential.h"
+#include "gateway/net/address.h"
+
+enum { CONTROL_FD = 3, CHANNEL_FD = 4 }; /* In the gateway. */
+enum { CONTROL_READY = 'R', CONTROL_FAILED = 'F', CONTROL_REPLY_MAX = 4096 };
+
+struct route {
+    const char *host;
+    union address address; /* Port 0 keeps the port that was asked for. */
+};
+
+struct settings {
+    struct arena arena;
+    bool needs_body_bytes;
+    struct source *ca_files;
+    size_t ca_file_count;
+    struct route *routes;
+    size_t route_count;
+    struct credential *credentials;
+    size_t credential_count;
+};
+
+/* Reads the secrets from the environment, and leaves no other copy. `placeholders` has one entry
+ * for each binding. */
+MUST_USE bool settings_send(int control, const struct gateway_config *c,
+                            const char *const *placeholders, bool needs_body_bytes, struct err *e);
+
+MUST_USE bool settings_receive(int control, struct settings *out, struct err *e);

@@ -1,0 +1,130 @@
+#include "gateway/tls/tls.h"
+
+#include <dirent.h>
+#include <openssl/err.h>
+#include <openssl/x509v3.h>
+
+static const unsigned char protocols[] = "\x08http/1.1\x08http/1.0";
+enum { PROTOCOL_SIZE = 9 };
+
+const char *tls_last_error(void) {
+    const char *reason = ERR_reason_error_string(ERR_peek_error());
+    ERR_clear_error();
+    return reason ? reason : "OpenSSL gave no reason";
+}
+
+const char *tls_roots_dir(void) {
+    return X509_get_default_cert_dir();
+}
+
+static bool is_hashed(const char *path) {
+    DIR *dir = opendir(path);
+    bool hashed = false;
+    for (const struct dirent *entry; dir && !hashed && (entry = readdir(dir));)
+        hashed = strspn(entry->d_name, "0123456789abcdef") == 8 && !strcmp(entry->d_name + 8, ".0");
+    if (dir)
+        closedir(dir);
+    return hashed;
+}
+
+/* Parsing the whole bundle would take ten times as long as the rest of a box's start. */
+static bool trust_system_roots(SSL_CTX *context) {
+    if (is_hashed(tls_roots_dir()))
+        return SSL_CTX_load_verify_dir(context, tls_roots_dir());
+    const char *bundle = X509_get_default_cert_file();
+    return access(bundle, F_OK) < 0 || SSL_CTX_load_verify_file(context, bundle);
+}
+
+static int choose_protocol(SSL *ssl, const unsigned char **out, unsigned char *out_len,
+                           const unsigned char *offered, unsigned offered_len, void *context) {
+    (void)ssl, (void)context;
+    int found = SSL_select_next_proto((unsigned char **)out, out_len, protocols,
+                                      sizeof protocols - 1, offered, offered_len);
+    return found == OPENSSL_NPN_NEGOTIATED ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_ALERT_FATAL;
+}
+
+static SSL_CTX *context_new(const SSL_METHOD *method) {
+    SSL_CTX *context = SSL_CTX_new(method);
+    if (!context)
+        return NULL;
+    if (SSL_CTX_get_min_proto_version(context) < TLS1_2_VERSION)
+        SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
+    SSL_CTX_set_options(context,
+                        SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_TICKET | SSL_OP_IGNORE_UNEXPECTED_EOF);
+    SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
+    SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
+    return context;
+}
+
+bool tls_init(struct tls *t, struct err *e) {
+    t->ca = ca_new(e);
+    if (!t->ca)
+        return false;
+    t->to_clients = context_new(TLS_server_method());
+    t->to_servers = context_new(TLS_client_method());
+    if (!t->to_clients || !t->to_servers || !SSL_CTX_set_num_tickets(t->to_clients, 0) ||
+        SSL_CTX_set_alpn_protos(t->to_servers, protocols, PROTOCOL_SIZE) != 0)
+        return err_set(e, "set up TLS: %s", tls_last_error());
+    SSL_CTX_set_alpn_select_cb(t->to_clients, choose_protocol, NULL);
+    SSL_CTX_set_verify(t->to_servers, SSL_VERIFY_PEER, NULL);
+    /* So that the operator can trust an intermediate, or one server, without its root. */
+    X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(t->to_servers), X509_V_FLAG_PARTIAL_CHAIN);
+    return trust_system_roots(t->to_servers) ||
+           err_set(e, "load the system's root certificates: %s", tls_last_error());
+}
+
+bool tls_trust(struct tls *t, struct slice pem, struct err *e) {
+    BIO *in = BIO_new_mem_buf(pem.ptr, (int)pem.len);
+    size_t count = 0;
+    bool ok = in != NULL;
+    for (X509 *x; ok && (x = PEM_read_bio_X509_AUX(in, NULL, NULL, NULL)); count++) {
+        ok = X509_STORE_add_cert(SSL_CTX_get_cert_store(t->to_servers), x);
+        X509_free(x);
+    }
+    BIO_free(in);
+    ok = ok && count > 0 && ERR_GET_REASON(ERR_peek_last_error()) == PEM_R_NO_START_LINE;
+    const char *reason = tls_last_error();
+    return ok || err_set(e, "certificate %zu cannot be read (%s); replace or remove it", count + 1,
+                         reason);
+}
+
+static SSL *keep_if(bool ok, SSL *ssl) {
+    if (ok)
+        return ssl;
+    SSL_free(ssl);
+    ERR_clear_error();
+    return NULL;
+}
+
+SSL *tls_accept_as(struct tls *t, const struct host *host) {
+    X509 *leaf = ca_leaf(t->ca, host);
+    SSL *ssl = leaf ? SSL_new(t->to_clients) : NULL;
+    if (ssl)
+        SSL_set_accept_state(ssl);
+    return keep_if(ssl && SSL_use_cert_and_key(ssl, leaf, ca_leaf_key(t->ca), NULL, 1), ssl);
+}
+
+SSL *tls_connect_to(struct tls *t, const struct host *host) {
+    SSL *ssl = SSL_new(t->to_servers);
+    if (!ssl)
+        return keep_if(false, ssl);
+    SSL_set_connect_state(ssl);
+    X509_VERIFY_PARAM *check = SSL_get0_param(ssl);
+    if (host->kind != HOST_NAME)
+        return keep_if(X509_VERIFY_PARAM_set1_ip_asc(check, host->text), ssl);
+    X509_VERIFY_PARAM_set_hostflags(check, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
+    return keep_if(X509_VERIFY_PARAM_set1_host(check, host->text, 0) &&
+                       SSL_set_tlsext_host_name(ssl, host->text),
+                   ssl);
+}
+
+bool tls_names_another(const SSL *ssl, const struct host *host) {
+    const char *name = SSL_get_servername(ssl, TLSEXT_NAMETYPE_host_name);
+    struct host named;
+    return name && (!host_parse(slice_of(name), &named) || strcmp(named.text, host->text) != 0);
+}
+
+const char *tls_certificate_problem(const SSL *ssl) {
+    long result = SSL_get_verify_result(ssl);
+    return result == X509_V_OK ? NULL : X509_verify_cert_error_string(result);
+}

@@ -1,0 +1,26 @@
+/* channel_client.h: a confined process's way to the policy. Never blocks: calls queue, and go out
+ * in order as the socket and the window allow. */
+#pragma once
+
+#include "base/err.h"
+#include "policy/channel.h"
+
+struct channel_client;
+
+/* The answer is borrowed. Runs only from channel_client_receive, and may make further calls. */
+typedef void channel_answered(void *context, const struct channel_answer *answer);
+
+MUST_USE struct channel_client *channel_client_new(int fd); /* Borrows the socket. */
+void channel_client_free(struct channel_client *c);
+
+/* Copies the call. `answered` may be null; otherwise `context` must last until it has run. */
+void channel_client_call(struct channel_client *c, const struct channel_call *call,
+                         channel_answered *answered, void *context);
+
+/* Call before waiting. *full says to wait for the socket to be writable as well as readable. */
+MUST_USE bool channel_client_send(struct channel_client *c, bool *full, struct err *e);
+
+/* Call when the socket is readable. False once the monitor has gone. */
+MUST_USE bool channel_client_receive(struct channel_client *c, struct err *e);
+
+bool channel_client_is_idle(const struct channel_client *c); /* Every call has its answer. */
