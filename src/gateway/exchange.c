@@ -386,7 +386,7 @@ static void deliver(struct exchange *x, struct slice content, bool complete) {
 static bool end_relay(struct exchange *x, enum stream_end how) {
     const struct stream *server = server_of(x);
     if (how != STREAM_OPEN || x->upload != UPLOAD_DONE || server->out.len > 0 ||
-        !http_keeps_alive(&x->reply))
+        x->link->client->end != STREAM_OPEN || !http_keeps_alive(&x->reply))
         upstream_close(&x->link->upstream);
     return end(x, how);
 }
