@@ -70,7 +70,7 @@ bool entry_event(const struct dw_value *entry, struct event *out) {
     return out->action.len != 0;
 }
 
-static void encode(struct buf *out, const struct dw_value *v) {
+void entry_encode(struct buf *out, const struct dw_value *v) {
     switch (v->kind) {
     case DW_BOOL:
         wire_put_u64(out, TAG_BOOL);
@@ -93,23 +93,19 @@ static void encode(struct buf *out, const struct dw_value *v) {
         wire_put_u64(out, TAG_SET);
         wire_put_u64(out, v->set.count);
         for (size_t i = 0; i < v->set.count; i++)
-            encode(out, &v->set.items[i]);
+            entry_encode(out, &v->set.items[i]);
         break;
     case DW_RECORD:
         wire_put_u64(out, TAG_RECORD);
         wire_put_u64(out, v->record.count);
         for (size_t i = 0; i < v->record.count; i++) {
             wire_put_slice(out, v->record.fields[i].name);
-            encode(out, &v->record.fields[i].value);
+            entry_encode(out, &v->record.fields[i].value);
         }
         break;
     default:
         die("the journal has no encoding for a value of kind %d", v->kind);
     }
-}
-
-void entry_encode(struct buf *out, const struct dw_value *entry) {
-    encode(out, entry);
 }
 
 struct decoder {

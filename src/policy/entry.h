@@ -15,7 +15,7 @@ struct dw_value entry_of_outcome(struct arena *a, const struct event *event);
 struct dw_value entry_of_run(struct arena *a, const char *kind, const char *run_id,
                              int64_t wall_clock);
 
-void entry_encode(struct buf *out, const struct dw_value *entry);
+void entry_encode(struct buf *out, const struct dw_value *v);
 
 /* Distrusts `bytes`, and borrows from them. */
 MUST_USE bool entry_decode(struct arena *a, struct slice bytes, struct dw_value *entry);
