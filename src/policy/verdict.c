@@ -20,7 +20,7 @@ static struct slice denial_text(struct arena *a, struct slice subject, struct sl
 }
 
 static void end_sentence(struct buf *text) {
-    if (!slice_has(SLICE(".!?"), text->ptr[text->len - 1]))
+    if (text->len && !slice_has(SLICE(".!?"), text->ptr[text->len - 1]))
         buf_add_char(text, '.');
 }
 
