@@ -85,11 +85,15 @@ struct dw_token dw_lex(struct slice *in) {
     return token;
 }
 
-/* Consumes from `least` to `most` hexadecimal digits. */
-static bool take_hex(struct slice *in, size_t least, size_t most, uint32_t *out) {
+/* Consumes from `least` to `most` hexadecimal digits. Within braces, underscores may follow each.
+ */
+static bool take_hex(struct slice *in, size_t least, size_t most, bool braced, uint32_t *out) {
     size_t n = 0;
-    for (*out = 0; n < most && in->len && hex_digit(in->ptr[0]) >= 0; n++)
+    for (*out = 0; n < most && in->len && hex_digit(in->ptr[0]) >= 0; n++) {
         *out = *out * 16 + (uint32_t)hex_digit(consume(in, 1).ptr[0]);
+        while (braced && slice_starts(*in, SLICE("_")))
+            consume(in, 1);
+    }
     return n >= least;
 }
 
@@ -97,10 +101,10 @@ static bool take_hex(struct slice *in, size_t least, size_t most, uint32_t *out)
 static bool take_escape(struct slice *in, uint32_t *point) {
     static const char letters[] = "nrt0\\'\"", meanings[] = "\n\r\t\0\\'\"";
     if (slice_skip(in, SLICE("x")))
-        return take_hex(in, 2, 2, point) && *point < 0x80;
+        return take_hex(in, 2, 2, false, point) && *point < 0x80;
     if (slice_skip(in, SLICE("u{")))
-        return take_hex(in, 1, 6, point) && slice_skip(in, SLICE("}")) && *point <= 0x10ffff &&
-               (*point < 0xd800 || *point > 0xdfff);
+        return take_hex(in, 1, 6, true, point) && slice_skip(in, SLICE("}")) &&
+               *point <= 0x10ffff && (*point < 0xd800 || *point > 0xdfff);
     if (!utf8_next(in, point) || *point >= 0x80)
         return false;
     const char *letter = memchr(letters, (int)*point, sizeof letters - 1);

@@ -71,7 +71,7 @@ bool dw_parser_settle(struct dw_parser *p, struct span start,
     if (string.len) {
         const char *line_end = memchr(string.ptr, '\n', string.len);
         restart(p, line_end ? line_end : string.ptr + string.len);
-    } else {
+    } else if (p->culprit.kind != DW_TOKEN_END) {
         restart(p, p->culprit.text.ptr);
         p->token.starts_line = p->culprit.starts_line;
     }
