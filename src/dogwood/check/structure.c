@@ -167,7 +167,8 @@ static bool in_order(struct checker *c, const struct dw_node *node, uint64_t kno
         return false;
     for (size_t i = 0; i < node->count; i++) {
         const struct dw_node *kid = node->kids[i];
-        if (dw_op_compares(node->op) && kid != binding_side(node) && !all_known(c, kid, known))
+        bool is_bound_here = kid->op == DW_OP_VARIABLE && kid == binding_side(node);
+        if (dw_op_compares(node->op) && !is_bound_here && !all_known(c, kid, known))
             return false;
         if (!in_order(c, kid, known))
             return false;

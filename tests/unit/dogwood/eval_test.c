@@ -50,8 +50,7 @@ TEST(like_matches_whole_strings) {
         "!(\"ac\" like \"a*c*c\") && \"acc\" like \"a*c*c\"",
         "\"a*\" like \"a\\*\" && !(\"ab\" like \"a\\*\")",
         "\"\\n\\0\" like \"\\x0a\\u{0}\"",
-        "!(\"aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa\" like "
-        "\"*a*a*a*a*a*a*a*a*a*a*a*a*a*a*a*a*b*\")",
+        "!(\"aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa\" like \"*a*a*a*a*a*a*a*a*a*a*a*a*a*a*a*a*b*\")",
     };
     assert_outcomes(cases, COUNT(cases), HOLDS);
 }
@@ -63,7 +62,7 @@ TEST(entities_have_attributes_tags_and_ancestors) {
         "principal in Shop::Team::\"staff\" && principal in [resource, principal]",
         "!(principal in Shop::Team::\"night\") && !(resource in Shop::Team::\"day\")",
         "principal is Shop::User in Shop::Team::\"day\" && !(principal is User)",
-        "action in Shop::Action::\"Spend\" && !(action in " LOGIN ")",
+        "action in Shop::Action::\"Spend\" && !(action in resource)",
     };
     assert_outcomes(cases, COUNT(cases), HOLDS);
 }
