@@ -16,6 +16,10 @@ struct dw_event {
     struct dw_value principal, resource; /* Entities, or null. */
     const struct dw_entity *entities;    /* Checked against the schema when deciding. */
     size_t entity_count;
+
+    /* It may or may not have happened, and its `output` is a guess. It is taken to have happened,
+     * with whatever literal output a predicate asks for, only where that leads towards denial. */
+    bool unsure;
 };
 
 struct dw_rule_error {
@@ -33,14 +37,40 @@ struct dw_decision {
     size_t error_count;
 };
 
-/* Borrows the policy. Windows are scaled by `ticks_per_second`. */
+/* Borrows the policy. Windows are scaled by `ticks_per_second`. A time that is earlier than the
+ * last event's is raised to it. */
 MUST_USE struct dw_engine *dw_engine_new(const struct dw_policy *p, int64_t ticks_per_second);
+
+/* For a trace whose times may run backwards. It forgets nothing, and scans its whole history. */
+MUST_USE struct dw_engine *dw_engine_new_unordered(const struct dw_policy *p,
+                                                   int64_t ticks_per_second);
 void dw_engine_free(struct dw_engine *engine);
 
-/* Appends an event of any kind to the history, deciding nothing. Returns whether some predicate of
- * the policy could match it. */
+/* Appends an event of any kind to the history, deciding nothing. Returns whether it could change
+ * a later verdict. */
 bool dw_engine_observe(struct dw_engine *engine, const struct dw_event *event);
 
 /* Decides `event`, which must be the one observed last. */
 MUST_USE struct dw_decision dw_engine_decide(struct dw_engine *engine,
                                              const struct dw_event *event);
+
+/* An engine's state is a small head and numbered pages. A restored engine asks for a page only when
+ * it first needs it, so restoring takes the same time however long the history is. The bytes mean
+ * something only to the same policy and schemas, on the same kind of machine, and the caller must
+ * see that they come back unchanged. */
+enum { DW_PAGE_BYTES = 16384 };
+
+/* False if the page cannot be read or has changed. */
+typedef bool dw_page_reader(void *context, size_t page, void *out);
+
+/* Appends the head, and returns how many pages there are. Copy them before the next event. */
+size_t dw_engine_save(struct dw_engine *engine, struct buf *head);
+MUST_USE bool dw_engine_copy_page(struct dw_engine *engine, size_t page, void *out);
+
+/* For a new engine. `read` must serve these same pages for as long as the engine lives. False if
+ * this version of the engine cannot use the head; the engine is then fit only to be freed. */
+MUST_USE bool dw_engine_restore(struct dw_engine *engine, struct slice head, dw_page_reader *read,
+                                void *context);
+
+/* False once a page could not be read. From then on every decision is a denial with an error. */
+bool dw_engine_is_sound(const struct dw_engine *engine);
