@@ -133,7 +133,7 @@ bool destination_parse(struct arena *a, struct slice text, struct destination *o
     return !has_path || parse_path(a, path, out, e);
 }
 
-static bool covers_host(const struct destination *d, const char *host) {
+bool destination_covers_host(const struct destination *d, const char *host) {
     if (!d->subdomains)
         return strcmp(host, d->host) == 0;
     size_t len = strlen(host), tail = strlen(d->host);
@@ -156,12 +156,13 @@ static bool covers_path(const struct destination *d, struct slice path) {
 
 bool destination_matches(const struct destination *d, const char *host, uint16_t port,
                          struct slice path) {
-    return covers_host(d, host) && covers_port(d, port) && covers_path(d, path);
+    return destination_covers_host(d, host) && covers_port(d, port) && covers_path(d, path);
 }
 
 bool destination_overlaps(const struct destination *a, const struct destination *b) {
-    bool hosts = strcmp(a->host, b->host) == 0 ? a->subdomains == b->subdomains
-                                               : covers_host(a, b->host) || covers_host(b, a->host);
+    bool hosts = strcmp(a->host, b->host) == 0
+                     ? a->subdomains == b->subdomains
+                     : destination_covers_host(a, b->host) || destination_covers_host(b, a->host);
     bool ports = a->port == b->port || covers_port(a, b->port) || covers_port(b, a->port);
     bool paths = a->path_kind != b->path_kind || covers_path(a, slice_of(b->path)) ||
                  covers_path(b, slice_of(a->path));

@@ -31,6 +31,9 @@ MUST_USE bool destination_parse(struct arena *a, struct slice text, struct desti
 bool destination_matches(const struct destination *d, const char *host, uint16_t port,
                          struct slice path);
 
+/* The same for the host alone. */
+bool destination_covers_host(const struct destination *d, const char *host);
+
 /* Whether some request matches both. */
 bool destination_overlaps(const struct destination *a, const struct destination *b);
 

@@ -1,7 +1,5 @@
 #include "gateway/compose.h"
 
-#include "gateway/scrub.h"
-
 #include <inttypes.h>
 
 #define MARKER "x-strands-box-egress"
@@ -24,10 +22,10 @@ static bool is_for_one_hop(const struct http_head *h, struct slice name) {
     return http_field_lists(h, "connection", name);
 }
 
-static void add_field(struct buf *out, const struct http_field *f, struct slice secret) {
+static void add_field(struct buf *out, const struct http_field *f, struct secrets secrets) {
     buf_add(out, f->name);
     buf_add_str(out, ": ");
-    scrub_whole(secret, f->value, out);
+    scrub_whole(secrets, f->value, out);
     buf_add_str(out, "\r\n");
 }
 
@@ -41,29 +39,35 @@ static void end_head(struct buf *out, struct delivery d) {
     buf_add_str(out, "\r\n");
 }
 
+static bool is_replaced(struct amendments with, struct slice name) {
+    return slice_is_nocase(name, "host") || slice_is_nocase(name, "content-length") ||
+           (with.credential && slice_is_nocase(name, with.credential->header)) ||
+           (with.uncompressed && slice_is_nocase(name, "accept-encoding")) ||
+           (with.spooled && slice_is_nocase(name, "expect"));
+}
+
 void compose_request(struct buf *out, const struct http_head *h, const struct target *t,
-                     const struct credential *credential, struct delivery d, bool spooled) {
+                     struct amendments with, struct delivery d) {
     buf_printf(out, "%.*s %s%.*s HTTP/1.1\r\nHost: ", SLICE_ARG(h->method), t->path,
                SLICE_ARG(t->query));
     endpoint_add(out, &t->endpoint);
     buf_add_str(out, "\r\n");
     for (size_t i = 0; i < h->field_count; i++) {
         struct slice name = h->fields[i].name;
-        if (!is_for_one_hop(h, name) && !slice_is_nocase(name, "host") &&
-            !slice_is_nocase(name, "content-length") &&
-            !(spooled && slice_is_nocase(name, "expect")) &&
-            !(credential && credential_replaces(credential, name)))
-            add_field(out, &h->fields[i], SLICE(""));
+        if (!is_for_one_hop(h, name) && !is_replaced(with, name))
+            add_field(out, &h->fields[i], (struct secrets){ 0 });
     }
-    if (credential)
-        credential_add_fields(credential, out);
+    if (with.uncompressed)
+        buf_add_str(out, "Accept-Encoding: identity\r\n");
+    if (with.credential)
+        credential_add_field(with.credential, out);
     end_head(out, d);
 }
 
-void compose_reply(struct buf *out, const struct http_head *h, struct slice secret,
+void compose_reply(struct buf *out, const struct http_head *h, struct secrets secrets,
                    struct delivery d) {
     buf_printf(out, "HTTP/1.1 %u ", h->status);
-    scrub_whole(secret, h->reason, out);
+    scrub_whole(secrets, h->reason, out);
     buf_add_str(out, "\r\n");
     /* Where no body follows, as after HEAD, the length describes the resource and frames nothing.
      */
@@ -72,8 +76,8 @@ void compose_reply(struct buf *out, const struct http_head *h, struct slice secr
         struct slice name = h->fields[i].name;
         if (!is_for_one_hop(h, name) && !slice_is_nocase(name, MARKER) &&
             (keeps_length || !slice_is_nocase(name, "content-length")) &&
-            !(secret.len && memmem(name.ptr, name.len, secret.ptr, secret.len)))
-            add_field(out, &h->fields[i], secret);
+            !scrub_finds_any(secrets, name))
+            add_field(out, &h->fields[i], secrets);
     }
     end_head(out, d);
 }

@@ -12,12 +12,18 @@ struct delivery {
     bool last; /* The connection closes after it. */
 };
 
-/* `credential` may be null. `spooled` says that the gateway has itself met any expectation. */
-void compose_request(struct buf *out, const struct http_head *h, const struct target *t,
-                     const struct credential *credential, struct delivery d, bool spooled);
+/* How a request differs from the client's. */
+struct amendments {
+    const struct credential *credential; /* May be null. */
+    bool uncompressed;                   /* The reply will be scrubbed. */
+    bool spooled;                        /* The gateway has itself met any expectation. */
+};
 
-/* Leaves out each copy of `secret`. */
-void compose_reply(struct buf *out, const struct http_head *h, struct slice secret,
+void compose_request(struct buf *out, const struct http_head *h, const struct target *t,
+                     struct amendments with, struct delivery d);
+
+/* Leaves out each copy of a secret. */
+void compose_reply(struct buf *out, const struct http_head *h, struct secrets secrets,
                    struct delivery d);
 
 /* A whole reply of the gateway's own. A 403 carries the marker header. */

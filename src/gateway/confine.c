@@ -75,6 +75,7 @@ static const int unconditional[] = {
     /* Waiting */
     SCMP_SYS(epoll_ctl), SCMP_SYS(epoll_wait), SCMP_SYS(epoll_pwait), SCMP_SYS(poll),
     SCMP_SYS(ppoll), SCMP_SYS(futex), SCMP_SYS(sched_yield), SCMP_SYS(restart_syscall),
+    SCMP_SYS(epoll_create1), SCMP_SYS(eventfd2), SCMP_SYS(pipe2),
     /* Memory */
     SCMP_SYS(brk), SCMP_SYS(munmap), SCMP_SYS(mremap), SCMP_SYS(madvise),
     /* The resolver's threads */
@@ -141,10 +142,15 @@ static bool restrict_calls(struct err *e) {
     return result == 0 || err_set(e, "load the seccomp filter: %s", strerror(-result));
 }
 
-bool confine_enter(const char *roots_dir, struct err *e) {
+bool confine_enter(const char *roots_dir, uv_loop_t *loop, struct err *e) {
     /* These two are inside the C library. Any other source would load code or need a Unix socket.
      */
     if (__nss_configure_lookup("hosts", "files dns") < 0)
         return err_set(e, "choose the resolver's sources: %m");
-    return drop_capabilities(e) && restrict_files(roots_dir, e) && restrict_calls(e);
+    if (!drop_capabilities(e) || !restrict_files(roots_dir, e) || !restrict_calls(e))
+        return false;
+    /* From 1.45, libuv takes an io_uring if it can get one, and aborts if it is later refused the
+     * use of it. A ring cannot be allowed, because its operations go around the filter. */
+    int failure = uv_loop_init(loop);
+    return !failure || err_set(e, "make the event loop: %s", uv_strerror(failure));
 }

@@ -2,28 +2,30 @@
 #pragma once
 
 #include "gateway/http/target.h"
+#include "gateway/scrub.h"
 
 struct credential {
+    const char *name; /* Of its [egress.NAME] table. */
     struct destination *destinations;
     size_t destination_count;
     const char *header, *prefix;
     const char *placeholder, *secret;
     bool always;
+    bool warned; /* The operator has heard that it went without its placeholder. */
 };
 
 /* The one bound to this target, or null. */
-const struct credential *credential_find(const struct credential *all, size_t count,
-                                         const struct target *t);
+struct credential *credential_find(struct credential *all, size_t count, const struct target *t);
 
-/* Whether the request may have the secret: it carries the placeholder, or needs none. */
-bool credential_admits(const struct credential *c, const struct http_head *request);
+/* Whether the request carries the placeholder where the secret goes. */
+bool credential_is_asked_for(const struct credential *c, const struct http_head *request);
 
-/* Whether the client's field gives way to one of those that credential_add_fields appends. */
-bool credential_replaces(const struct credential *c, struct slice field_name);
-void credential_add_fields(const struct credential *c, struct buf *head);
+void credential_add_field(const struct credential *c, struct buf *head);
 
-/* What must not come back in a reply. Empty for a null credential. */
-struct slice credential_secret(const struct credential *c);
+/* What must not come back from `host`: each secret that is bound to it, on any port or path. A
+ * server may show in one reply what it was sent in another request. The list lives in `a`. */
+struct secrets credential_secrets_of(struct arena *a, const struct credential *all, size_t count,
+                                     const char *host);
 
 /* Whether a reply's body is in a form in which a copy of the secret would be seen. */
 bool credential_can_scrub(const struct http_head *reply);

@@ -1,7 +1,6 @@
 #include "gateway/exchange.h"
 
 #include "gateway/compose.h"
-#include "gateway/scrub.h"
 
 enum { ABANDONED_SECONDS = 2 };
 
@@ -26,7 +25,7 @@ struct exchange {
 
     const struct http_head *request;
     struct target target;
-    const struct credential *credential;
+    struct credential *credential;
     struct http_body request_body;
     enum { UPLOAD_GOING, UPLOAD_DONE, UPLOAD_CUT } upload;
     uint64_t uploaded;
@@ -46,6 +45,10 @@ static struct stream *server_of(const struct exchange *x) {
 
 static void wake(const struct exchange *x) {
     x->link->waker.wake(x->link->waker.context);
+}
+
+static bool scrubs(const struct exchange *x) {
+    return x->scrubber.secrets.count > 0;
 }
 
 static bool can_keep_client(const struct exchange *x) {
@@ -74,9 +77,14 @@ static void note_malformed(struct exchange *x, const struct err *e) {
 
 /* ---- Calls to the monitor ---- */
 
+/* The size of the request's whole body, or -1 if that is not known. */
+static int64_t body_bytes(const struct exchange *x) {
+    if (x->spooled)
+        return (int64_t)x->spool.len;
+    return x->request_body.framing == FRAMING_CHUNKED ? -1 : (int64_t)x->request_body.length;
+}
+
 static bool call_monitor(struct exchange *x, struct channel_call call, channel_answered *answered) {
-    int64_t declared =
-        x->request_body.framing == FRAMING_CHUNKED ? -1 : (int64_t)x->request_body.length;
     call.permit = x->permit;
     call.request = (struct request){
         .action = ACTION_HTTP_REQUEST,
@@ -84,7 +92,7 @@ static bool call_monitor(struct exchange *x, struct channel_call call, channel_a
                   .port = x->target.endpoint.port,
                   .method = arena_str(&x->arena, x->request->method),
                   .path = x->target.path,
-                  .body_bytes = x->spooled ? (int64_t)x->spool.len : declared,
+                  .body_bytes = body_bytes(x),
                   .intercepted = x->target.endpoint.tls },
     };
     x->phase = PHASE_MONITOR;
@@ -124,10 +132,15 @@ static void on_decided(void *context, const struct channel_answer *answer) {
     wake(x);
 }
 
-/* A body counts as delivered once it is on its way, so that no limit on bytes is undercounted. */
+/* So that no limit on bytes is undercounted, a body counts as delivered once it is on its way. A
+ * server may give its status early and go on reading, so what is still to come then counts too. */
 static bool report(struct exchange *x, enum outcome_kind kind, channel_answered *recorded) {
-    struct outcome outcome = { kind, kind == OUTCOME_COMPLETED ? x->reply.status : 0,
-                               (int64_t)x->uploaded };
+    struct outcome outcome = { .kind = kind, .body_bytes = (int64_t)x->uploaded };
+    if (kind == OUTCOME_COMPLETED) {
+        outcome.status = x->reply.status;
+        if (x->upload == UPLOAD_GOING && body_bytes(x) > outcome.body_bytes)
+            outcome.body_bytes = body_bytes(x);
+    }
     x->link->proxy->awaited--;
     return call_monitor(x, (struct channel_call){ .kind = CALL_REPORT, .outcome = outcome },
                         recorded);
@@ -188,9 +201,10 @@ static bool check(struct exchange *x) {
     x->credential = credential_find(settings->credentials, settings->credential_count, &x->target);
     if (x->credential && !x->target.endpoint.tls)
         return refuse(x, REFUSAL_PLAINTEXT);
-    if (x->credential && !credential_admits(x->credential, h))
+    if (x->credential && !x->credential->always && !credential_is_asked_for(x->credential, h))
         return refuse(x, REFUSAL_PLACEHOLDER);
-    x->scrubber.secret = credential_secret(x->credential);
+    x->scrubber.secrets = credential_secrets_of(
+        &x->arena, settings->credentials, settings->credential_count, x->target.endpoint.host.text);
 
     if (!settings->needs_body_bytes || x->request_body.framing != FRAMING_CHUNKED)
         return dial(x);
@@ -244,6 +258,17 @@ static bool step_dial(struct exchange *x) {
     return answer_with(x, u->state == UPSTREAM_REFUSED ? 403 : 502);
 }
 
+/* Once for each binding, because a client such as git does this on every request. */
+static void warn_if_unasked(struct exchange *x) {
+    struct credential *c = x->credential;
+    if (!c || c->warned || credential_is_asked_for(c, x->request))
+        return;
+    c->warned = true;
+    say("warning: a request to %s did not carry the placeholder of [egress.%s], and was given the "
+        "secret because of secret.inject = \"always\"; this is said only once",
+        x->target.endpoint.host.text, c->name);
+}
+
 static bool step_secure(struct exchange *x) {
     struct upstream *u = x->link->upstream;
     x->reused = u->used;
@@ -260,7 +285,9 @@ static bool step_secure(struct exchange *x) {
     struct delivery d = { .framing = x->request_body.framing, .length = x->request_body.length };
     if (x->spooled)
         d = (struct delivery){ .framing = FRAMING_LENGTH, .length = x->spool.len };
-    compose_request(&u->stream->out, x->request, &x->target, x->credential, d, x->spooled);
+    warn_if_unasked(x);
+    compose_request(&u->stream->out, x->request, &x->target,
+                    (struct amendments){ x->credential, scrubs(x), x->spooled }, d);
     u->used = true;
     x->phase = PHASE_AWAIT;
     return true;
@@ -306,12 +333,12 @@ static bool upload(struct exchange *x) {
 static void begin_relay(struct exchange *x) {
     struct delivery *d = &x->delivery;
     *d = (struct delivery){ .framing = x->reply_body.framing, .length = x->reply_body.length };
-    if (x->credential && d->framing == FRAMING_LENGTH && d->length > 0)
+    if (scrubs(x) && d->framing == FRAMING_LENGTH && d->length > 0)
         d->framing = FRAMING_CHUNKED; /* Scrubbing changes the length. */
     if (d->framing == FRAMING_CHUNKED && x->request->http10)
         d->framing = FRAMING_CLOSE;
     d->last = d->framing == FRAMING_CLOSE || !can_keep_client(x);
-    compose_reply(&x->link->client->out, &x->reply, x->scrubber.secret, *d);
+    compose_reply(&x->link->client->out, &x->reply, x->scrubber.secrets, *d);
     x->phase = PHASE_RELAY;
 }
 
@@ -323,7 +350,7 @@ static void on_status_recorded(void *context, const struct channel_answer *answe
     }
     if (x->why_status)
         answer_with(x, x->why_status);
-    else if (x->credential && x->reply_body.at != BODY_AT_END && !credential_can_scrub(&x->reply))
+    else if (scrubs(x) && x->reply_body.at != BODY_AT_END && !credential_can_scrub(&x->reply))
         refuse(x, REFUSAL_COMPRESSED);
     else
         begin_relay(x);
@@ -351,7 +378,8 @@ static bool on_reply_head(struct exchange *x) {
         return fail(x, OUTCOME_INDETERMINATE, &e);
     }
     if (!x->request->http10)
-        compose_reply(&x->link->client->out, &x->reply, x->scrubber.secret, (struct delivery){ 0 });
+        compose_reply(&x->link->client->out, &x->reply, x->scrubber.secrets,
+                      (struct delivery){ 0 });
     return true;
 }
 
@@ -372,7 +400,7 @@ static bool step_await(struct exchange *x) {
 static void deliver(struct exchange *x, struct slice content, bool complete) {
     struct buf *out = &x->link->client->out;
     SCOPED(buf_free) struct buf scrubbed = { 0 };
-    if (x->credential) {
+    if (scrubs(x)) {
         scrub_add(&x->scrubber, content, &scrubbed);
         if (complete)
             scrub_end(&x->scrubber, &scrubbed);
@@ -441,6 +469,7 @@ bool exchange_finish(struct exchange *x, enum stream_end *how) {
     *how = x->how;
     x->link->proxy->spooled -= x->spool.len;
     buf_free(&x->spool);
+    scrub_free(&x->scrubber);
     buf_free(&x->why);
     arena_free(&x->arena);
     free(x);

@@ -94,11 +94,8 @@ static bool prepare(struct process *p, struct buf *ca_pem, struct err *e) {
     for (size_t i = 0; i < s->ca_file_count; i++)
         if (!tls_trust(&p->proxy.tls, s->ca_files[i].text, e))
             return err_wrap(e, "%s", s->ca_files[i].name);
-    int failure = uv_loop_init(&p->proxy.loop);
-    if (failure)
-        return err_set(e, "make the event loop: %s", uv_strerror(failure));
     p->proxy.channel = channel_client_new(CHANNEL_FD);
-    return confine_enter(tls_roots_dir(), e);
+    return confine_enter(tls_roots_dir(), &p->proxy.loop, e);
 }
 
 static void watch(struct process *p, uv_poll_t *poll, int fd, uv_poll_cb readable) {

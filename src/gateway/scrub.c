@@ -1,42 +1,94 @@
 #include "gateway/scrub.h"
 
-/* The length of the longest end of `text` that is a proper beginning of the secret. */
-static size_t overlap(struct slice text, struct slice secret) {
-    size_t len = text.len < secret.len ? text.len : secret.len - 1;
-    while (len > 0 && !slice_ends(text, (struct slice){ secret.ptr, len }))
-        len--;
+#include "base/mem.h"
+
+#include <ctype.h>
+
+enum { HOLD_UNIT = 256 };
+
+static bool is_in_word(char c) {
+    return isalnum((unsigned char)c) || slice_has(SLICE("-._~+/=:"), c);
+}
+
+static bool is_in_line(char c) {
+    return !iscntrl((unsigned char)c);
+}
+
+/* How many bytes at the end of `text` must wait. A copy that starts before them is complete. */
+static size_t unfinished(struct secrets secrets, struct slice text) {
+    bool (*continues)(char) = is_in_word;
+    size_t most = 0, len = 0;
+    for (const struct slice *s = secrets.items; s < secrets.items + secrets.count; s++) {
+        while (most < s->len)
+            most += HOLD_UNIT;
+        for (size_t i = 0; i < s->len; i++)
+            if (!is_in_word(s->ptr[i]))
+                continues = is_in_line;
+    }
+    while (len < most && len < text.len && continues(text.ptr[text.len - 1 - len]))
+        len++;
     return len;
 }
 
+/* Where the first copy at or after `from` starts, or the length of the text. */
+static size_t find(struct slice text, size_t from, struct slice secret) {
+    const char *copy =
+        from < text.len ? memmem(text.ptr + from, text.len - from, secret.ptr, secret.len) : NULL;
+    return copy ? (size_t)(copy - text.ptr) : text.len;
+}
+
+/* Passes on the text up to `stop`, or to the end of a copy that spans it. Returns how far. */
+static size_t pass(struct secrets secrets, struct slice text, size_t stop, struct buf *out) {
+    size_t *next = xcalloc(secrets.count, sizeof *next), at = 0;
+    while (at < stop) {
+        size_t start = stop, len = 0;
+        for (size_t i = 0; i < secrets.count; i++) {
+            if (next[i] <= at)
+                next[i] = find(text, at, secrets.items[i]);
+            /* The longest wins, because one secret may begin with another. */
+            if (next[i] < start || (len && next[i] == start && secrets.items[i].len > len)) {
+                start = next[i];
+                len = secrets.items[i].len;
+            }
+        }
+        buf_add(out, (struct slice){ text.ptr + at, start - at });
+        if (len)
+            buf_add_str(out, "[REDACTED]");
+        at = start + len;
+    }
+    free(next);
+    return at;
+}
+
 void scrub_add(struct scrubber *s, struct slice text, struct buf *out) {
-    if (s->secret.len == 0 || text.len == 0) {
+    if (s->secrets.count == 0) {
         buf_add(out, text);
         return;
     }
-    SCOPED(buf_wipe) struct buf joined = { 0 };
-    if (s->held) {
-        buf_reserve(&joined, s->held + text.len);
-        scrub_end(s, &joined);
-        buf_add(&joined, text);
-        text = buf_slice(&joined);
-    }
-    for (const char *copy; (copy = memmem(text.ptr, text.len, s->secret.ptr, s->secret.len));) {
-        size_t before = (size_t)(copy - text.ptr);
-        buf_add(out, (struct slice){ text.ptr, before });
-        buf_add_str(out, "[REDACTED]");
-        text = (struct slice){ copy + s->secret.len, text.len - before - s->secret.len };
-    }
-    s->held = overlap(text, s->secret);
-    buf_add(out, (struct slice){ text.ptr, text.len - s->held });
+    buf_add(&s->held, text);
+    text = buf_slice(&s->held);
+    buf_consume(&s->held, pass(s->secrets, text, text.len - unfinished(s->secrets, text), out));
 }
 
 void scrub_end(struct scrubber *s, struct buf *out) {
-    buf_add(out, (struct slice){ s->secret.ptr, s->held });
-    s->held = 0;
+    scrub_whole(s->secrets, buf_slice(&s->held), out);
+    scrub_free(s);
 }
 
-void scrub_whole(struct slice secret, struct slice text, struct buf *out) {
-    struct scrubber s = { .secret = secret };
-    scrub_add(&s, text, out);
-    scrub_end(&s, out);
+void scrub_free(struct scrubber *s) {
+    buf_wipe(&s->held);
+}
+
+void scrub_whole(struct secrets secrets, struct slice text, struct buf *out) {
+    if (scrub_finds_any(secrets, text))
+        pass(secrets, text, text.len, out);
+    else
+        buf_add(out, text);
+}
+
+bool scrub_finds_any(struct secrets secrets, struct slice text) {
+    for (size_t i = 0; i < secrets.count; i++)
+        if (find(text, 0, secrets.items[i]) < text.len)
+            return true;
+    return false;
 }

@@ -9,6 +9,7 @@ static void put_binding(struct buf *out, const struct binding *b, const char *pl
     wire_put_u64(out, b->destination_count);
     for (size_t i = 0; i < b->destination_count; i++)
         wire_put_str(out, b->destinations[i].text);
+    wire_put_str(out, b->name);
     wire_put_str(out, b->header);
     wire_put_str(out, b->prefix);
     wire_put_str(out, placeholder);
@@ -65,6 +66,7 @@ static bool get_credential(struct wire *in, struct arena *a, struct credential *
         if (!destination_parse(a, slice_of(wire_str(in, SETTINGS_MAX)),
                                ARENA_PUSH(a, c->destinations, c->destination_count), e))
             return false;
+    c->name = wire_str(in, SETTINGS_MAX);
     c->header = wire_str(in, SETTINGS_MAX);
     c->prefix = wire_str(in, SETTINGS_MAX);
     c->placeholder = wire_str(in, SETTINGS_MAX);

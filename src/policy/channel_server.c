@@ -43,7 +43,7 @@ static const struct {
     [REFUSAL_PLAINTEXT] = { ACTION_HTTP_REQUEST, "plaintext",
                             "is bound to a secret, which is sent only over TLS; use https" },
     [REFUSAL_COMPRESSED] = { ACTION_HTTP_REQUEST, "compressed-reply",
-                             "answered a request that carried a secret with a compressed reply, "
+                             "is on a host that is bound to a secret, and sent a compressed reply, "
                              "which cannot be checked for that secret" },
 };
 

@@ -4,18 +4,20 @@ import hashlib
 import os
 import re
 import socketserver
+import subprocess
 import threading
 from pathlib import Path
 
 import pytest
 
-from harness import PATIENCE, descendants, forbid
+from harness import BOX, PATIENCE, descendants, forbid
 from standin import Reply
 
 TOKEN = "made-up-7c1e55d0a9b3"
 AUTH = '-H "Authorization: Bearer $TOKEN"'
 OK = b"HTTP/1.1 200 OK\r\n"
 CHUNKED = OK + b"Transfer-Encoding: chunked\r\n\r\n"
+SANITIZED = b"__asan_init" in Path(BOX).read_bytes()
 SIZED_RULE = forbid("big", "http:request", "context.input.body_bytes > 5")
 
 # Inside the box: tunnel() is a TLS connection to api.test, and talk() sends it raw bytes.
@@ -148,7 +150,8 @@ def test_large_bodies_stream_intact_in_flat_memory(box, api, option):
         gateway, = [pid for pid, name in descendants(running.pid).items() if name == "box-gateway"]
         status = Path(f"/proc/{gateway}/status").read_text()
     assert api.requests[0].headers["expect"] == "100-continue"
-    assert int(re.search(r"VmHWM:\s*(\d+)", status)[1]) < 24 << 10
+    if not SANITIZED:  # The sanitizer keeps what is freed.
+        assert int(re.search(r"VmHWM:\s*(\d+)", status)[1]) < 24 << 10
     assert "Seccomp:\t2" in status and "CapPrm:\t" + "0" * 16 in status
 
 
@@ -192,12 +195,23 @@ def test_events_arrive_at_once_and_an_echoed_secret_does_not(box, scripted):
         assert running.stdout.read() == "[REDACTED]\n[REDACTED]"
 
 
-def test_a_compressed_reply_is_refused_only_where_a_secret_was_sent(box, scripted):
-    box.bind("TOKEN", TOKEN, "api.test/bound")
+def test_no_reply_from_a_bound_host_shows_any_of_its_secrets(box, api):
+    box.bind("TOKEN", TOKEN, "api.test/a")
+    box.bind("SECOND", "made-up-second", "api.test/b")
+    api.respond = lambda request: Reply(body=f"{TOKEN} made-up-second\n".encode())
+    shown = box.output(f"curl -s {AUTH} https://api.test/a; curl -s --compressed https://api.test/")
+    assert shown == "[REDACTED] [REDACTED]\n" * 2
+    assert "authorization" not in api.requests[1].headers
+    assert api.requests[1].headers["accept-encoding"] == "identity"
+
+
+def test_a_compressed_reply_is_refused_only_from_a_bound_host(box, scripted):
     scripted(OK + b"Content-Encoding: gzip\r\nContent-Length: 6\r\nConnection: close\r\n\r\npacked")
-    shown = box.output(f"curl -s {AUTH} https://api.test/bound")
-    assert shown.startswith("response blocked by egress control") and "packed" not in shown
+    box.bind("OTHER", "made-up-other", "other.test")
     assert box.output("curl -s https://api.test/free") == "packed"
+    box.bind("TOKEN", TOKEN, "api.test/bound")
+    shown = box.output(f"curl -s {AUTH} https://api.test/{{bound,free}}")
+    assert shown.count("response blocked by egress control") == 2 and "packed" not in shown
 
 
 def test_a_secret_goes_only_to_its_server_for_its_placeholder(box, serve, api):
@@ -214,10 +228,37 @@ def test_a_secret_goes_only_to_its_server_for_its_placeholder(box, serve, api):
     assert other.requests[0].headers["authorization"].startswith("Bearer strands_box_")
 
 
-def test_always_needs_no_placeholder(box, api):
+def test_always_needs_no_placeholder_and_warns_once_of_its_absence(box, api):
     box.bind("TOKEN", TOKEN, "api.test", extra='secret.inject = "always"\nsecret.header = "Key"')
-    box.output("curl -sf https://api.test/")
-    assert api.requests[0].headers["key"] == TOKEN
+    assert box.run('curl -sf -H "Key: $TOKEN" https://api.test/').stderr == ""
+    warning, = box.run("curl -sf https://api.test/{a,b}").stderr.splitlines()
+    assert warning.startswith("box: warning: a request to api.test") and "[egress.token]" in warning
+    assert TOKEN not in warning
+    assert [request.headers["key"] for request in api.requests] == [TOKEN] * 3
+
+
+def test_a_process_outside_the_box_cannot_use_its_gateway(box, api):
+    box.bind("TOKEN", TOKEN, "api.test", extra='secret.inject = "always"')
+    with box.start("echo $https_proxy; read; curl -sf https://api.test/inside") as running:
+        proxy = running.stdout.readline().strip()
+        outside = subprocess.run(["curl", "-sk", "-x", proxy, "https://api.test/outside"],
+                                 timeout=PATIENCE)
+    assert outside.returncode == 7  # Could not connect.
+    assert [request.path for request in api.requests] == ["/inside"]
+
+
+def test_a_body_that_follows_an_early_status_is_counted(box, scripted):
+    box.policy += """@id("sent") forbid (principal, action == Box::Action::"http:request", resource)
+        when temporal { formerly within 1h
+                        Box::Action::"http:request"::response{ input.body_bytes: 9 } };"""
+    answered = threading.Event()
+    scripted(CHUNKED, answered)
+    head = "PUT / HTTP/1.1\r\nContent-Length: 9\r\n" + END
+    shown = box.python(CLIENT + f"link = tunnel(); link.sendall({head.encode()!r})\n"
+                       "assert b' 200 ' in link.recv(999); link.sendall(b'123456789')\n"
+                       "os.system('curl -sm 5 https://api.test/')")
+    answered.set()
+    assert "[policy: sent]" in shown
 
 
 def test_a_status_is_recorded_after_its_client_has_left(box, scripted):

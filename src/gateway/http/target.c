@@ -2,6 +2,8 @@
 
 #include "policy/channel.h"
 
+#include <strings.h>
+
 static uint16_t default_port(bool tls) {
     return tls ? 443 : 80;
 }
@@ -44,6 +46,23 @@ static bool add_segment(struct slice in, struct buf *out, struct err *e) {
     return true;
 }
 
+/* Whether a server would find ".." in the path if it first decoded escaped slashes, as nginx does,
+ * or dropped a segment's parameters, as Tomcat does. */
+static bool hides_a_parent(const char *path) {
+    static const char *const edges[] = { "/", ";", "%2f", "%5c" };
+    for (const char *dots = path; (dots = strstr(dots, "..")); dots++) {
+        bool starts = false, ends = dots[2] == '\0';
+        for (size_t i = 0; i < COUNT(edges); i++) {
+            size_t len = strlen(edges[i]);
+            starts |= (size_t)(dots - path) >= len && strncasecmp(dots - len, edges[i], len) == 0;
+            ends |= strncasecmp(dots + 2, edges[i], len) == 0;
+        }
+        if (starts && ends)
+            return true;
+    }
+    return false;
+}
+
 bool target_canonical_path(struct slice path, struct buf *out, struct err *e) {
     if (!slice_skip(&path, SLICE("/")))
         return err_set(e, "the path does not begin with /");
@@ -62,6 +81,9 @@ bool target_canonical_path(struct slice path, struct buf *out, struct err *e) {
         if (!more)
             buf_add_char(out, '/');
     }
+    if (hides_a_parent(buf_str(out)))
+        return err_set(e, "the path has `..` beside an escaped slash or a `;`, which servers "
+                          "resolve in different ways");
     return out->len <= CHANNEL_PATH_MAX ||
            err_set(e, "the path is longer than %d bytes", CHANNEL_PATH_MAX);
 }

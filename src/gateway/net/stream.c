@@ -106,11 +106,12 @@ static struct attempt plain_attempt(ssize_t result, int event) {
 }
 
 static struct attempt tls_attempt(struct stream *s, int result) {
-    if (result > 0)
-        return (struct attempt){ .moved = (size_t)result };
     int cause = errno, kind = SSL_get_error(s->tls, result);
     unsigned long code = ERR_peek_error();
+    /* After a success too: SSL_get_error would blame what is left on the next connection. */
     ERR_clear_error();
+    if (result > 0)
+        return (struct attempt){ .moved = (size_t)result };
     if (kind == SSL_ERROR_WANT_READ && reads_early_bytes(s)) {
         BIO_up_ref(SSL_get_wbio(s->tls));
         SSL_set0_rbio(s->tls, SSL_get_wbio(s->tls));

@@ -73,12 +73,24 @@ bool tls_init(struct tls *t, struct err *e) {
            err_set(e, "load the system's root certificates: %s", tls_last_error());
 }
 
+/* A store searches its directory only for a subject that it does not hold yet. So the system's
+ * roots of this name are fetched first, or the new one would hide them. */
+static bool add_root(X509_STORE *store, X509 *root) {
+    X509_STORE_CTX *search = X509_STORE_CTX_new();
+    bool ok = search && X509_STORE_CTX_init(search, store, NULL, NULL);
+    if (ok)
+        X509_OBJECT_free(
+            X509_STORE_CTX_get_obj_by_subject(search, X509_LU_X509, X509_get_subject_name(root)));
+    X509_STORE_CTX_free(search);
+    return ok && X509_STORE_add_cert(store, root);
+}
+
 bool tls_trust(struct tls *t, struct slice pem, struct err *e) {
     BIO *in = BIO_new_mem_buf(pem.ptr, (int)pem.len);
     size_t count = 0;
     bool ok = in != NULL;
     for (X509 *x; ok && (x = PEM_read_bio_X509_AUX(in, NULL, NULL, NULL)); count++) {
-        ok = X509_STORE_add_cert(SSL_CTX_get_cert_store(t->to_servers), x);
+        ok = add_root(SSL_CTX_get_cert_store(t->to_servers), x);
         X509_free(x);
     }
     BIO_free(in);

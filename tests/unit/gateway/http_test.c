@@ -72,6 +72,11 @@ TEST(a_path_has_one_spelling) {
         { "/%%32e", "refused" },
         { "/%2", "refused" },
         { "a", "refused" },
+        { "/a/..%2fb", "refused" },
+        { "/a/b%2F%2e%2e", "refused" },
+        { "/a/..\\b", "refused" },
+        { "/a/..;x/b", "refused" },
+        { "/a..b%2f...%2f..c/d..", "/a..b%2f...%2f..c/d.." },
     };
     for (size_t i = 0; i < COUNT(cases); i++) {
         SCOPED(buf_free) struct buf out = { 0 };
