@@ -1,6 +1,5 @@
 #include "mediate/call.h"
 
-#include "base/lock.h"
 #include "mediate/task.h"
 
 #include <fcntl.h>
@@ -20,6 +19,8 @@ int call_read(struct call *c, uint64_t address, void *out, size_t n) {
                                "not let the monitor trace this program.");
         return -EACCES;
     }
+    if (!call_is_waiting(c))
+        return -ESRCH;
     return (size_t)got == n ? 0 : -EFAULT;
 }
 
@@ -85,24 +86,19 @@ void call_continue(struct call *c) {
     respond(c, (struct seccomp_notif_resp){ .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE });
 }
 
+/* Two steps, though the kernel offers one. With SECCOMP_ADDFD_FLAG_SEND, most kernels make the call
+ * return 0 if the monitor is suspended in between. And our copy must be closed before the caller
+ * runs, or it would keep a lock alive, or fail a launch of the file with ETXTBSY. */
 void call_answer_fd(struct call *c, int fd, bool close_on_exec) {
     struct seccomp_notif_addfd add = {
         .id = c->id,
-        .flags = SECCOMP_ADDFD_FLAG_SEND,
         .srcfd = (uint32_t)fd,
         .newfd_flags = close_on_exec ? O_CLOEXEC : 0,
     };
-    LOCKED(&c->m->handover[c->tid % HANDOVER_LANES]);
-    if (ioctl(c->m->sandbox->calls, SECCOMP_IOCTL_NOTIF_ADDFD, &add) < 0)
-        call_answer(c, -errno);
-    c->answered = true;
+    long theirs =
+        result_of(TEMP_FAILURE_RETRY(ioctl(c->m->sandbox->calls, SECCOMP_IOCTL_NOTIF_ADDFD, &add)));
     close(fd);
-}
-
-void call_await_handovers(struct call *c) {
-    for (size_t i = 0; i < HANDOVER_LANES; i++) {
-        LOCKED(&c->m->handover[i]);
-    }
+    call_answer(c, theirs);
 }
 
 struct fd_path fd_path(int fd) {

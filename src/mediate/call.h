@@ -62,9 +62,6 @@ void call_answer(struct call *c, long result);
 void call_answer_fd(struct call *c, int fd, bool close_on_exec); /* Consumes `fd`. */
 void call_continue(struct call *c); /* The kernel reads the arguments afresh: see each use. */
 
-/* Waits until the monitor holds no copy of a descriptor that it has handed over. */
-void call_await_handovers(struct call *c);
-
 /* A path by which the monitor can name one of its own descriptors. */
 struct fd_path {
     char text[32];

@@ -14,6 +14,9 @@ call_handler on_setxattr, on_removexattr, on_watch;
 call_handler on_connect, on_bind;
 call_handler on_exec, on_exit_group;
 
+/* The result, explained, for a caller that worker_wait_begin has turned away. */
+int call_cannot_wait(struct call *c);
+
 /* The result for a caller whose wait was interrupted because it has a signal to handle. */
 long call_interrupted(struct call *c);
 

@@ -69,6 +69,9 @@ static int judge_proc(enum fs_operation operation, const struct target *t) {
     }
     if (path_below(t->path, "/proc") && t->path[6] >= '1' && t->path[6] <= '9')
         return reads || (operation == FS_WRITE_CONTENT && t->fd >= 0) ? 0 : -EACCES;
+    /* These list the opener's IPC namespace, and so the machine's. Tools fall back on shmctl. */
+    if (path_below(t->path, "/proc/sysvipc"))
+        return -ENOENT;
     return reads && t->st.st_mode & S_IROTH ? 0 : -EACCES;
 }
 
@@ -100,6 +103,10 @@ static int judge_with(struct call *c, enum fs_operation operation, const struct 
     struct refusal refusal = guards_check(c->m->guards, operation, t->path, &t->st);
     if (refusal.gate)
         return judge_refuse(c, operation, t->path, refusal);
+    /* The kernel protects a mount point only from its own mount namespace, and ours is another. */
+    if ((operation == FS_RENAME || fs_operation_action(operation) == ACTION_FS_DELETE) &&
+        layout_pins(c->m->sandbox->layout, t->path))
+        return -EBUSY;
 
     switch (area) {
     case AREA_REACH:
@@ -117,7 +124,7 @@ static int judge_with(struct call *c, enum fs_operation operation, const struct 
                             (struct refusal){ "system", "is a system file that is not "
                                                         "world-readable, and no grant names it" });
     case AREA_PRIVATE:
-        return operation == FS_RENAME && layout_pins(c->m->sandbox->layout, t->path) ? -EBUSY : 0;
+        return 0;
     case AREA_PROC:
         return judge_proc(operation, t);
     case AREA_DEVICES:

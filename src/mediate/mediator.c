@@ -108,6 +108,13 @@ static bool should_interrupt(void *scratch) {
                                    (task.signal_for_thread || task.signal_for_process));
 }
 
+int call_cannot_wait(struct call *c) {
+    buf_printf(&c->denial,
+               "refused a call that could block: %d already wait on a FIFO or to connect.",
+               POOL_WAITING_MAX);
+    return -EAGAIN;
+}
+
 long call_interrupted(struct call *c) {
     /* The kernel's own code for this restarts the call or fails it, as the handler asks. It must
      * not be used unless this very thread is sure to take the signal. */
@@ -124,14 +131,12 @@ static void release(void *scratch) {
     buf_free(&c->denial);
 }
 
-static void init_locks(struct mediator *m) {
+static void init_tree_lock(struct mediator *m) {
     pthread_rwlockattr_t attributes;
     pthread_rwlockattr_init(&attributes);
     pthread_rwlockattr_setkind_np(&attributes, PTHREAD_RWLOCK_PREFER_WRITER_NONRECURSIVE_NP);
     pthread_rwlock_init(&m->tree, &attributes);
     pthread_rwlockattr_destroy(&attributes);
-    for (size_t i = 0; i < HANDOVER_LANES; i++)
-        pthread_mutex_init(&m->handover[i], NULL);
 }
 
 static void find_search_dirs(struct mediator *m) {
@@ -164,7 +169,7 @@ struct mediator *mediator_start(const struct config *c, const struct process_con
         .public_dirs = public_dirs_new(sandbox->root),
         .bound_sockets = bound_sockets_new(),
     };
-    init_locks(m);
+    init_tree_lock(m);
     find_search_dirs(m);
     for (const struct mediated_call *rule = mediated_calls; rule->name; rule++) {
         int number = filter_call_number(rule->name);

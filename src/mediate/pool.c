@@ -1,5 +1,6 @@
 #include "mediate/pool.h"
 
+#include "base/clock.h"
 #include "base/lock.h"
 #include "base/mem.h"
 
@@ -7,7 +8,13 @@
 
 #define INTERRUPT SIGURG
 
-enum { TICK_MS = 10, SPARES_MAX = 4, THREADS_MAX = 1024, STACK_BYTES = 1 << 20 };
+enum {
+    TICK_MS = 10,
+    ROUND_MS = 50,
+    SPARES_MAX = 4,
+    THREADS_MAX = 2 * POOL_WAITING_MAX,
+    STACK_BYTES = 1 << 20
+};
 
 struct worker {
     struct pool *pool;
@@ -25,8 +32,9 @@ struct pool {
     struct worker *all, *leader, *watcher;
     size_t threads, spares, waiting;
     uint64_t jobs;
-    bool serving; /* The leader is. */
-    bool dozing;  /* The watcher is, because nothing has happened for a tick. */
+    int64_t next_round; /* When to ask about the waiting. The watcher may change before then. */
+    bool serving;       /* The leader is. */
+    bool dozing;        /* The watcher is, because nothing has happened for a tick. */
     bool stopping;
 };
 
@@ -73,18 +81,20 @@ static int add_thread(struct pool *p) {
 }
 
 static void interrupt_the_unwanted(struct pool *p) {
+    if (!p->waiting || monotonic_ms() < p->next_round)
+        return;
     for (struct worker *w = p->all; w; w = w->next)
         if (w->waiting && p->work.should_interrupt(w->scratch))
             pthread_kill(w->thread, INTERRUPT);
+    p->next_round = monotonic_ms() + ROUND_MS;
 }
 
 /* Returns when the lead is free, or has been on one job for a whole tick. */
 static void watch(struct pool *p) {
-    for (unsigned ticks = 1; p->leader && !p->stopping; ticks++) {
+    while (p->leader && !p->stopping) {
         uint64_t jobs = p->jobs;
         wait_a_tick(p, &p->alarm);
-        if (p->waiting && ticks % 5 == 0)
-            interrupt_the_unwanted(p);
+        interrupt_the_unwanted(p);
         if (p->jobs != jobs || !p->leader || p->stopping)
             continue;
         if (p->serving)
@@ -202,11 +212,17 @@ void worker_step_aside(struct worker *w) {
     }
 }
 
-void worker_wait_begin(struct worker *w) {
+bool worker_wait_begin(struct worker *w) {
+    struct pool *p = w->pool;
     worker_step_aside(w);
-    LOCKED(&w->pool->mutex);
+    LOCKED(&p->mutex);
+    if (p->waiting == POOL_WAITING_MAX)
+        return false;
     w->waiting = true;
-    w->pool->waiting++;
+    p->waiting++;
+    if (p->dozing) /* This thread lost the lead earlier, and nothing has come since. */
+        pthread_cond_signal(&p->alarm);
+    return true;
 }
 
 void worker_wait_end(struct worker *w) {

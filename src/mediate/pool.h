@@ -25,6 +25,8 @@ void pool_stop(struct pool *p); /* Interrupts every thread, waits for them all, 
 /* Hands over the lead at once, before something that is known to take a while. */
 void worker_step_aside(struct worker *w);
 
-/* Brackets a system call that may wait without end, and which may then fail with EINTR. */
-void worker_wait_begin(struct worker *w);
+/* Brackets a system call that may wait without end, and which may then fail with EINTR. False
+ * if too many wait already: threads must be left for the calls that would end those waits. */
+enum { POOL_WAITING_MAX = 512 };
+MUST_USE bool worker_wait_begin(struct worker *w);
 void worker_wait_end(struct worker *w);

@@ -123,7 +123,7 @@ static int resolve_descriptor(struct call *c, int fd, struct target *t) {
     int failed = adopt(c, object, t);
     if (!failed && t->nameless && fd != AT_FDCWD)
         t->held = held_access(c, c->m->proc, descriptor_entry(c, "fdinfo", fd).text, t->fd);
-    return failed;
+    return call_is_waiting(c) ? failed : -ESRCH;
 }
 
 /* Sets the path from which a relative one starts. */

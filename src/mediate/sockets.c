@@ -90,7 +90,10 @@ static int borrow_socket(struct call *c) {
         return fd;
     if (getsockopt(fd, SOL_SOCKET, SO_NETNS_COOKIE, &network, &(socklen_t){ sizeof network }) < 0)
         return -errno;
-    return network == c->m->sandbox->network ? take_fd(&fd) : -EACCES;
+    if (network == c->m->sandbox->network)
+        return take_fd(&fd);
+    buf_printf(&c->denial, "refused to bind or connect a socket that came from outside the box.");
+    return -EACCES;
 }
 
 static int find_listener(struct call *c, struct address *a, struct target *t) {
@@ -118,7 +121,8 @@ long on_connect(struct call *c) {
         return failed;
     if (fcntl(fd, F_GETFL) & O_NONBLOCK)
         return result_of(connect(fd, &a.any, a.length));
-    worker_wait_begin(c->worker);
+    if (!worker_wait_begin(c->worker))
+        return call_cannot_wait(c);
     long result = result_of(connect(fd, &a.any, a.length));
     worker_wait_end(c->worker);
     return result == -EINTR ? call_interrupted(c) : result;

@@ -6,7 +6,7 @@
 
 #include <pthread.h>
 
-enum { CALL_NUMBERS = 1024, HANDOVER_LANES = 32 };
+enum { CALL_NUMBERS = 1024 };
 
 struct mediator {
     const struct config *config;
@@ -24,10 +24,6 @@ struct mediator {
      * holds this shared from resolving its paths until it has pinned or changed its object; one
      * that moves names, or that needs them to stand still, holds it alone. */
     pthread_rwlock_t tree;
-
-    /* Held from injecting a descriptor until our copy is closed. A lingering copy would keep a
-     * lock alive, or make a file that was just written fail to start with ETXTBSY. */
-    pthread_mutex_t handover[HANDOVER_LANES];
 
     struct pool *pool;
     struct guards *guards;

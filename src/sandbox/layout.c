@@ -108,7 +108,7 @@ bool layout_is_system(const struct layout *l, const char *path) {
 
 bool layout_pins(const struct layout *l, const char *path) {
     for (size_t i = 0; i < l->count; i++)
-        if (path_below(l->regions[i].path, path))
+        if (path_within(l->regions[i].path, path))
             return true;
     return false;
 }

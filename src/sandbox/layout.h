@@ -44,6 +44,6 @@ const struct region *layout_find(const struct layout *l, const char *path);
 /* Whether the path is in a system directory, where the workload cannot have put it. */
 bool layout_is_system(const struct layout *l, const char *path);
 
-/* Whether a region lies below the path. Moving such a directory would take the mount along, to a
- * place that this list describes wrongly. */
+/* Whether a region lies at or below the path. Moving that would take the mount along, to a place
+ * that this list describes wrongly, and removing it would uncover what lies underneath. */
 bool layout_pins(const struct layout *l, const char *path);

@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from harness import PERMIT_ALL, PERMIT_LAUNCHES, Box
+from harness import PERMIT_ALL, PERMIT_LAUNCHES, Box, forbid
 
 CANARY = "canary-3d1e"
 
@@ -237,3 +237,21 @@ for source in ("/tmp/own", "{box.root}", "{listed.parent}"):
         pass
     print(os.path.exists(source + ".moved"))
 """) == "True\nFalse\nFalse\n"
+
+
+@pytest.mark.parametrize("box_anywhere", ["in_tmp"], indirect=True)
+def test_the_top_of_a_reach_cannot_be_moved_removed_or_replaced(box_anywhere):
+    box = box_anywhere
+    data, single = box.root / "data", box.root / "single"
+    data.mkdir()
+    for file in (data / "file", single):
+        file.write_text(CANARY)
+    box.filesystem = {"read": [data], "write_file": [single]}
+    box.policy += forbid("frozen", "fs:write", 'context.input.path like "*/data/file"')
+    result = box.run(f"""cd {box.root}; echo new > data/free
+        mv data moved; echo changed > moved/file; rmdir data
+        echo other > other; mv other single; rm single; mv other renamed
+        cat data/file single renamed""")
+    assert result.stdout == CANARY * 2 + "other\n"
+    assert result.stderr.count("Device or resource busy") == 4
+    assert (data / "file").read_text() == CANARY and (data / "free").exists()

@@ -1,10 +1,12 @@
 """Which events file operations become, and that permitted ones behave as they do outside."""
 
 import os
+import signal
+import time
 
 import pytest
 
-from harness import PERMIT_ALL, PERMIT_LAUNCHES, forbid, permit
+from harness import PATIENCE, PERMIT_ALL, PERMIT_LAUNCHES, forbid, permit
 
 
 def file_events(box):
@@ -140,6 +142,8 @@ def test_a_deleted_file_cannot_be_reopened_for_more_than_its_descriptor_allows(b
     box.policy += forbid("hidden", "fs:read", 'context.input.path like "*/secret"')
     assert box.python("""
 import os
+import signal
+import time
 for name, flags in (("secret", os.O_PATH), ("plain", os.O_RDONLY)):
     fd = os.open(name, flags)
     os.unlink(name)
@@ -190,3 +194,59 @@ def test_scratch_space_is_private_and_the_workspace_is_left_clean(box):
     assert box.output(f"echo kept > {name}; cat {name}") == "kept\n"
     assert not os.path.exists(name) and box.run(f"cat {name}").returncode == 1
     assert os.listdir(box.workspace) == []
+
+
+def test_a_blocked_process_takes_signals_while_others_keep_launching(box):
+    assert box.output("""mkfifo fifo; for i in 1 2; do while :; do sh -c :; done & done
+        python3 -c 'if True:
+            import signal
+            signal.signal(signal.SIGALRM, lambda *_: exit(print("interrupted")))
+            signal.setitimer(signal.ITIMER_REAL, 0.2)
+            open("fifo")'""") == "interrupted\n"
+
+
+def test_too_many_blocked_calls_are_refused_by_name_and_stall_nothing(box):
+    result = box.run('exec python3 -c "$0"', """
+import os, queue, threading
+os.mkfifo("fifo")
+results = queue.Queue()
+def wait():
+    try:
+        results.put(open("fifo").close())
+    except OSError as error:
+        results.put(type(error).__name__)
+for _ in range(513):
+    threading.Thread(target=wait).start()
+print(results.get())
+os.open("fifo", os.O_RDWR | os.O_NONBLOCK)
+print({results.get() for _ in range(512)})""")
+    assert result.stdout == "BlockingIOError\n{None}\n" and "512 already wait" in result.stderr
+
+
+def test_an_open_survives_the_monitor_being_suspended(box):
+    box.write("file", "content")
+    with box.start('exec python3 -c "$0"', """
+import select
+seen = set()
+print(flush=True)
+while not select.select([0], [], [], 0)[0]:
+    with open("file") as file:
+        seen.add(file.fileno() and file.read())
+print(seen)""") as running:
+        running.stdout.readline()
+        for _ in range(300):
+            for sent, report in ((signal.SIGSTOP, os.WSTOPPED), (signal.SIGCONT, os.WCONTINUED)):
+                running.send_signal(sent)
+                os.waitid(os.P_PID, running.pid, report)
+            time.sleep(0.001)
+        assert running.communicate(timeout=PATIENCE)[0] == "{'content'}\n"
+
+
+def test_the_machines_ipc_objects_are_not_listed(box):
+    outer = box.outside("ipcmk -M 1234").split()[-1]
+    try:
+        assert " 1234 " in box.outside("ipcs -m")
+        listed = box.output("ipcmk -M 4321; ipcs -m")
+    finally:
+        box.outside(f"ipcrm -m {outer}")
+    assert " 4321 " in listed and " 1234 " not in listed

@@ -1,6 +1,8 @@
 """Which launches are events, what rules call them, and that what was judged is what runs."""
 
+import errno
 import json
+import os
 
 import pytest
 
@@ -128,6 +130,40 @@ def test_the_status_is_in_history_before_the_next_launch(box, command, status):
           Box::Action::"shell:spawn"::response{{ output.status: {status} }} }};"""
     result = box.run(f"for i in {{1..100}}; do {command}; /bin/echo after; done; /bin/echo again")
     assert result.stdout == "after\n" * 100
+
+
+def test_statuses_and_threads_work_with_an_older_kernels_pidfds(box, program):
+    without = box.write("~/without", program("without"), 0o755)
+    no_exit_status, no_thread_pidfds = ("ioctl", errno.ENOTTY, 0xc040ff0b), (
+        "pidfd_open", errno.EINVAL, os.O_EXCL)
+    older = [str(word) for word in (without, *no_exit_status, without, *no_thread_pidfds)]
+    box.write("dies", "#!/bin/sh\nkill -9 $$\n", 0o755)
+    box.policy = permit("shell:spawn", "fs:read") + """
+        permit (principal, action == Box::Action::"shell:exec", resource) when temporal {
+          !Box::Action::"shell:exec"::response{} since within 1m
+          Box::Action::"shell:spawn"::response{ output.status: 0 } };"""
+    assert box.run("""for i in {1..30}; do
+            ./dies; timeout 9 sh -c 'exit 7'; /bin/echo early; seq 0; /bin/echo after
+        done""", wrapper=older).stdout == "after\n" * 30
+    box.policy = PERMIT_ALL
+    assert box.python("""
+import socket, threading
+def listen():
+    print(socket.create_server(("127.0.0.1", 8000)).getsockname()[1])
+threading.Thread(target=listen).start()""", wrapper=older) == "8000\n"
+
+
+def test_a_launch_that_is_killed_is_not_taken_for_a_refusal(box):
+    box.python("""
+import os, time
+for attempt in range(1000):
+    child = os.fork()
+    if child == 0:
+        os.execv("/bin/true", ["true"])
+    time.sleep(attempt % 100 / 1e5)
+    os.kill(child, 9)
+    os.waitpid(child, 0)""")
+    assert "exec true" in launches(box) and box.decisions(verdict="deny") == []
 
 
 def test_a_long_command_line_is_judged_whole(box):

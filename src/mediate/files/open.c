@@ -73,10 +73,12 @@ static int find_own_terminal(struct call *c, struct target *t) {
 static int open_existing(struct call *c, struct target *t) {
     bool device = S_ISCHR(t->st.st_mode) && !t->nameless;
     bool own_terminal = device && strcmp(t->path, "/dev/tty") == 0;
+    int access = c->flags & O_ACCMODE;
     if ((own_terminal || (device && path_below(t->path, "/dev/pts"))) &&
-        (c->flags & O_ACCMODE) != O_RDONLY) {
+        (access == O_WRONLY || access == O_RDWR)) {
         /* Only the caller can acquire a controlling terminal. Should it change the path meanwhile,
-         * Landlock lets it open no file but a terminal for writing. */
+         * Landlock lets it open no file but a terminal for writing. The fourth access mode asks
+         * Landlock for nothing, and before Linux 6.2 could still truncate. */
         call_continue(c);
         return -EINPROGRESS;
     }
@@ -87,7 +89,8 @@ static int open_existing(struct call *c, struct target *t) {
     int flags = c->flags & ~(O_CREAT | O_NOFOLLOW);
     if (!S_ISFIFO(t->st.st_mode) || flags & O_NONBLOCK)
         return (int)result_of(call_reopen(c, t->fd, flags, 0));
-    worker_wait_begin(c->worker);
+    if (!worker_wait_begin(c->worker))
+        return call_cannot_wait(c);
     int fd = call_reopen(c, t->fd, flags, 0);
     worker_wait_end(c->worker);
     return (int)(fd < 0 && errno == EINTR ? call_interrupted(c) : result_of(fd));

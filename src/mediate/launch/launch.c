@@ -137,11 +137,13 @@ static void record_start(struct launch *l) {
 /* The process is stopped in a program that must not run. */
 static void stop_impostor(struct launch *l, struct trace trace) {
     struct call *c = l->c;
-    if (!c->denial.len)
+    /* One that was killed meanwhile matches nothing, and was refused nothing. */
+    if (!c->denial.len && trace_is_held(trace))
         refuse(l, "was stopped before it ran, because what the kernel loaded is not what was "
                   "judged");
     SCOPED(drop_fd) int stream = call_borrow_fd(c, STDERR_FILENO);
-    denials_tell(c->m->denials, buf_slice(&c->denial), stream);
+    if (c->denial.len)
+        denials_tell(c->m->denials, buf_slice(&c->denial), stream);
     buf_truncate(&c->denial, 0);
     trace_kill(trace);
 }
@@ -154,11 +156,11 @@ long on_exec(struct call *c) {
     if (failed)
         return failed;
     worker_step_aside(c->worker);
-    if (!l.image.is_system || !l.program.is_system)
-        call_await_handovers(c);
     if (!trace_begin(c))
-        return refuse(&l, "cannot be started, because this machine does not let the box trace the "
-                          "launch (see kernel.yama.ptrace_scope)");
+        return !call_is_waiting(c) ? -ESRCH
+                                   : refuse(&l, "cannot be started, because this machine does not "
+                                                "let the box trace the launch (see "
+                                                "kernel.yama.ptrace_scope)");
 
     /* The reads are in history before anything of those files can show in the process. */
     bool recorded = judge_settle(c, 0, OUTCOME_DESCRIPTOR) == 0;

@@ -88,6 +88,11 @@ static void await_death(void) {
         continue;
 }
 
+bool trace_is_held(struct trace t) {
+    unsigned long message;
+    return ptrace(PTRACE_GETEVENTMSG, t.pid, 0L, &message) == 0;
+}
+
 void trace_release(struct trace t) {
     if (t.stop != TRACE_GONE && ptrace(PTRACE_DETACH, t.pid, 0L, (long)t.signal) < 0)
         await_death();

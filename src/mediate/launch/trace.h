@@ -24,5 +24,6 @@ struct trace trace_across_exec(struct call *c);
 /* For TRACE_LOADED. May add permits to the call, for a loader that is not the system's. */
 MUST_USE bool trace_matches(struct call *c, const struct image *expected, const struct target *cwd);
 
+bool trace_is_held(struct trace t); /* False once something has killed the task. */
 void trace_release(struct trace t);
 void trace_kill(struct trace t);

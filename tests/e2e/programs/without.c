@@ -21,6 +21,7 @@ static const struct {
     CALL(landlock_create_ruleset),
     CALL(landlock_restrict_self),
     CALL(move_mount),
+    CALL(pidfd_open),
     CALL(pivot_root),
     CALL(ptrace),
     CALL(seccomp),
