@@ -47,7 +47,7 @@ struct policy *policy_load(const struct config *c, struct diags *d) {
     p->dir = BOX_DIR_CLOSED;
     p->telemetry_fd = -1;
     pthread_mutex_init(&p->lock, NULL);
-    if (rules_load(&p->rules, c->policy ? &c->policy->source : NULL, d))
+    if (rules_load(&p->rules, c->policy ? &c->policy->source : NULL, c->operator_home, d))
         return p;
     policy_close(p);
     return NULL;

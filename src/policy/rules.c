@@ -43,7 +43,8 @@ static bool names_are_distinct(const struct rules *rules, struct diags *d) {
     return distinct;
 }
 
-bool rules_load(struct rules *out, const struct source *source, struct diags *d) {
+bool rules_load(struct rules *out, const struct source *source, const char *home, struct diags *d) {
+    (void)home;
     static const struct source none = { "(no policy)", { "", 0 } };
     struct dw_sources sources = {
         .policy = source ? source : &none,

@@ -16,6 +16,9 @@ struct rules {
     size_t count;
 };
 
-/* Borrows the source. A null one has no rules. */
-MUST_USE bool rules_load(struct rules *out, const struct source *source, struct diags *d);
+/* Borrows the source. A null one has no rules. `home` is the operator's, and the checks that need
+ * it are left out if it is null. `d` must hold no error yet. On failure, out->policy is null if the
+ * source could not even be parsed. */
+MUST_USE bool rules_load(struct rules *out, const struct source *source, const char *home,
+                         struct diags *d);
 void rules_free(struct rules *rules);
