@@ -37,7 +37,7 @@ void utf8_add(struct buf *out, uint32_t point) {
         buf_add_char(out, (char)(0x80 | (point >> (6 * more) & 0x3f)));
 }
 
-static bool steers_display(uint32_t c) {
+bool text_steers_display(uint32_t c) {
     return c < 0x20 || (c >= 0x7f && c <= 0x9f) || c == 0x61c || c == 0x200e || c == 0x200f ||
            (c >= 0x2028 && c <= 0x202e) || (c >= 0x2066 && c <= 0x2069);
 }
@@ -49,7 +49,7 @@ static void add_one_inert(struct buf *out, struct slice *in) {
         *in = (struct slice){ in->ptr + 1, in->len - 1 };
     } else if (c == '\n' || c == '\r' || c == '\t') {
         buf_add_str(out, c == '\n' ? "\\n" : c == '\r' ? "\\r" : "\\t");
-    } else if (steers_display(c)) {
+    } else if (text_steers_display(c)) {
         buf_printf(out, "\\u{%x}", c);
     } else {
         utf8_add(out, c);

@@ -8,6 +8,9 @@ MUST_USE bool utf8_next(struct slice *in, uint32_t *point);
 size_t utf8_valid_prefix(struct slice s); /* Equals s.len when all of it is well-formed. */
 void utf8_add(struct buf *out, uint32_t point);
 
+/* Whether it is a control character or a bidirectional mark. */
+bool text_steers_display(uint32_t c);
+
 /* Appends `s` with control characters, bidirectional marks and stray bytes backslash-escaped. What
  * would pass `limit` bytes is cut at a character's edge, and ends in "...". */
 void text_add_inert(struct buf *out, struct slice s, size_t limit);
