@@ -3,13 +3,22 @@
 #pragma once
 
 #include "base/diag.h"
+#include "base/text.h"
 
 enum { EXIT_BOX_FAILED = 1, EXIT_USAGE = 2 };
 
 int command_run(int argc, char **argv);
+int command_policy_validate(int argc, char **argv);
+int command_policy_replay(int argc, char **argv);
 
 /* Prints the complaint and where to find help. Returns EXIT_USAGE. */
 int usage_error(const char *fmt, ...) PRINTF(1, 2);
+
+/* A usage error about the `what` ("option", say) that was typed, with the nearest known one. */
+int unknown_word(const char *what, const struct suggestion *near);
+
+/* Both write to standard output. They return 0, or say why not and return EXIT_BOX_FAILED. */
+int print_output(struct slice text);
 int print_help(void);
 
 /* Prints every complaint on standard error, and empties the list. */

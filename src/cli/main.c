@@ -12,18 +12,24 @@ static const char help[] =
     "\n"
     "usage: box run --config FILE [--quiet] [-- ARG...]\n"
     "           Runs [agent] command from FILE, with ARG... appended, and exits with its status.\n"
+    "       box policy validate POLICY [--json]\n"
+    "                  [--policy-schema FILE [--event-schema FILE] [--macros FILE]]\n"
+    "           Checks POLICY as `box run` would, or against any Cedar schema.\n"
+    "       box policy replay POLICY --policy-schema FILE --trace FILE [--json]\n"
+    "                  [--event-schema FILE] [--macros FILE]\n"
+    "           Prints the verdict of POLICY on each request in a trace.\n"
     "       box --version\n"
     "       box --help\n";
 
-static int print(const char *text) {
-    if (write_all(STDOUT_FILENO, text, strlen(text)))
+int print_output(struct slice text) {
+    if (write_all(STDOUT_FILENO, text.ptr, text.len))
         return 0;
     say("error: write to standard output: %m");
     return EXIT_BOX_FAILED;
 }
 
 int print_help(void) {
-    return print(help);
+    return print_output(slice_of(help));
 }
 
 static int command_help(int argc, char **argv) {
@@ -33,15 +39,39 @@ static int command_help(int argc, char **argv) {
 
 static int command_version(int argc, char **argv) {
     (void)argc, (void)argv;
-    return print("box (Boxwood) " BOX_VERSION "\n");
+    return print_output(SLICE("box (Boxwood) " BOX_VERSION "\n"));
 }
 
-static const struct command {
+struct command {
     const char *name;
     int (*run)(int argc, char **argv);
-} commands[] = {
-    { "run", command_run },   { "--version", command_version }, { "--help", command_help },
-    { "help", command_help }, { "-h", command_help },
+};
+
+/* Runs the command that argv[0] names. */
+static int dispatch(const struct command *commands, size_t count, int argc, char **argv) {
+    struct suggestion near = { .typed = slice_of(argv[0]) };
+    for (size_t i = 0; i < count; i++) {
+        if (strcmp(argv[0], commands[i].name) == 0)
+            return commands[i].run(argc - 1, argv + 1);
+        suggestion_offer(&near, slice_of(commands[i].name));
+    }
+    return unknown_word("command", &near);
+}
+
+static int command_policy(int argc, char **argv) {
+    static const struct command commands[] = {
+        { "validate", command_policy_validate },
+        { "replay", command_policy_replay },
+        { "--help", command_help },
+        { "-h", command_help },
+    };
+    return argc ? dispatch(commands, COUNT(commands), argc, argv)
+                : usage_error("`box policy` needs a command: `validate` or `replay`");
+}
+
+static const struct command top_commands[] = {
+    { "run", command_run },     { "policy", command_policy }, { "--version", command_version },
+    { "--help", command_help }, { "help", command_help },     { "-h", command_help },
 };
 
 int usage_error(const char *fmt, ...) {
@@ -54,6 +84,13 @@ int usage_error(const char *fmt, ...) {
     text_add_inert(&inert, buf_slice(&text), 1024);
     say("error: %s (see `box --help`)", buf_str(&inert));
     return EXIT_USAGE;
+}
+
+int unknown_word(const char *what, const struct suggestion *near) {
+    if (near->best.len)
+        return usage_error("unknown %s `%.*s`; did you mean `%.*s`?", what, SLICE_ARG(near->typed),
+                           SLICE_ARG(near->best));
+    return usage_error("unknown %s `%.*s`", what, SLICE_ARG(near->typed));
 }
 
 void diags_print(struct diags *d) {
@@ -78,15 +115,5 @@ int main(int argc, char **argv) {
     fill_standard_streams();
     if (argc < 2)
         return usage_error("no command was given");
-
-    struct suggestion near = { .typed = slice_of(argv[1]) };
-    for (size_t i = 0; i < COUNT(commands); i++) {
-        if (strcmp(argv[1], commands[i].name) == 0)
-            return commands[i].run(argc - 2, argv + 2);
-        suggestion_offer(&near, slice_of(commands[i].name));
-    }
-    if (near.best.len)
-        return usage_error("unknown command `%s`; did you mean `%.*s`?", argv[1],
-                           SLICE_ARG(near.best));
-    return usage_error("unknown command `%s`", argv[1]);
+    return dispatch(top_commands, COUNT(top_commands), argc - 1, argv + 1);
 }
