@@ -90,6 +90,33 @@ bool host_port_parse(struct slice text, struct host *out, uint16_t *port) {
     return host_parse(host, out);
 }
 
+static bool is_unreserved(int c) {
+    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '-' ||
+           c == '.' || c == '_' || c == '~';
+}
+
+bool escape_take(struct slice *in, char *plain) {
+    struct slice digits;
+    if (!slice_take(in, 2, &digits) || hex_digit(digits.ptr[0]) < 0 || hex_digit(digits.ptr[1]) < 0)
+        return false;
+    int c = hex_digit(digits.ptr[0]) * 16 + hex_digit(digits.ptr[1]);
+    *plain = (char)(is_unreserved(c) ? c : 0);
+    return true;
+}
+
+/* A request's path is matched after needless escapes are decoded, so a pattern with one never
+ * would. */
+static bool check_escapes(struct slice path, struct err *e) {
+    for (struct slice before; slice_cut(&path, '%', &before);) {
+        char plain;
+        if (!escape_take(&path, &plain))
+            return err_set(e, "a `%%` needs two hexadecimal digits; for itself, write `%%25`");
+        if (plain)
+            return err_set(e, "`%%%.2s` matches no request; write `%c`", path.ptr - 2, plain);
+    }
+    return true;
+}
+
 /* `path` is what follows the first slash. */
 static bool parse_path(struct arena *a, struct slice path, struct destination *out, struct err *e) {
     bool suffix = slice_skip(&path, SLICE("*"));
@@ -101,6 +128,8 @@ static bool parse_path(struct arena *a, struct slice path, struct destination *o
             strchr("?#\\", path.ptr[i]))
             return err_set(e, "a path has no query, fragment, backslash or blank, and is ASCII; "
                               "remove or percent-encode the rest");
+    if (!check_escapes(path, e))
+        return false;
     if (path.len == 0)
         return true;
     const char *fenced = arena_format(a, "%s%.*s/", suffix ? "" : "/", SLICE_ARG(path));

@@ -22,6 +22,10 @@ MUST_USE bool host_parse(struct slice text, struct host *out);
 /* HOST, HOST:PORT, [IPV6] or [IPV6]:PORT. *port is 0 when absent; an explicit 0 is refused. */
 MUST_USE bool host_port_parse(struct slice text, struct host *out, uint16_t *port);
 
+/* Consumes the two digits that follow a `%` in a path. *plain becomes the character if it needs no
+ * escape (RFC 3986 2.3), and otherwise NUL. */
+MUST_USE bool escape_take(struct slice *in, char *plain);
+
 struct destination; /* Defined below. */
 
 MUST_USE bool destination_parse(struct arena *a, struct slice text, struct destination *out,

@@ -142,7 +142,9 @@ static void report_unknown(struct check *c, const struct toml_entry *entry, cons
             buf_printf(&valid, "%s`%s`", valid.len ? ", " : "", keys->name);
     }
     const char *owner = find_owner(c, top_keys, "", entry->key);
-    if (owner)
+    if (owner && *owner && entry->value->type == TOML_TABLE && entry->value->origin == TOML_HEADER)
+        buf_printf(&fix, "write [%s.%s]", owner, entry->key.ptr);
+    else if (owner)
         buf_printf(&fix, "it belongs %s%s", describe_table(c, owner),
                    *owner ? "" : ", above the first [header]");
     else if (near.best.len)
@@ -225,7 +227,9 @@ static void check_entry(struct check *c, const struct toml_entry *entry, const s
                     check_string(c, e->value, join(c, path, e->key.ptr));
         break;
     case TABLE:
-        if (check_is_table(c, v, path))
+        if (key->required ? check_type(c, v, TOML_TABLE, path,
+                                       arena_format(c->l->arena, "write %s", key->required))
+                          : check_is_table(c, v, path))
             check_table(c, v, key->members, path);
         break;
     case TABLES:

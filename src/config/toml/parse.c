@@ -256,6 +256,24 @@ static bool read_document(struct parser *p, struct toml_value *root) {
     return true;
 }
 
+/* Where the fault lies at a character that looks like the right one, "expected" would baffle. */
+static void explain_lookalike(const struct source *source, struct toml_error *error) {
+    static const char curly[] = "this is a curly quote; replace it and its partner with \"";
+    static const char *const lookalikes[][2] = {
+        { "\u00a0", "this is a no-break space; replace it with an ordinary space" },
+        { "\u2018", curly },
+        { "\u2019", curly },
+        { "\u201c", curly },
+        { "\u201d", curly },
+    };
+    struct slice rest = { source->text.ptr + error->at.start, source->text.len - error->at.start };
+    for (size_t i = 0; i < COUNT(lookalikes); i++)
+        if (slice_starts(rest, slice_of(lookalikes[i][0])))
+            err_format(&error->why, "%s", lookalikes[i][1]);
+    if (slice_starts(rest, SLICE("\r")) && !slice_starts(rest, SLICE("\r\n")))
+        err_format(&error->why, "this line ends in CR alone; save the file with LF or CR LF");
+}
+
 struct toml_value *toml_parse(struct arena *a, const struct source *source,
                               struct toml_error *error) {
     struct parser p = { .arena = a, .source = source, .rest = source->text, .error = error };
@@ -269,5 +287,8 @@ struct toml_value *toml_parse(struct arena *a, const struct source *source,
     root->type = TOML_TABLE;
     root->origin = TOML_HEADER;
     root->at = parser_here(&p);
-    return check_characters(p) && read_document(&p, root) ? root : NULL;
+    if (check_characters(p) && read_document(&p, root))
+        return root;
+    explain_lookalike(source, error);
+    return NULL;
 }

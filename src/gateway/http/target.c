@@ -18,21 +18,15 @@ void endpoint_add(struct buf *out, const struct endpoint *at) {
         buf_printf(out, ":%u", at->port);
 }
 
-static bool is_unreserved(int c) {
-    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '-' ||
-           c == '.' || c == '_' || c == '~';
-}
-
 static bool add_segment(struct slice in, struct buf *out, struct err *e) {
-    for (struct slice next, digits; slice_take(&in, 1, &next);) {
+    for (struct slice next; slice_take(&in, 1, &next);) {
         unsigned char c = (unsigned char)next.ptr[0];
         if (c == '%') {
-            if (!slice_take(&in, 2, &digits) || hex_digit(digits.ptr[0]) < 0 ||
-                hex_digit(digits.ptr[1]) < 0)
+            char plain;
+            if (!escape_take(&in, &plain))
                 return err_set(e, "a %% in the path is not followed by two hexadecimal digits");
-            int decoded = hex_digit(digits.ptr[0]) * 16 + hex_digit(digits.ptr[1]);
-            if (is_unreserved(decoded))
-                buf_add_char(out, (char)decoded);
+            if (plain)
+                buf_add_char(out, plain);
             else
                 buf_add(out, (struct slice){ next.ptr, 3 });
         } else if (c <= ' ' || c == 0x7f || c == '#' || c == '?') {

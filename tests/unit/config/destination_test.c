@@ -104,7 +104,7 @@ TEST(a_pattern_that_could_mislead_is_refused) {
     static const char *const cases[] = {
         "",          "*",          "*.",       "a*.test",     "a.*.test",     "*.192.0.2.1",
         "a.test:0",  "http://a",   "u@a.test", "a.test/v2/*", "a.test/a?b=1", "a.test/a/../b",
-        "a.test//a", "a.test/a b", "/v2",
+        "a.test//a", "a.test/a b", "/v2",      "a.test/%7Ea", "a.test/5%",
     };
     SCOPED(arena_free) struct arena a = { 0 };
     struct destination d;

@@ -88,6 +88,8 @@ TEST(one_mistake_gives_one_message_with_its_place_and_fix) {
         { "name = 'a'\n[agnet]\ncommand = ['agent']", "did you mean `agent`?" },
         { "[agent]\nname = 'a'\ncommand = ['agent']", "belongs at the top level" },
         { AGENT "read = []", "it belongs in [agent.filesystem]" },
+        { AGENT "[filesystem]", "write [agent.filesystem]" },
+        { AGENT "[egress.a]\nsecret = 'env://KEY'", "write secret.ref = " },
         { "[agent]\ncommand = ['agent']", "box.toml:1:1: `name` is missing" },
         { "name = 'a'", "`agent` is missing" },
         { "name = 'a'\n[agent]", "box.toml:2:2: `command` is missing in [agent]; add command =" },
