@@ -90,6 +90,7 @@ os.open("f", 0, dir_fd=99); os.open("x", 0, dir_fd=os.open("f", 0)); os.fchmod(9
 os.get_inheritable(libc.open(b"f", 0)); fcntl.fcntl(os.open("f", os.O_APPEND), fcntl.F_GETFL)
 open("/proc/self/comm").read(); open(f"/proc/self/task/{os.getpid()}/../../comm").read()
 open(f"/dev/fd/{os.memfd_create('m')}").read(); os.ttyname(os.openpty()[1])[:9]
+os.utime("/dev/null"); opened("/dev/ptmx", os.O_ACCMODE)
 '''.replace("\\n", ";").strip(";").split(";"):
     try:
         print(step, repr(eval(step)))

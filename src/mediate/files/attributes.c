@@ -54,6 +54,9 @@ static long set_times(struct call *c, const struct timespec times[2]) {
     c->first.is_handle = c->first.address == 0 && c->first.dir != AT_FDCWD;
     TARGET(t);
     int failed = permit_change(c, &t);
+    /* Anyone may `touch /dev/null`, and scripts do. The machine's own device is left as it is. */
+    if (failed == -EROFS && S_ISCHR(t.st.st_mode) && !c->values[0])
+        return 0;
     return failed
                ? failed
                : result_of(utimensat(AT_FDCWD, fd_path(t.fd).text, c->values[0] ? times : NULL, 0));
