@@ -7,6 +7,7 @@ enum {
     DW_MAX_NODES = 500000,         /* In a file's syntax tree, before and after macros expand. */
     DW_MAX_MACROS = 1024,          /* In each file. */
     DW_MAX_VARIABLES = 64,         /* In one temporal block; also a macro's parameters. */
+    DW_MAX_REQUEST_VALUES = 64,    /* Distinct paths and computed arrays in one block. */
     DW_MAX_PINS = 16,              /* On one kind of event. */
     DW_MAX_MEMBERS = 1024,         /* Of one record, event or list of annotations. */
     DW_MAX_DECLARATIONS = 4096,    /* Of each of entity types, common types, actions and kinds. */

@@ -1,6 +1,19 @@
 #include "dogwood/check/scope.h"
 #include "dogwood/check/structure.h"
+#include "dogwood/limits.h"
 #include "dogwood/syntax/macro.h"
+#include "dogwood/temporal/steps.h"
+#include "dogwood/temporal/wary.h"
+
+static void check_request_values(const struct dw_policy *p, const struct dw_node *formula,
+                                 struct dw_report *report) {
+    SCOPED(arena_free) struct arena scratch = { 0 };
+    struct dw_routine unused;
+    if (!dw_lower(p, formula, &scratch, &unused))
+        dw_report_add(report, formula->span, NULL,
+                      "this passes the limit of %d request values and computed arrays in one block",
+                      DW_MAX_REQUEST_VALUES);
+}
 
 static void prepare_rule(struct dw_policy *p, struct dw_expander *x, struct dw_rule *rule) {
     struct dw_node **parts[] = { &rule->principal, &rule->action, &rule->resource,
@@ -10,8 +23,14 @@ static void prepare_rule(struct dw_policy *p, struct dw_expander *x, struct dw_r
             *parts[i] = dw_expand(x, *parts[i]);
     if (!rule->condition)
         return;
+    size_t errors = x->report->errors, first_block = p->block_count;
     dw_structure_check(p, rule->condition, x->report);
     dw_events_pin(&p->events, &p->arena, rule->condition);
+    if (x->report->errors > errors)
+        return;
+    dw_mark_wary(rule);
+    for (size_t i = first_block; i < p->block_count; i++)
+        check_request_values(p, p->blocks[i].formula, x->report);
 }
 
 struct dw_policy *dw_policy_load(const struct dw_sources *sources, struct diags *d) {

@@ -98,6 +98,7 @@ struct dw_node {
     const struct dw_function *function;
     unsigned index;
     bool pinned; /* The event schema added this field. */
+    bool wary;   /* An unsure event can match this predicate. */
 
     /* In a formula: the variables that are free in it, and those that it supplies values for. Bit n
      * stands for index n. Each binder of a block has an index of its own. */

@@ -1,4 +1,5 @@
-/* history.h: the events so far, and whether each of a policy's temporal blocks holds on them. */
+/* history.h: the events so far, and whether each of a policy's temporal blocks holds on them. It
+ * keeps no events, only the tracks that plan.h describes. engine.h has each function's contract. */
 #pragma once
 
 #include "dogwood/engine.h"
@@ -6,12 +7,18 @@
 struct dw_history;
 
 /* Borrows the policy. */
-MUST_USE struct dw_history *dw_history_new(const struct dw_policy *p, int64_t ticks_per_second);
+MUST_USE struct dw_history *dw_history_new(const struct dw_policy *p, int64_t ticks_per_second,
+                                           bool ordered);
 void dw_history_free(struct dw_history *h);
 
-/* Copies what it keeps. An event may be forgotten once a later one is past its horizon, and time
- * that then runs backwards does not bring it back. */
-void dw_history_observe(struct dw_history *h, const struct dw_event *event);
+/* `action` is its place in the schema's table, or that table's length if it is not declared. */
+bool dw_history_observe(struct dw_history *h, const struct dw_event *event, size_t action);
 
 /* `request` is the event observed last. */
 bool dw_history_holds(struct dw_history *h, size_t block, const struct dw_event *request);
+
+size_t dw_history_save(struct dw_history *h, struct buf *head);
+MUST_USE bool dw_history_copy_page(struct dw_history *h, size_t page, void *out);
+MUST_USE bool dw_history_restore(struct dw_history *h, struct slice head, dw_page_reader *read,
+                                 void *context);
+bool dw_history_is_sound(const struct dw_history *h);

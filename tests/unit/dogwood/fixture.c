@@ -30,7 +30,7 @@ void load(struct loaded *out, struct texts texts) {
     out->policy = dw_policy_load(
         &(struct dw_sources){ sources[0], sources[1], sources[2], sources[3] }, &out->diags);
     if (out->policy)
-        out->engine = dw_engine_new(out->policy, 1);
+        out->engine = (texts.unordered ? dw_engine_new_unordered : dw_engine_new)(out->policy, 1);
 }
 
 static void fail_showing(const struct loaded *l, const char *wanted) {

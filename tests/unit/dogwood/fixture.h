@@ -28,6 +28,7 @@
 /* A null schema stands for the shop's, and the others for their defaults. */
 struct texts {
     const char *policy, *schema, *events, *macros;
+    bool unordered; /* Times may run backwards. */
 };
 
 struct loaded {

@@ -83,11 +83,10 @@ TEST(an_event_from_a_later_time_is_skipped_but_does_not_end_the_search) {
         { .time = 0 },
         { .time = 110 },
     };
-    static const struct expectation cases[] = {
-        { "formerly within 1m " LOGGED_IN, "ny" },
-        { "formerly within 1m " PAID, "nn" },
-    };
-    assert_formulas(cases, COUNT(cases), steps, COUNT(steps), NULL);
+    assert_verdicts((struct texts){ TEMPORAL("formerly within 1m " LOGGED_IN), .unordered = true },
+                    steps, COUNT(steps), "ny");
+    assert_verdicts((struct texts){ TEMPORAL("formerly within 1m " PAID), .unordered = true },
+                    steps, COUNT(steps), "nn");
 }
 
 TEST(patterns_match_logged_fields_against_the_deciding_request) {
@@ -232,7 +231,8 @@ TEST(a_count_over_a_long_history_is_exact) {
 
 TEST(observing_tells_whether_a_predicate_could_match) {
     SCOPED(unload) struct loaded l = { 0 };
-    must_load(&l, (struct texts){ .policy = TEMPORAL(PAY "::response{ input.note like \"a*\" }") });
+    must_load(&l, (struct texts){ .policy = TEMPORAL("formerly within 1m " PAY
+                                                     "::response{ input.note like \"a*\" }") });
     static const struct {
         const char *kind, *note;
         bool watched;

@@ -1,26 +1,20 @@
-/* plain.c: temporal formulas, evaluated by their definition. A formula at a timepoint turns one row
- * of bindings into the set of rows that extend it and satisfy the formula. Each past operator walks
- * its window, newest first. */
+/* A formula at a timepoint turns one row of bindings into the set of rows that extend it and
+ * satisfy the formula. Nothing is indexed, cached or forgotten. */
+#include "oracle.h"
+
 #include "dogwood/limits.h"
 #include "dogwood/program.h"
-#include "dogwood/temporal/history.h"
 
 struct moment {
-    int64_t time;
-    int64_t latest; /* Of this time and all before it, as time may run backwards. */
-    bool declared;  /* Both its action and its kind. */
+    struct dw_event event;
+    bool declared; /* Both its action and its kind. */
     struct dw_value timepoint;
-    struct dw_value *event; /* One allocation: an array of the parts below. */
 };
 
-enum { PART_ACTION, PART_KIND, PART_LOGGED, PARTS };
-
-struct dw_history {
+struct oracle {
     const struct dw_policy *policy;
-    int64_t ticks_per_second;
     struct moment *moments;
     size_t count, cap;
-    int64_t observed;
 };
 
 /* A row is an array with a cell for each of the block's variables, null while it is unbound. */
@@ -30,11 +24,10 @@ typedef const struct dw_value *cell;
 struct rows {
     cell *cells;
     size_t count, cap;
-    size_t *table; /* Open addressing over twice `cap` slots: 0, or a row's number plus 1. */
 };
 
 struct query {
-    const struct dw_history *history;
+    const struct oracle *history;
     const struct dw_event *request;
     size_t width;           /* Of a row; at least 1. */
     cell keys[DW_MAX_PINS]; /* The request's value for each key. */
@@ -42,11 +35,7 @@ struct query {
 };
 
 static void rows_free(struct rows *set) {
-    if (set->cap) {
-        free(set->cells);
-        free(set->table);
-        *set = (struct rows){ 0 };
-    }
+    free(set->cells);
 }
 
 static const cell *row_at(const struct query *q, const struct rows *set, size_t n) {
@@ -60,41 +49,12 @@ static bool rows_same(const struct query *q, const cell *a, const cell *b) {
     return true;
 }
 
-/* The slot that holds the row, or the empty one where it belongs. */
-static size_t *slot_for(const struct query *q, const struct rows *set, const cell *row) {
-    uint64_t hash = 0;
-    for (size_t v = 0; v < q->width; v++)
-        hash = hash * 31 + (row[v] ? dw_value_hash(row[v]) : 0);
-    for (;; hash++) {
-        size_t *slot = &set->table[hash & (2 * set->cap - 1)];
-        if (*slot == 0 || rows_same(q, row_at(q, set, *slot - 1), row))
-            return slot;
-    }
-}
-
-/* Returns whether the row is new. */
-static bool rows_add(const struct query *q, struct rows *set, const cell *row) {
-    if (set->count == set->cap) {
-        set->cap = set->cap ? 2 * set->cap : 1;
-        set->cells = xreallocarray(set->cells, set->cap, q->width * sizeof(cell));
-        free(set->table);
-        set->table = xcalloc(2 * set->cap, sizeof *set->table);
-        for (size_t n = 0; n < set->count; n++)
-            *slot_for(q, set, row_at(q, set, n)) = n + 1;
-    }
-    size_t *slot = slot_for(q, set, row);
-    if (*slot)
-        return false;
-    memcpy(&set->cells[set->count * q->width], row, q->width * sizeof(cell));
-    *slot = ++set->count;
-    return true;
-}
-
-static uint64_t bound_in(const struct query *q, const cell *row) {
-    uint64_t bound = 0;
-    for (size_t v = 0; v < q->width; v++)
-        bound |= (uint64_t)(row[v] != NULL) << v;
-    return bound;
+static void rows_add(const struct query *q, struct rows *set, const cell *row) {
+    for (size_t n = 0; n < set->count; n++)
+        if (rows_same(q, row_at(q, set, n), row))
+            return;
+    set->cells = xgrow(set->cells, set->count, &set->cap, q->width * sizeof(cell));
+    memcpy(&set->cells[set->count++ * q->width], row, q->width * sizeof(cell));
 }
 
 /* Adds each row of `from`, with only the variables in `kept`. */
@@ -227,14 +187,13 @@ static bool unify(struct query *q, const struct dw_node *t, cell v, size_t i, ce
 }
 
 static cell logged_at(const struct moment *m, const struct dw_node *field) {
-    return dw_value_at(&m->event->set.items[PART_LOGGED], field->path.names, field->path.count);
+    return dw_value_at(&m->event.logged, field->path.names, field->path.count);
 }
 
 static bool matches(struct query *q, const struct dw_node *predicate, size_t i, cell *row) {
     const struct moment *m = &q->history->moments[i];
-    const struct dw_value *parts = m->event->set.items;
-    if (!dw_uid_eq(parts[PART_ACTION].entity, predicate->value.entity) ||
-        !slice_eq(parts[PART_KIND].string, predicate->name))
+    if (!dw_uid_eq(m->event.action, predicate->value.entity) ||
+        !slice_eq(m->event.kind, predicate->name) || (m->event.unsure && !predicate->wary))
         return false;
     for (size_t k = 0; k < predicate->count; k++) {
         const struct dw_node *field = predicate->kids[k];
@@ -282,18 +241,10 @@ static bool mine(const struct query *q, size_t j) {
     return true;
 }
 
-static __int128 window_of(const struct query *q, const struct dw_node *f) {
-    return (__int128)f->kids[0]->value.number * q->history->ticks_per_second;
-}
-
 static bool near(const struct query *q, const struct dw_node *f, size_t i, size_t j) {
-    __int128 distance = (__int128)q->history->moments[i].time - q->history->moments[j].time;
-    return distance >= 0 && distance <= window_of(q, f);
-}
-
-/* Whether `j`, or some moment before it, can still be near `i`. */
-static bool in_reach(const struct query *q, const struct dw_node *f, size_t i, size_t j) {
-    return (__int128)q->history->moments[i].time - q->history->moments[j].latest <= window_of(q, f);
+    const struct moment *moments = q->history->moments;
+    __int128 distance = (__int128)moments[i].event.time - moments[j].event.time;
+    return distance >= 0 && distance <= f->kids[0]->value.number;
 }
 
 static void conjunction(struct query *q, const struct dw_node *f, size_t i, const cell *b,
@@ -311,7 +262,7 @@ static void conjunction(struct query *q, const struct dw_node *f, size_t i, cons
 
 static void previous(struct query *q, const struct dw_node *f, size_t i, const cell *b,
                      struct rows *out) {
-    for (size_t j = i; j-- > 0 && in_reach(q, f, i, j);)
+    for (size_t j = i; j-- > 0;)
         if (mine(q, j)) {
             if (near(q, f, i, j))
                 rows(q, f->kids[1], j, b, out);
@@ -327,36 +278,23 @@ static bool lasts(struct query *q, const struct dw_node *f, size_t j, size_t i, 
     return true;
 }
 
-/* `formerly`, and `since` when what must last does not depend on the anchor: then the first moment
- * at which it fails rules out every anchor before that one. */
-static void look_back(struct query *q, const struct dw_node *f, size_t i, const cell *b,
-                      struct rows *out) {
-    bool binds = f->gives & ~bound_in(q, b); /* If not, `b` is the only row there can be. */
-    for (size_t j = i + 1; j-- > 0 && in_reach(q, f, i, j);) {
-        if (!mine(q, j))
-            continue;
-        if (near(q, f, i, j) && binds) {
-            rows(q, dw_node_last(f), j, b, out);
-        } else if (near(q, f, i, j) && holds(q, dw_node_last(f), j, b)) {
-            rows_add(q, out, b);
-            return;
-        }
-        if (f->op == DW_OP_SINCE && !holds(q, f->kids[1], j, b))
-            return;
-    }
+static void formerly(struct query *q, const struct dw_node *f, size_t i, const cell *b,
+                     struct rows *out) {
+    for (size_t j = 0; j <= i; j++)
+        if (near(q, f, i, j) && mine(q, j))
+            rows(q, f->kids[1], j, b, out);
 }
 
-/* `since` in general. A row's latest anchor asks the least of it, so no other need be tried. */
 static void since(struct query *q, const struct dw_node *f, size_t i, const cell *b,
                   struct rows *out) {
-    SCOPED(rows_free) struct rows anchored = { 0 };
-    for (size_t j = i + 1; j-- > 0 && in_reach(q, f, i, j);) {
-        size_t tried = anchored.count;
-        if (mine(q, j) && near(q, f, i, j))
-            rows(q, f->kids[2], j, b, &anchored);
-        for (; tried < anchored.count; tried++)
-            if (lasts(q, f->kids[1], j, i, row_at(q, &anchored, tried)))
-                rows_add(q, out, row_at(q, &anchored, tried));
+    for (size_t j = 0; j <= i; j++) {
+        if (!near(q, f, i, j) || !mine(q, j))
+            continue;
+        SCOPED(rows_free) struct rows anchored = { 0 };
+        rows(q, f->kids[2], j, b, &anchored);
+        for (size_t n = 0; n < anchored.count; n++)
+            if (lasts(q, f->kids[1], j, i, row_at(q, &anchored, n)))
+                rows_add(q, out, row_at(q, &anchored, n));
     }
 }
 
@@ -382,20 +320,21 @@ static void rows(struct query *q, const struct dw_node *f, size_t i, const cell 
         exists(q, f, i, b, out);
         break;
     case DW_OP_FORMERLY:
-        look_back(q, f, i, b, out);
+        formerly(q, f, i, b, out);
         break;
     case DW_OP_PREVIOUS:
         previous(q, f, i, b, out);
         break;
     case DW_OP_SINCE:
-        (f->kids[1]->free & ~bound_in(q, b) ? since : look_back)(q, f, i, b, out);
+        since(q, f, i, b, out);
         break;
     default:
         atom(q, f, i, b, out);
     }
 }
 
-bool dw_history_holds(struct dw_history *h, size_t block, const struct dw_event *request) {
+bool oracle_holds(const struct oracle *h, size_t block) {
+    const struct dw_event *request = &h->moments[h->count - 1].event;
     static const cell nothing_bound[DW_MAX_VARIABLES];
     const struct dw_block *b = &h->policy->blocks[block];
     struct query q = { h, request, b->variable_count ? b->variable_count : 1, { 0 }, { 0 } };
@@ -406,48 +345,24 @@ bool dw_history_holds(struct dw_history *h, size_t block, const struct dw_event 
     return truth;
 }
 
-/* Done only when the array is full, so that the moves cost little for each event. */
-static void make_room(struct dw_history *h, int64_t now) {
-    enum { FIRST_CAP = 1024 };
-    __int128 horizon = (__int128)h->policy->horizon * h->ticks_per_second;
-    size_t expired = 0;
-    while (expired < h->count && (__int128)now - h->moments[expired].time > horizon)
-        free(h->moments[expired++].event);
-    h->count -= expired;
-    if (expired)
-        memmove(h->moments, h->moments + expired, h->count * sizeof *h->moments);
-    h->cap = FIRST_CAP + h->count + h->count / 2;
-    h->moments = xreallocarray(h->moments, h->cap, sizeof *h->moments);
-}
-
-void dw_history_observe(struct dw_history *h, const struct dw_event *event) {
-    if (h->count == h->cap)
-        make_room(h, event->time);
-    const struct dw_value parts[PARTS] = {
-        [PART_ACTION] = { .kind = DW_ENTITY, .entity = event->action },
-        [PART_KIND] = { .kind = DW_STRING, .string = event->kind },
-        [PART_LOGGED] = event->logged,
-    };
-    int64_t before = h->count ? h->moments[h->count - 1].latest : event->time;
-    h->moments[h->count++] = (struct moment){
-        .time = event->time,
-        .latest = before > event->time ? before : event->time,
+void oracle_observe(struct oracle *h, const struct dw_event *event) {
+    h->moments = xgrow(h->moments, h->count, &h->cap, sizeof *h->moments);
+    h->moments[h->count] = (struct moment){
+        .event = *event,
         .declared = dw_events_kind(&h->policy->events, event->kind) &&
                     dw_table_find(&h->policy->schema.actions, event->action),
-        .timepoint = { .kind = DW_LONG, .number = h->observed++ },
-        .event = dw_value_clone(&(struct dw_value){ .kind = DW_SET, .set = { parts, PARTS } }),
+        .timepoint = { .kind = DW_LONG, .number = (int64_t)h->count },
     };
+    h->count++;
 }
 
-struct dw_history *dw_history_new(const struct dw_policy *p, int64_t ticks_per_second) {
-    struct dw_history *h = xcalloc(1, sizeof *h);
-    *h = (struct dw_history){ .policy = p, .ticks_per_second = ticks_per_second };
+struct oracle *oracle_new(const struct dw_policy *p) {
+    struct oracle *h = xcalloc(1, sizeof *h);
+    h->policy = p;
     return h;
 }
 
-void dw_history_free(struct dw_history *h) {
-    for (size_t i = 0; i < h->count; i++)
-        free(h->moments[i].event);
+void oracle_free(struct oracle *h) {
     free(h->moments);
     free(h);
 }

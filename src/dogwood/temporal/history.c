@@ -1,0 +1,234 @@
+#include "dogwood/temporal/history.h"
+
+#include "base/io.h"
+#include "dogwood/limits.h"
+#include "dogwood/temporal/plan.h"
+#include "dogwood/temporal/search.h"
+
+/* Change it whenever the same policy and events would leave other bytes, or bytes that mean
+ * something else. */
+enum { STATE_VERSION = 1 };
+
+/* Feeds, by number and in order. */
+struct audience {
+    size_t *feeds;
+    size_t count;
+};
+
+struct dw_history {
+    const struct dw_policy *policy;
+    struct dw_plan plan;
+    struct audience *by_action; /* As dw_history_observe numbers them. */
+    struct audience of_all;     /* The feeds that have no predicate. */
+    struct dw_track slices;     /* Each slice's latest moment. */
+    struct dw_store store;
+    int64_t observed;
+
+    /* Of the newest event. */
+    struct dw_moment newest;
+    struct dw_cell logged_slice;
+    bool declared;
+
+    struct dw_search search;
+};
+
+static struct audience *audience_of(struct dw_history *h, const struct dw_feed *feed) {
+    const struct dw_table *actions = &h->policy->schema.actions;
+    for (size_t i = 0; i < feed->steps.count; i++)
+        if (feed->steps.items[i]->kind == DW_STEP_MATCH) {
+            const struct dw_declaration *found =
+                dw_table_find(actions, feed->steps.items[i]->node->value.entity);
+            return &h->by_action[found ? (size_t)(found - actions->items) : actions->count];
+        }
+    return &h->of_all;
+}
+
+struct dw_history *dw_history_new(const struct dw_policy *p, int64_t ticks_per_second,
+                                  bool ordered) {
+    struct dw_history *h = xcalloc(1, sizeof *h);
+    struct arena *a = &h->plan.arena;
+    h->policy = p;
+    dw_plan_build(&h->plan, p, ticks_per_second, ordered);
+    h->by_action = arena_alloc(a, p->schema.actions.count + 1, sizeof *h->by_action);
+    h->slices = (struct dw_track){ (unsigned)h->plan.feed_count, .sliced = true };
+    for (size_t i = 0; i < h->plan.feed_count; i++) {
+        const struct dw_feed *feed = h->plan.feeds[i];
+        struct audience *audience = audience_of(h, feed);
+        *ARENA_PUSH(a, audience->feeds, audience->count) = i;
+        if (feed->track.retention > h->slices.retention)
+            h->slices.retention = feed->track.retention;
+    }
+    random_bytes(&h->store.secret, sizeof h->store.secret);
+    h->store.now = INT64_MIN;
+    h->search.store = &h->store;
+    h->search.ordered = ordered;
+    return h;
+}
+
+void dw_history_free(struct dw_history *h) {
+    dw_slots_free(&h->store.slots);
+    dw_pages_free(&h->store.pages);
+    dw_plan_free(&h->plan);
+    free(h);
+}
+
+static struct dw_cell logged_slice(const struct dw_history *h, const struct dw_event *event) {
+    const struct dw_event_schema *events = &h->policy->events;
+    struct dw_cell keys[DW_MAX_PINS];
+    for (size_t k = 0; k < events->key_count; k++) {
+        struct dw_path path = events->keys[k]->path;
+        keys[k] = dw_cell_of(h->store.secret, dw_value_at(&event->logged, path.names, path.count));
+    }
+    return dw_cell_join(h->store.secret, DW_DOMAIN_SLICE, keys, events->key_count);
+}
+
+static int64_t latest_of_slice(struct dw_history *h, struct dw_cell slice) {
+    struct dw_entry e;
+    struct dw_cell key = dw_track_key(&h->store, &h->slices, slice, NULL);
+    return dw_track_find(&h->store, &h->slices, key, INT64_MAX, NULL, &e) ? e.moment.at
+                                                                          : DW_NO_MOMENT;
+}
+
+/* False if the event belongs to no slice, and so can never be seen again. */
+static bool enter_slice(struct dw_history *h, const struct dw_event *event, size_t action) {
+    h->logged_slice = logged_slice(h, event);
+    h->declared =
+        action < h->policy->schema.actions.count && dw_events_kind(&h->policy->events, event->kind);
+    if (!h->declared || h->logged_slice.high == DW_CELL_UNDEFINED)
+        return false;
+    if (h->plan.counts_moments) {
+        h->newest.before = latest_of_slice(h, h->logged_slice);
+        dw_track_add(&h->store, &h->slices,
+                     dw_track_key(&h->store, &h->slices, h->logged_slice, NULL), h->newest, NULL);
+    }
+    return true;
+}
+
+static bool offer(struct dw_history *h, struct dw_feed *feed) {
+    struct dw_search *s = &h->search;
+    if (!dw_search_holds(s, feed->steps))
+        return false;
+    dw_track_add(&h->store, &feed->track, dw_track_key(&h->store, &feed->track, s->slice, s->env),
+                 s->now, s->env);
+    return true;
+}
+
+bool dw_history_observe(struct dw_history *h, const struct dw_event *event, size_t action) {
+    if (!h->plan.ordered || event->time > h->store.now)
+        h->store.now = event->time;
+    h->newest = (struct dw_moment){ h->observed, h->store.now, h->observed - 1 };
+    h->observed++;
+    if (!h->policy->block_count || (h->policy->events.key_count && !enter_slice(h, event, action)))
+        return false;
+
+    struct dw_search *s = &h->search;
+    s->event = event;
+    s->now = h->newest;
+    s->slice = h->logged_slice;
+    s->keys_agree = s->now_in_slice = true;
+    const struct audience *own = &h->by_action[action], *all = &h->of_all;
+    bool matters = h->plan.counts_moments;
+    for (size_t i = 0, k = 0; i < own->count || k < all->count;) {
+        bool own_first = k == all->count || (i < own->count && own->feeds[i] < all->feeds[k]);
+        matters |= offer(h, h->plan.feeds[own_first ? own->feeds[i++] : all->feeds[k++]]);
+    }
+    return matters;
+}
+
+/* An entity's supplied attributes come before its `id` and `type`, which go in `spare`. */
+static const struct dw_value *entity_attribute(const struct dw_event *request, struct dw_uid uid,
+                                               struct slice name, struct dw_value *spare) {
+    const struct dw_entity *entity = dw_entity_find(request->entities, request->entity_count, uid);
+    const struct dw_value *supplied = entity ? dw_value_member(&entity->attributes, name) : NULL;
+    if (supplied || (!slice_is(name, "id") && !slice_is(name, "type")))
+        return supplied;
+    *spare = (struct dw_value){ DW_STRING, .string = slice_is(name, "id") ? uid.id : uid.type };
+    return spare;
+}
+
+static const struct dw_value *follow(const struct dw_event *request, const struct dw_node *path,
+                                     struct dw_value *spare) {
+    if (path->op == DW_OP_CONTEXT)
+        return &request->context;
+    if (path->op != DW_OP_ATTRIBUTE) {
+        const struct dw_value *who =
+            path->op == DW_OP_PRINCIPAL ? &request->principal : &request->resource;
+        return who->kind == DW_ENTITY ? who : NULL;
+    }
+    const struct dw_value *owner = follow(request, path->kids[0], spare);
+    return owner == &request->principal || owner == &request->resource
+               ? entity_attribute(request, owner->entity, path->name, spare)
+               : dw_value_member(owner, path->name);
+}
+
+static struct dw_cell request_value(const struct dw_history *h, const struct dw_event *request,
+                                    const struct dw_node *path) {
+    struct dw_value spare;
+    return dw_cell_of(h->store.secret, follow(request, path, &spare));
+}
+
+/* A request sees the slice that its own scope and context name, whatever it logged. */
+static void face_request(struct dw_history *h, const struct dw_event *request) {
+    const struct dw_event_schema *events = &h->policy->events;
+    struct dw_search *s = &h->search;
+    s->event = request;
+    s->now = h->newest;
+    s->keys_agree = s->now_in_slice = true;
+    if (!events->key_count)
+        return;
+    struct dw_cell keys[DW_MAX_PINS];
+    for (size_t k = 0; k < events->key_count; k++)
+        keys[k] = request_value(h, request, events->keys[k]->kids[0]);
+    s->slice = dw_cell_join(h->store.secret, DW_DOMAIN_SLICE, keys, events->key_count);
+    s->keys_agree = dw_cell_eq(s->slice, h->logged_slice);
+    s->now_in_slice = s->keys_agree && h->declared;
+    if (!s->now_in_slice)
+        s->now.before = latest_of_slice(h, s->slice);
+}
+
+bool dw_history_holds(struct dw_history *h, size_t block, const struct dw_event *request) {
+    const struct dw_routine *r = &h->plan.routines[block];
+    face_request(h, request);
+    for (size_t i = 0; i < r->input_count; i++)
+        h->search.env[r->inputs[i].variable] = request_value(h, request, r->inputs[i].path);
+    return dw_search_holds(&h->search, r->steps);
+}
+
+size_t dw_history_save(struct dw_history *h, struct buf *head) {
+    wire_put_u64(head, STATE_VERSION);
+    wire_put_u64(head, h->store.secret.low);
+    wire_put_u64(head, h->store.secret.high);
+    wire_put_i64(head, h->store.now);
+    wire_put_u64(head, (uint64_t)h->observed);
+    dw_pages_save(&h->store.pages, head);
+    dw_slots_save(&h->store.slots, head);
+    for (size_t i = 0; i < h->plan.feed_count; i++)
+        dw_track_save(&h->plan.feeds[i]->track, head);
+    return h->store.pages.count;
+}
+
+bool dw_history_restore(struct dw_history *h, struct slice head, dw_page_reader *read,
+                        void *context) {
+    struct wire in = { .rest = head };
+    if (h->observed || wire_u64(&in, UINT64_MAX) != STATE_VERSION)
+        return false;
+    h->store.secret.low = wire_u64(&in, UINT64_MAX);
+    h->store.secret.high = wire_u64(&in, UINT64_MAX);
+    h->store.now = wire_i64(&in);
+    h->observed = (int64_t)wire_u64(&in, INT64_MAX / 2);
+    h->store.pages.read = read;
+    h->store.pages.context = context;
+    dw_pages_restore(&h->store.pages, &in);
+    dw_slots_restore(&h->store.slots, &h->store.pages, &in);
+    for (size_t i = 0; i < h->plan.feed_count; i++)
+        dw_track_restore(&h->plan.feeds[i]->track, &h->store.pages, &in);
+    return wire_done(&in);
+}
+
+bool dw_history_copy_page(struct dw_history *h, size_t page, void *out) {
+    return dw_pages_copy(&h->store.pages, page, out);
+}
+
+bool dw_history_is_sound(const struct dw_history *h) {
+    return !h->store.pages.lost;
+}

@@ -1,0 +1,92 @@
+#include "dogwood/temporal/pages.h"
+
+#include "base/err.h"
+
+enum { PAGES_MAX = 1 << 24, CACHE_LINE = 64 };
+
+/* Marks a page that nobody holds, and that `read` must not be asked for. */
+static char unused_mark;
+
+static void *allocate(void) {
+    void *bytes = aligned_alloc(CACHE_LINE, DW_PAGE_BYTES);
+    if (!bytes)
+        die("out of memory");
+    return memset(bytes, 0, DW_PAGE_BYTES);
+}
+
+void dw_page_list_add(struct dw_page_list *list, uint32_t page) {
+    list->items = xgrow(list->items, list->count, &list->cap, sizeof *list->items);
+    list->items[list->count++] = page;
+}
+
+uint32_t dw_pages_take(struct dw_pages *p) {
+    if (p->unused.count == 0) {
+        if (p->count == PAGES_MAX)
+            die("out of memory");
+        p->resident = xgrow(p->resident, p->count, &p->cap, sizeof *p->resident);
+        dw_page_list_add(&p->unused, (uint32_t)p->count++);
+    }
+    uint32_t page = p->unused.items[--p->unused.count];
+    p->resident[page] = allocate();
+    return page;
+}
+
+void dw_pages_release(struct dw_pages *p, uint32_t page) {
+    free(p->resident[page]);
+    p->resident[page] = &unused_mark;
+    dw_page_list_add(&p->unused, page);
+}
+
+void dw_pages_free(struct dw_pages *p) {
+    for (size_t i = 0; i < p->count; i++)
+        if (p->resident[i] != &unused_mark)
+            free(p->resident[i]);
+    free(p->resident);
+    free(p->unused.items);
+}
+
+bool dw_pages_copy(struct dw_pages *p, size_t page, void *out) {
+    if (page >= p->count || p->lost)
+        return false;
+    if (p->resident[page] == &unused_mark)
+        memset(out, 0, DW_PAGE_BYTES);
+    else if (p->resident[page])
+        memcpy(out, p->resident[page], DW_PAGE_BYTES);
+    else
+        p->lost = !p->read(p->context, page, out);
+    return !p->lost;
+}
+
+void *dw_pages_fetch(struct dw_pages *p, uint32_t page) {
+    void *bytes = allocate();
+    if (!dw_pages_copy(p, page, bytes))
+        memset(bytes, 0, DW_PAGE_BYTES);
+    return p->resident[page] = bytes;
+}
+
+void dw_page_list_save(const uint32_t *items, size_t count, struct buf *out) {
+    wire_put_u64(out, count);
+    for (size_t i = 0; i < count; i++)
+        wire_put_u64(out, items[i]);
+}
+
+void dw_page_list_restore(struct dw_page_list *list, const struct dw_pages *p, struct wire *in) {
+    for (size_t left = wire_u64(in, p->count ? in->rest.len : 0); left && !in->bad; left--) {
+        uint32_t page = (uint32_t)wire_u64(in, p->count - 1);
+        in->bad |= p->resident[page] == &unused_mark;
+        dw_page_list_add(list, page);
+    }
+}
+
+void dw_pages_save(const struct dw_pages *p, struct buf *out) {
+    wire_put_u64(out, p->count);
+    dw_page_list_save(p->unused.items, p->unused.count, out);
+}
+
+void dw_pages_restore(struct dw_pages *p, struct wire *in) {
+    p->count = p->cap = wire_u64(in, PAGES_MAX);
+    p->resident = xcalloc(p->count, sizeof *p->resident);
+    dw_page_list_restore(&p->unused, p, in);
+    for (size_t i = 0; i < p->unused.count; i++)
+        p->resident[p->unused.items[i]] = &unused_mark;
+}

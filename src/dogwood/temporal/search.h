@@ -1,0 +1,19 @@
+/* search.h: runs planned steps. A step that can hold in several ways tries the rest of the list for
+ * each, and the search ends at the first success. */
+#pragma once
+
+#include "dogwood/temporal/steps.h"
+
+struct dw_search {
+    struct dw_store *store;
+    bool ordered;
+    const struct dw_event *event; /* The newest. */
+    struct dw_moment now;
+    struct dw_cell slice; /* The part of the history that may be seen. */
+    bool keys_agree;      /* The newest event logged that slice's keys. */
+    bool now_in_slice;    /* And it is of a declared action and kind. */
+    struct dw_cell env[DW_ENV_SIZE];
+};
+
+/* Whether the steps hold at the newest event. If so, `env` has the values that they bound. */
+bool dw_search_holds(struct dw_search *s, struct dw_steps steps);
