@@ -96,9 +96,8 @@ int command_policy_replay(int argc, char **argv) {
     struct dw_sources sources = policy_options_sources(&o);
     struct dw_policy *policy = dw_policy_load(&sources, &d);
     bool ordered;
-    if (dw_trace_check(&o.sources[INPUT_TRACE], &ordered, &d) && policy &&
-        (ordered || diag_error(&d, (struct span){ 0 }, "the trace's times run backwards"))) {
-        struct dw_engine *engine = dw_engine_new(policy, 1);
+    if (dw_trace_check(&o.sources[INPUT_TRACE], &ordered, &d) && policy) {
+        struct dw_engine *engine = (ordered ? dw_engine_new : dw_engine_new_unordered)(policy, 1);
         status = replay(&o, policy, engine, &d);
         dw_engine_free(engine);
     } else {
