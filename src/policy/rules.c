@@ -1,13 +1,18 @@
 #include "policy/rules.h"
 
+#include "policy/lint.h"
 #include "policy/schema.h"
+
+static bool find_id(const struct rules *rules, size_t rule, struct slice *id) {
+    return dw_rule_annotation(rules->policy, rule, "id", id) && id->len;
+}
 
 static void label_rules(struct rules *rules) {
     rules->count = dw_policy_rule_count(rules->policy);
     rules->labels = arena_alloc(&rules->arena, rules->count, sizeof *rules->labels);
     for (size_t i = 0; i < rules->count; i++) {
         struct rule_label *label = &rules->labels[i];
-        if (!dw_rule_annotation(rules->policy, i, "id", &label->name) || label->name.len == 0)
+        if (!find_id(rules, i, &label->name))
             label->name = slice_of(arena_format(&rules->arena, "policy_%zu", i));
         if (!dw_rule_annotation(rules->policy, i, "description", &label->description))
             label->description = SLICE("");
@@ -17,34 +22,60 @@ static void label_rules(struct rules *rules) {
 struct named {
     struct slice name;
     size_t rule;
+    bool by_default;
 };
 
 static int by_name_then_place(const void *left, const void *right) {
     const struct named *a = left, *b = right;
     int order = slice_cmp(a->name, b->name);
+    if (order == 0) /* A default name must not come between two equal @ids. */
+        order = a->by_default - b->by_default;
     return order ? order : (a->rule > b->rule) - (a->rule < b->rule);
 }
 
 static bool names_are_distinct(const struct rules *rules, struct diags *d) {
     SCOPED(arena_free) struct arena scratch = { 0 };
     struct named *sorted = arena_alloc(&scratch, rules->count, sizeof *sorted);
+    struct slice id;
     for (size_t i = 0; i < rules->count; i++)
-        sorted[i] = (struct named){ rules->labels[i].name, i };
+        sorted[i] = (struct named){ rules->labels[i].name, i, !find_id(rules, i, &id) };
     qsort(sorted, rules->count, sizeof *sorted, by_name_then_place);
 
     bool distinct = true;
-    for (size_t i = 1; i < rules->count; i++)
-        if (slice_eq(sorted[i - 1].name, sorted[i].name))
-            distinct =
-                diag_error(d, dw_rule_span(rules->policy, sorted[i].rule),
-                           "policy gives one @id to more than one rule: `%.*s` names rule "
-                           "%zu and rule %zu; rename one of them",
-                           SLICE_ARG(sorted[i].name), sorted[i - 1].rule + 1, sorted[i].rule + 1);
+    for (size_t i = 1; i < rules->count; i++) {
+        struct named first = sorted[i - 1], second = sorted[i];
+        if (!slice_eq(first.name, second.name))
+            continue;
+        struct span at = dw_rule_span(rules->policy, second.rule);
+        if (first.by_default || second.by_default)
+            diag_warn(d, at,
+                      "`%.*s` is the @id of one rule and the default name of another, so refusals "
+                      "cannot tell rule %zu from rule %zu; choose another @id",
+                      SLICE_ARG(first.name), first.rule + 1, second.rule + 1);
+        else
+            distinct = diag_error(d, at,
+                                  "policy gives one @id to more than one rule: `%.*s` names rule "
+                                  "%zu and rule %zu; rename one of them",
+                                  SLICE_ARG(first.name), first.rule + 1, second.rule + 1);
+    }
     return distinct;
 }
 
+/* Begins each of the language's errors with the words that Strands Box has for it, which people
+ * search for. */
+static bool explain_failure(struct diags *d, const char *opening) {
+    for (size_t i = 0; i < d->count; i++) {
+        struct diag *item = &d->items[i];
+        if (item->severity != SEVERITY_ERROR)
+            continue;
+        item->message = slice_starts(slice_of(item->message), SLICE("unknown action"))
+                            ? arena_format(&d->arena, "policy references %s", item->message)
+                            : arena_format(&d->arena, "%s: %s", opening, item->message);
+    }
+    return false;
+}
+
 bool rules_load(struct rules *out, const struct source *source, const char *home, struct diags *d) {
-    (void)home;
     static const struct source none = { "(no policy)", { "", 0 } };
     struct dw_sources sources = {
         .policy = source ? source : &none,
@@ -53,9 +84,11 @@ bool rules_load(struct rules *out, const struct source *source, const char *home
     };
     *out = (struct rules){ .policy = dw_policy_load(&sources, d) };
     if (!out->policy)
-        return false;
+        return explain_failure(d, "failed to parse policy source");
     label_rules(out);
-    bool valid = dw_policy_validate(out->policy, d);
+    bool valid =
+        dw_policy_validate(out->policy, d) || explain_failure(d, "policy fails schema validation");
+    valid = lint_policy(out->policy, home, &out->arena, d) && valid;
     return names_are_distinct(out, d) && valid;
 }
 

@@ -1,0 +1,113 @@
+#include "policy/lint_rule.h"
+#include "policy/schema.h"
+
+enum family lint_family(struct dw_uid action) {
+    return slice_starts(action.id, SLICE("fs:"))      ? FAMILY_FS
+           : slice_starts(action.id, SLICE("shell:")) ? FAMILY_SHELL
+                                                      : FAMILY_REST;
+}
+
+void lint_report(struct lint *l, enum severity severity, struct span at, const char *fmt, ...) {
+    l->refused = l->refused || severity == SEVERITY_ERROR;
+    for (size_t i = 0; i < l->diags->count; i++) {
+        const struct diag *old = &l->diags->items[i];
+        if (old->severity == severity && old->start == at.start && old->len == at.len)
+            return;
+    }
+    SCOPED(buf_free) struct buf message = { 0 };
+    va_list ap;
+    va_start(ap, fmt);
+    buf_vprintf(&message, fmt, ap);
+    va_end(ap);
+    diag_add(l->diags, severity, at, "%s", buf_str(&message));
+}
+
+struct slice lint_input_name(const struct dw_node *node) {
+    if (node->op == DW_OP_ATTRIBUTE && dw_node_is_context(node->kids[0], "input"))
+        return node->name;
+    bool is_field = node->op == DW_OP_FIELD || node->op == DW_OP_FIELD_LIKE;
+    if (is_field && node->path.count == 2 && slice_is(node->path.names[0], "input"))
+        return node->path.names[1];
+    return SLICE("");
+}
+
+static void check_scope(struct lint *l) {
+    bool reserved = false, raised = false;
+    l->families = 0;
+    for (size_t i = 0; i < dw_policy_action_count(l->policy); i++) {
+        struct dw_uid action = dw_policy_action(l->policy, i);
+        if (!dw_rule_reaches(l->policy, l->index, action))
+            continue;
+        l->families |= lint_family(action);
+        *(slice_is(action.id, "fs:other") ? &reserved : &raised) = true;
+    }
+    if (reserved && !raised)
+        lint_report(l, SEVERITY_ERROR, l->rule->head,
+                    "policy names only a reserved action: nothing raises `fs:other`; use "
+                    "`fs:read`, `fs:write`, `fs:delete` or `fs:move`");
+}
+
+/* From the widest permit to the narrowest. */
+enum sort { UNCONDITIONAL, CONDITIONAL, TEMPORAL, NOT_A_PERMIT };
+
+static bool is_block(const struct dw_node *node, void *context) {
+    (void)context;
+    return node->op == DW_OP_BLOCK;
+}
+
+static bool is_stranger(const struct dw_node *node, void *context) {
+    (void)context;
+    return node->value.kind == DW_ENTITY && !dw_uid_eq(node->value.entity, BOX_PRINCIPAL) &&
+           !dw_uid_eq(node->value.entity, BOX_RESOURCE);
+}
+
+static enum sort sort_of(const struct dw_rule *rule) {
+    if (rule->forbids || dw_node_find(rule->principal, is_stranger, NULL) ||
+        dw_node_find(rule->resource, is_stranger, NULL))
+        return NOT_A_PERMIT;
+    if (rule->condition->count == 0)
+        return UNCONDITIONAL;
+    return dw_node_find(rule->condition, is_block, NULL) ? TEMPORAL : CONDITIONAL;
+}
+
+/* Permits add up, so one that looks at history limits nothing that another permits. */
+static void check_caps(struct lint *l, const enum sort *sorts, struct dw_uid action) {
+    size_t count = dw_policy_rule_count(l->policy), widest = count;
+    enum sort sort = TEMPORAL;
+    for (size_t i = 0; i < count; i++)
+        if (sorts[i] < sort && dw_rule_reaches(l->policy, i, action)) {
+            widest = i;
+            sort = sorts[i];
+        }
+    for (size_t i = 0; widest < count && i < count; i++) {
+        if (sorts[i] != TEMPORAL || !dw_rule_reaches(l->policy, i, action))
+            continue;
+        struct span at = dw_policy_rule(l->policy, i)->head;
+        if (sort == UNCONDITIONAL)
+            lint_report(l, SEVERITY_ERROR, at,
+                        "policy writes a cap as a permit: rule %zu permits every `%.*s`, so the "
+                        "temporal condition of rule %zu limits nothing; make the cap a `forbid`",
+                        widest + 1, SLICE_ARG(action.id), i + 1);
+        else
+            lint_warn(l, at,
+                      "the temporal condition of rule %zu does not limit any `%.*s` that rule %zu "
+                      "permits; if it is meant as a cap, make it a `forbid`",
+                      i + 1, SLICE_ARG(action.id), widest + 1);
+    }
+}
+
+bool lint_policy(struct dw_policy *p, const char *home, struct arena *a, struct diags *d) {
+    SCOPED(arena_free) struct arena scratch = { 0 };
+    struct lint l = { .policy = p, .home = home, .arena = a, .diags = d };
+    enum sort *sorts = arena_alloc(&scratch, dw_policy_rule_count(p), sizeof *sorts);
+    for (; l.index < dw_policy_rule_count(p); l.index++) {
+        l.rule = dw_policy_rule(p, l.index);
+        sorts[l.index] = sort_of(l.rule);
+        check_scope(&l);
+        lint_literals(&l);
+        lint_history(&l);
+    }
+    for (size_t i = 0; i < dw_policy_action_count(p); i++)
+        check_caps(&l, sorts, dw_policy_action(p, i));
+    return !l.refused;
+}

@@ -1,0 +1,9 @@
+/* lint.h: finds rules that are well-typed, but cannot do in a box what they appear to do. It
+ * refuses only what Strands Box refuses, so that its policies load; the rest are warnings. */
+#pragma once
+
+#include "dogwood/policy.h"
+
+/* `home` may be null. A `cwd` that spells it out is rewritten with `~`, using memory from `a`, so
+ * call this before an engine borrows the policy. False if it refused something. */
+MUST_USE bool lint_policy(struct dw_policy *p, const char *home, struct arena *a, struct diags *d);
