@@ -15,6 +15,18 @@ bool durable_replace(int dir_fd, const char *name, struct slice bytes) {
            renameat(dir_fd, draft, dir_fd, name) == 0 && fsync(dir_fd) == 0;
 }
 
+bool read_exactly(int fd, uint64_t offset, void *out, size_t n) {
+    for (size_t done = 0; done < n;) {
+        ssize_t got = TEMP_FAILURE_RETRY(pread(fd, (char *)out + done, n - done, offset + done));
+        if (got == 0)
+            errno = ENODATA;
+        if (got <= 0)
+            return false;
+        done += (size_t)got;
+    }
+    return true;
+}
+
 int directory_open(int dir_fd, const char *name) {
     return openat(dir_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 }

@@ -7,6 +7,9 @@
 /* Afterwards `name` holds `bytes`, with mode 0600. A crash leaves it whole, either old or new. */
 MUST_USE bool durable_replace(int dir_fd, const char *name, struct slice bytes);
 
+/* Fills `out` from `offset` on. A file that ends too soon fails with ENODATA. */
+MUST_USE bool read_exactly(int fd, uint64_t offset, void *out, size_t n);
+
 /* Both return a close-on-exec descriptor, or -1. directory_make first creates the directory, with
  * mode 0700, if it is missing; its name is durable once the parent has been synced. */
 MUST_USE int directory_open(int dir_fd, const char *name);

@@ -1,12 +1,7 @@
-/* The SHA256_ calls of OpenSSL 1.1 need no provider. Starting one for EVP costs milliseconds, and
- * the monitor has no other use for it. */
-#define OPENSSL_API_COMPAT 10101
-
 #include "journal/format.h"
 
 #include <endian.h>
 #include <inttypes.h>
-#include <openssl/sha.h>
 #include <stdio.h>
 
 #define MAGIC SLICE("BOXWOODJ")
@@ -33,44 +28,22 @@ static bool get_checked(const char *bytes, uint32_t *n) {
     return (uint32_t) ~*n == both >> 32;
 }
 
-/* `out` may be `before`. */
-static void chain_extend(const unsigned char *before, struct slice bytes, unsigned char *out) {
-    SHA256_CTX hash;
-    SHA256_Init(&hash);
-    SHA256_Update(&hash, before, JOURNAL_CHAIN_BYTES);
-    SHA256_Update(&hash, bytes.ptr, bytes.len);
-    SHA256_Final(out, &hash);
-}
-
-/* Extends `chain` by what `out` holds from `start` on, and appends the tag. */
-static void put_tag(struct buf *out, size_t start, unsigned char *chain) {
-    chain_extend(chain, (struct slice){ out->ptr + start, out->len - start }, chain);
-    buf_add(out, (struct slice){ (const char *)chain, TAG_BYTES });
-}
-
-/* Extends `chain` by all of `tagged` but its tag, and says whether the tag agrees. */
-static bool tag_holds(struct slice tagged, unsigned char *chain) {
-    size_t len = tagged.len - TAG_BYTES;
-    chain_extend(chain, (struct slice){ tagged.ptr, len }, chain);
-    return memcmp(chain, tagged.ptr + len, TAG_BYTES) == 0;
-}
-
 static void put_block(struct buf *out, const uint64_t *numbers, size_t count, struct slice rest) {
-    unsigned char chain[JOURNAL_CHAIN_BYTES] = { 0 };
+    unsigned char chain[DIGEST_BYTES] = { 0 };
     size_t start = out->len;
     buf_add(out, MAGIC);
     put_checked(out, FORMAT_VERSION);
     for (size_t i = 0; i < count; i++)
         put_u64(out, numbers[i]);
     buf_add(out, rest);
-    put_tag(out, start, chain);
+    digest_add_tag(out, start, chain);
 }
 
 /* What follows the preamble of a sound block of `size` bytes at the start of a file, or null. */
 static const char *block_body(struct slice file, size_t size) {
-    unsigned char chain[JOURNAL_CHAIN_BYTES] = { 0 };
+    unsigned char chain[DIGEST_BYTES] = { 0 };
     if (file.len < size || format_version(file) != FORMAT_VERSION ||
-        !tag_holds((struct slice){ file.ptr, size }, chain))
+        !digest_tag_holds((struct slice){ file.ptr, size }, chain))
         return NULL;
     return file.ptr + PREAMBLE_BYTES;
 }
@@ -104,7 +77,7 @@ bool format_parse_index(struct slice file, struct segment_range *out) {
 void format_put_header(struct buf *out, const struct journal_position *start) {
     const uint64_t numbers[] = { start->segment, start->sequence + 1, (uint64_t)start->time };
     put_block(out, numbers, COUNT(numbers),
-              (struct slice){ (const char *)start->chain, JOURNAL_CHAIN_BYTES });
+              (struct slice){ (const char *)start->chain, DIGEST_BYTES });
 }
 
 bool format_parse_header(struct slice file, struct journal_position *start) {
@@ -115,7 +88,7 @@ bool format_parse_header(struct slice file, struct journal_position *start) {
     start->offset = HEADER_BYTES;
     start->sequence = get_u64(body + 8) - 1;
     start->time = (int64_t)get_u64(body + 16);
-    memcpy(start->chain, body + 24, JOURNAL_CHAIN_BYTES);
+    memcpy(start->chain, body + 24, DIGEST_BYTES);
     return true;
 }
 
@@ -133,7 +106,7 @@ void format_put_frame(struct buf *out, struct journal_position *at, int64_t time
     put_checked(out, (uint32_t)bytes.len);
     put_u64(out, (uint64_t)time);
     buf_add(out, bytes);
-    put_tag(out, start, at->chain);
+    digest_add_tag(out, start, at->chain);
     at->offset += out->len - start;
     at->sequence++;
     at->time = time;
@@ -145,11 +118,34 @@ bool format_parse_frame(struct slice frame, struct journal_position *at,
     next.offset += frame.len;
     next.sequence++;
     next.time = (int64_t)get_u64(frame.ptr + LENGTH_BYTES);
-    if (!tag_holds(frame, next.chain) || next.time < at->time)
+    if (!digest_tag_holds(frame, next.chain) || next.time < at->time)
         return false;
     *at = next;
     out->sequence = next.sequence;
     out->time = next.time;
     out->bytes = (struct slice){ frame.ptr + LENGTH_BYTES + 8, frame.len - FRAME_OVERHEAD };
     return true;
+}
+
+void format_put_position(struct buf *out, const struct journal_position *at) {
+    wire_put_u64(out, at->segment);
+    wire_put_u64(out, at->offset);
+    wire_put_u64(out, at->sequence);
+    wire_put_i64(out, at->time);
+    wire_put_slice(out, (struct slice){ (const char *)at->chain, sizeof at->chain });
+}
+
+struct journal_position format_get_position(struct wire *in) {
+    struct journal_position at = { .segment = wire_u64(in, UINT64_MAX) };
+    at.offset = wire_u64(in, INT64_MAX);
+    at.sequence = wire_u64(in, UINT64_MAX);
+    at.time = wire_i64(in);
+    struct slice chain = wire_slice(in, sizeof at.chain);
+    memcpy(at.chain, chain.ptr, chain.len);
+    return at;
+}
+
+bool format_continues(const struct journal_position *a, const struct journal_position *b) {
+    return a->sequence == b->sequence && a->time == b->time &&
+           memcmp(a->chain, b->chain, sizeof a->chain) == 0;
 }

@@ -2,7 +2,7 @@
  * journals must stay readable, so any change here needs a new FORMAT_VERSION. */
 #pragma once
 
-#include "base/buf.h"
+#include "base/wire.h"
 #include "journal/journal.h"
 
 #define INDEX_FILE "index"
@@ -10,9 +10,8 @@
 enum {
     FORMAT_VERSION = 1,
     PREAMBLE_BYTES = 16, /* The magic and the version. The same in every version. */
-    TAG_BYTES = 16,
     INDEX_BYTES = PREAMBLE_BYTES + 16 + TAG_BYTES,
-    HEADER_BYTES = PREAMBLE_BYTES + 24 + JOURNAL_CHAIN_BYTES + TAG_BYTES,
+    HEADER_BYTES = PREAMBLE_BYTES + 24 + DIGEST_BYTES + TAG_BYTES,
     LENGTH_BYTES = 8,
     FRAME_OVERHEAD = LENGTH_BYTES + 8 + TAG_BYTES,
 };
@@ -47,3 +46,10 @@ void format_put_frame(struct buf *out, struct journal_position *at, int64_t time
                       struct slice bytes);
 MUST_USE bool format_parse_frame(struct slice frame, struct journal_position *at,
                                  struct journal_record *out);
+
+/* For the caches beside the journal. */
+void format_put_position(struct buf *out, const struct journal_position *at);
+struct journal_position format_get_position(struct wire *in);
+
+/* Whether the same records come before both positions. */
+bool format_continues(const struct journal_position *a, const struct journal_position *b);

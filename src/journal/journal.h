@@ -3,10 +3,9 @@
 #pragma once
 
 #include "base/err.h"
-#include "base/slice.h"
+#include "journal/digest.h"
 
 enum {
-    JOURNAL_CHAIN_BYTES = 32,
     JOURNAL_RECORD_MAX = 64 << 20,
     JOURNAL_SEGMENT_BYTES = 16 << 20, /* The usual size at which a new segment begins. */
 };
@@ -16,13 +15,14 @@ struct journal_position {
     uint64_t segment, offset;
     uint64_t sequence; /* Of the record before, or 0. Records are numbered from 1. */
     int64_t time;      /* Of the record before, or 0. */
-    unsigned char chain[JOURNAL_CHAIN_BYTES];
+    unsigned char chain[DIGEST_BYTES];
 };
 
 /* Makes an empty journal in the directory, over whatever an interrupted call left there. */
 MUST_USE bool journal_create(int dir_fd, struct err *e);
 
-/* Reading changes nothing, holds one record at a time, and is safe beside a writer. */
+/* Reading changes nothing, holds one record at a time, and is safe beside a writer. A segment that
+ * is dropped before the reader gets to it counts as missing. */
 struct journal_reader;
 
 struct journal_record {
@@ -50,8 +50,8 @@ struct journal_position journal_reader_position(const struct journal_reader *r);
 /* After JOURNAL_END: how many bytes of an unfinished record follow the last whole one. */
 uint64_t journal_reader_torn(const struct journal_reader *r);
 
-/* Writing. Only journal_sync may be called while another thread uses the journal. Once an append or
- * a sync has failed, every later one fails with the same cause. */
+/* Writing. Only journal_sync and journal_drop_before may be called while another thread uses the
+ * journal. Once an append or a sync has failed, every later one fails with the same cause. */
 struct journal;
 
 /* Borrows the directory, and cuts off whatever follows `end`, which must be where a reader reached
@@ -63,6 +63,11 @@ MUST_USE struct journal *journal_resume(int dir_fd, struct journal_position end,
  * raised to it. */
 MUST_USE bool journal_append(struct journal *j, int64_t time, struct slice bytes, struct err *e);
 struct journal_position journal_end(const struct journal *j);
+uint64_t journal_growth(const struct journal *j); /* Bytes added since journal_resume. */
+
+/* Makes `oldest` the oldest segment, and deletes those before it. After a crash the journal is
+ * whole, with or without them, and the next call deletes what was left. */
+MUST_USE bool journal_drop_before(struct journal *j, uint64_t oldest, struct err *e);
 
 /* On return the records up to `sequence` survive a power cut. Costs nothing if they already do.
  * JOURNAL_ALL stands for every record appended so far. */

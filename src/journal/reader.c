@@ -1,4 +1,4 @@
-#include "journal/format.h"
+#include "journal/reader.h"
 
 #include "base/mem.h"
 
@@ -11,6 +11,7 @@ enum { READ_BYTES = 64 << 10 };
 struct journal_reader {
     int dir_fd;
     struct segment_range range;
+    bool one_segment;           /* `range` was given, and reading ends with its oldest. */
     struct journal_position at; /* Its segment is 0 until the first one has been opened. */
 
     /* The open file, as large as it was when opened, and the part of it last read. */
@@ -137,7 +138,7 @@ static bool segment_open(struct journal_reader *r, uint64_t segment, struct jour
 
 static bool begin(struct journal_reader *r, struct err *e) {
     struct journal_position start;
-    if (!index_load(r, e) || !index_check_current(r, e))
+    if (!r->one_segment && (!index_load(r, e) || !index_check_current(r, e)))
         return false;
     uint64_t segment = r->at.segment ? r->at.segment : r->range.oldest;
     if (segment < r->range.oldest || segment > r->range.newest)
@@ -153,16 +154,15 @@ static bool segment_advance(struct journal_reader *r, struct err *e) {
     struct journal_position start;
     if (!segment_open(r, r->at.segment + 1, &start, e))
         return false;
-    if (start.sequence != r->at.sequence || start.time != r->at.time ||
-        memcmp(start.chain, r->at.chain, sizeof start.chain) != 0)
-        return damaged(r, "does not continue the segment before it", e);
+    if (!format_continues(&r->at, &start))
+        return damaged(r, SEGMENT_OUT_OF_LINE, e);
     r->at = start;
     return true;
 }
 
 /* No whole record is left in this file. Only the newest segment may end so. */
 static bool tail(struct journal_reader *r, struct err *e) {
-    if (r->at.segment < r->range.newest)
+    if (r->at.segment < r->range.newest && r->at.offset < r->size)
         return record_damaged(r, "is cut short", e);
     r->torn = r->size - r->at.offset;
     r->stopped = JOURNAL_END;
@@ -187,7 +187,7 @@ static bool tail_if_blank(struct journal_reader *r, uint64_t offset, struct err 
 static bool record_read(struct journal_reader *r, struct journal_record *out, struct err *e) {
     if (r->fd < 0 && !begin(r, e))
         return false;
-    while (r->at.offset == r->size && r->at.segment < r->range.newest)
+    while (!r->one_segment && r->at.offset == r->size && r->at.segment < r->range.newest)
         if (!segment_advance(r, e))
             return false;
 
@@ -214,5 +214,30 @@ enum journal_step journal_next(struct journal_reader *r, struct journal_record *
     if (record_read(r, out, e))
         return JOURNAL_RECORD;
     drop_fd(&r->fd); /* The next call looks at the directory afresh. */
+    return r->stopped;
+}
+
+enum journal_step reader_list(int dir_fd, struct segment_range *out, struct err *e) {
+    SCOPED(drop_journal_reader) struct journal_reader *r = journal_reader_new(dir_fd, NULL);
+    if (!index_load(r, e) || !index_check_current(r, e))
+        return r->stopped;
+    *out = r->range;
+    return JOURNAL_END;
+}
+
+enum journal_step reader_check(int dir_fd, struct segment_range range, struct segment_extent *known,
+                               struct err *e) {
+    bool fresh = known->end.segment == 0;
+    SCOPED(drop_journal_reader) struct journal_reader *r = journal_reader_new(dir_fd, &known->end);
+    r->range = range;
+    r->one_segment = true;
+    if (!begin(r, e))
+        return r->stopped;
+    if (fresh)
+        known->start = r->at;
+    for (struct journal_record record; record_read(r, &record, e);)
+        ;
+    known->end = r->at;
+    known->torn = r->torn;
     return r->stopped;
 }

@@ -1,5 +1,6 @@
 #include "journal/records.h"
 
+#include "base/decimal.h"
 #include "base/io.h"
 #include "base/mem.h"
 #include "base/text.h"
@@ -19,17 +20,9 @@ struct records {
     struct err failure;
 };
 
-/* Cheaper than printf, which would cost as much as the rest of a record. */
 static void add_decimal(struct buf *out, int64_t n) {
-    char digits[20];
-    size_t at = sizeof digits;
-    uint64_t rest = n < 0 ? -(uint64_t)n : (uint64_t)n;
-    do
-        digits[--at] = (char)('0' + rest % 10);
-    while (rest /= 10);
-    if (n < 0)
-        digits[--at] = '-';
-    buf_add(out, (struct slice){ digits + at, sizeof digits - at });
+    struct decimal room;
+    buf_add(out, decimal_of(&room, n));
 }
 
 static bool is_plain(char c) {

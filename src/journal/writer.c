@@ -1,6 +1,7 @@
 #include "journal/format.h"
 
 #include "base/io.h"
+#include "base/lock.h"
 #include "base/mem.h"
 #include "journal/durable.h"
 
@@ -11,32 +12,43 @@
 
 struct journal {
     int dir_fd;
-    uint64_t segment_bytes;
+    uint64_t segment_bytes, growth;
     struct journal_position end;
     struct buf frame;
     _Atomic uint64_t appended, synced; /* Sequence numbers. */
 
-    /* Held to sync `fd`, to replace it, and to set `failure`. An ordinary append never takes it, so
-     * it does not wait for the disk. */
+    /* Held to sync `fd`, to replace it, to rewrite the index, and to set `failure`. An ordinary
+     * append never takes it, so it does not wait for the disk. */
     pthread_mutex_t lock;
     int fd;
     atomic_bool failed; /* `failure` is fixed once this is set. */
     struct err failure;
 };
 
+static bool index_read(int dir_fd, struct segment_range *range, struct err *e) {
+    SCOPED(buf_free) struct buf index = { 0 };
+    if (!read_file(dir_fd, INDEX_FILE, INDEX_BYTES, &index))
+        return err_set(e, "read " INDEX_FILE ": %m");
+    return format_parse_index(buf_slice(&index), range) ||
+           err_set(e, INDEX_FILE " fails its check");
+}
+
+static bool index_write(int dir_fd, struct segment_range range, struct err *e) {
+    SCOPED(buf_free) struct buf index = { 0 };
+    format_put_index(&index, range);
+    return durable_replace(dir_fd, INDEX_FILE, buf_slice(&index)) ||
+           err_set(e, "write " INDEX_FILE ": %m");
+}
+
 /* The segment is on disk before the index lists it, and is listed before it gets a record. */
 static bool segment_create(int dir_fd, uint64_t oldest, const struct journal_position *start,
                            struct err *e) {
     SCOPED(buf_free) struct buf header = { 0 };
-    SCOPED(buf_free) struct buf index = { 0 };
     struct segment_name name = segment_name(start->segment);
     format_put_header(&header, start);
-    format_put_index(&index, (struct segment_range){ oldest, start->segment });
     if (!durable_replace(dir_fd, name.text, buf_slice(&header)))
         return err_set(e, "create %s: %m", name.text);
-    if (!durable_replace(dir_fd, INDEX_FILE, buf_slice(&index)))
-        return err_set(e, "write " INDEX_FILE ": %m");
-    return true;
+    return index_write(dir_fd, (struct segment_range){ oldest, start->segment }, e);
 }
 
 bool journal_create(int dir_fd, struct err *e) {
@@ -113,18 +125,16 @@ bool journal_sync(struct journal *j, uint64_t sequence, struct err *e) {
 
 /* Needs the lock. */
 static bool segment_next(struct journal *j, struct err *e) {
-    SCOPED(buf_free) struct buf index = { 0 };
     struct segment_range range;
-    if (!read_file(j->dir_fd, INDEX_FILE, INDEX_BYTES, &index))
-        return err_set(e, "read " INDEX_FILE ": %m");
-    if (!format_parse_index(buf_slice(&index), &range))
-        return err_set(e, INDEX_FILE " fails its check");
+    if (!index_read(j->dir_fd, &range, e))
+        return false;
     struct journal_position start = j->end;
     start.segment++;
     start.offset = HEADER_BYTES;
     if (!sync_through(j, JOURNAL_ALL, e) || !segment_create(j->dir_fd, range.oldest, &start, e))
         return false;
     j->end = start;
+    j->growth += HEADER_BYTES;
     return segment_resume(j, e);
 }
 
@@ -145,6 +155,7 @@ static bool append(struct journal *j, int64_t time, struct slice bytes, struct e
     if (!write_all(j->fd, j->frame.ptr, j->frame.len))
         return err_set(e, "append to %s: %m", segment_name(next.segment).text);
     j->end = next;
+    j->growth += j->frame.len;
     j->appended = next.sequence;
     return true;
 }
@@ -160,6 +171,34 @@ bool journal_append(struct journal *j, int64_t time, struct slice bytes, struct 
 
 struct journal_position journal_end(const struct journal *j) {
     return j->end;
+}
+
+uint64_t journal_growth(const struct journal *j) {
+    return j->growth;
+}
+
+static bool index_raise(struct journal *j, uint64_t oldest, struct err *e) {
+    LOCKED(&j->lock);
+    struct segment_range range;
+    if (!index_read(j->dir_fd, &range, e))
+        return false;
+    if (oldest > range.newest)
+        return err_set(e, "the newest segment cannot be dropped");
+    return oldest <= range.oldest ||
+           index_write(j->dir_fd, (struct segment_range){ oldest, range.newest }, e);
+}
+
+/* Deleting from the oldest up keeps what a crash leaves next to the journal, where it is found. */
+bool journal_drop_before(struct journal *j, uint64_t oldest, struct err *e) {
+    uint64_t first = oldest;
+    while (first > 1 && faccessat(j->dir_fd, segment_name(first - 1).text, F_OK, 0) == 0)
+        first--;
+    if (first < oldest && !index_raise(j, oldest, e))
+        return false;
+    for (; first < oldest; first++)
+        if (unlinkat(j->dir_fd, segment_name(first).text, 0) < 0)
+            return err_set(e, "delete %s: %m", segment_name(first).text);
+    return true;
 }
 
 void journal_close(struct journal *j) {

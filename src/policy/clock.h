@@ -12,6 +12,7 @@ struct run_clock {
 };
 
 int64_t wall_clock_now(void);
+int64_t boot_clock_now(void); /* Since the machine started, suspend included. */
 
 /* Starts at the wall clock's time, or at `not_before` if that is later. */
 struct run_clock run_clock_start(int64_t not_before);

@@ -13,61 +13,90 @@ enum tag {
     TAG_RECORD = 'r',
 };
 
-static struct fields event_fields(struct arena *a, const struct event *event) {
-    struct fields f = { .arena = a };
-    fields_add(&f, "kind", value_string(event->kind));
-    fields_add(&f, "action", value_string(event->action));
-    fields_add(&f, "request", value_long((int64_t)event->request));
-    fields_add(&f, "input", event->input);
-    if (event->output.kind == DW_RECORD)
-        fields_add(&f, "output", event->output);
-    return f;
+static const char *const kind_names[] = {
+    [ENTRY_REQUEST] = "request", [ENTRY_RESPONSE] = "response", [ENTRY_ERROR] = "error",
+    [ENTRY_OPEN] = "open",       [ENTRY_CLOSED] = "closed",     [ENTRY_EXPIRY] = "expiry",
+    [ENTRY_START] = "start",     [ENTRY_STOP] = "stop",
+};
+
+/* An entry has under 128 members, so its second byte is their count. */
+static void add(struct buf *out, const char *name, struct dw_value value) {
+    out->ptr[1]++;
+    wire_put_slice(out, slice_of(name));
+    entry_encode(out, &value);
 }
 
-struct dw_value entry_of_outcome(struct arena *a, const struct event *event) {
-    struct fields f = event_fields(a, event);
-    return fields_record(&f);
+static void add_text(struct buf *out, const char *name, const char *text) {
+    add(out, name, value_string(slice_of(text)));
 }
 
-struct dw_value entry_of_decision(struct arena *a, const struct event *event,
-                                  const struct request *r, const struct verdict *v) {
-    struct dw_value *rules = arena_alloc(a, v->rule_count, sizeof *rules);
-    for (size_t i = 0; i < v->rule_count; i++)
-        rules[i] = value_string(v->rules[i]);
+static void begin(struct buf *out, struct slice kind) {
+    buf_truncate(out, 0);
+    wire_put_u64(out, TAG_RECORD);
+    wire_put_u64(out, 0);
+    add(out, "kind", value_string(kind));
+}
 
-    struct fields f = event_fields(a, event);
-    fields_add(&f, "verdict", value_string(slice_of(verdict_name(v))));
-    fields_add(&f, "cause", value_string(slice_of(verdict_cause_name(v))));
-    fields_add(&f, "rules", value_set(rules, v->rule_count));
+static void begin_event(struct buf *out, struct slice kind, const struct event *event) {
+    begin(out, kind);
+    add(out, "action", value_string(event->action));
+    add(out, "request", value_long((int64_t)event->request));
+    add(out, "input", event->input);
+}
+
+void entry_of_decision(struct buf *out, const struct decided_request *d) {
+    const struct verdict *v = d->verdict;
+    begin_event(out, EVENT_REQUEST, d->event);
+    add_text(out, "verdict", verdict_name(v));
+    add_text(out, "cause", verdict_cause_name(v));
+
+    out->ptr[1]++;
+    wire_put_slice(out, SLICE("rules"));
+    wire_put_u64(out, TAG_SET);
+    wire_put_u64(out, v->rule_count);
+    for (size_t i = 0; i < v->rule_count; i++) {
+        struct dw_value rule = value_string(v->rules[i]);
+        entry_encode(out, &rule);
+    }
+
     if (v->reason.len)
-        fields_add(&f, "reason", value_string(v->reason));
+        add(out, "reason", value_string(v->reason));
     if (v->fault.len)
-        fields_add(&f, "fault", value_string(v->fault));
-    if (r->granted)
-        fields_add(&f, "granted", value_bool(true));
-    if (r->caller)
-        fields_add(&f, "caller", value_string(slice_of(r->caller)));
-    return fields_record(&f);
+        add(out, "fault", value_string(v->fault));
+    if (d->request->granted)
+        add(out, "granted", value_bool(true));
+    if (d->request->caller)
+        add_text(out, "caller", d->request->caller);
+    if (!request_has_outcome(d->request))
+        add(out, "final", value_bool(true));
 }
 
-struct dw_value entry_of_run(struct arena *a, const char *kind, const char *run_id,
-                             int64_t wall_clock) {
-    struct fields f = { .arena = a };
-    fields_add(&f, "kind", value_string(slice_of(kind)));
-    fields_add(&f, "run", value_string(slice_of(run_id)));
-    fields_add(&f, "clock", value_long(wall_clock));
-    return fields_record(&f);
+void entry_of_outcome(struct buf *out, const struct event *event) {
+    begin_event(out, event->kind, event);
+    if (event->output.kind == DW_RECORD)
+        add(out, "output", event->output);
+    if (event->unsure)
+        add(out, "unsure", value_bool(true));
 }
 
-bool entry_event(const struct dw_value *entry, struct event *out) {
-    *out = (struct event){
-        .action = field_of(entry, "action", DW_STRING).string,
-        .kind = field_of(entry, "kind", DW_STRING).string,
-        .request = (uint64_t)field_of(entry, "request", DW_LONG).number,
-        .input = field_of(entry, "input", DW_RECORD),
-        .output = field_of(entry, "output", DW_RECORD),
-    };
-    return out->action.len != 0;
+void entry_of_open_permit(struct buf *out, const struct event *asked) {
+    begin_event(out, slice_of(kind_names[ENTRY_OPEN]), asked);
+}
+
+void entry_of_closing(struct buf *out, uint64_t request) {
+    begin(out, slice_of(kind_names[ENTRY_CLOSED]));
+    add(out, "request", value_long((int64_t)request));
+}
+
+void entry_of_expiry(struct buf *out, uint64_t last_dropped) {
+    begin(out, slice_of(kind_names[ENTRY_EXPIRY]));
+    add(out, "through", value_long((int64_t)last_dropped));
+}
+
+void entry_of_run(struct buf *out, enum entry_kind kind, const char *run_id, int64_t wall_clock) {
+    begin(out, slice_of(kind_names[kind]));
+    add_text(out, "run", run_id);
+    add(out, "clock", value_long(wall_clock));
 }
 
 void entry_encode(struct buf *out, const struct dw_value *v) {
@@ -173,4 +202,31 @@ static bool decode(struct decoder *d, unsigned depth, struct dw_value *out) {
 bool entry_decode(struct arena *a, struct slice bytes, struct dw_value *entry) {
     struct decoder d = { .arena = a, .in = { .rest = bytes }, .values_left = bytes.len / 2 };
     return decode(&d, 0, entry) && wire_done(&d.in) && entry->kind == DW_RECORD;
+}
+
+static enum entry_kind kind_named(struct slice name) {
+    for (size_t kind = ENTRY_UNKNOWN + 1; kind < COUNT(kind_names); kind++)
+        if (slice_is(name, kind_names[kind]))
+            return (enum entry_kind)kind;
+    return ENTRY_UNKNOWN;
+}
+
+bool entry_read(struct arena *a, struct slice bytes, struct entry *out) {
+    struct dw_value entry;
+    if (!entry_decode(a, bytes, &entry))
+        return false;
+    out->event = (struct event){
+        .action = field_of(&entry, "action", DW_STRING).string,
+        .kind = field_of(&entry, "kind", DW_STRING).string,
+        .request = (uint64_t)field_of(&entry, "request", DW_LONG).number,
+        .input = field_of(&entry, "input", DW_RECORD),
+        .output = field_of(&entry, "output", DW_RECORD),
+        .unsure = field_of(&entry, "unsure", DW_BOOL).truth,
+    };
+    out->kind = kind_named(out->event.kind);
+    out->awaits_outcome = out->kind == ENTRY_OPEN ||
+                          (out->kind == ENTRY_REQUEST &&
+                           slice_is(field_of(&entry, "verdict", DW_STRING).string, "permit") &&
+                           !field_of(&entry, "final", DW_BOOL).truth);
+    return true;
 }

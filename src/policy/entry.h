@@ -1,6 +1,6 @@
 /* entry.h: what a box keeps in each record of its journal: one self-describing value, a record
- * whose members docs/history.md lists. Released journals must stay readable, so a member or a tag
- * may be added, but never changed. */
+ * whose members docs/history.md lists. Released journals must stay readable, so a member, a kind or
+ * a tag may be added, but never changed. */
 #pragma once
 
 #include "policy/event.h"
@@ -8,17 +8,45 @@
 
 enum { ENTRY_DEPTH_MAX = 32 };
 
-/* These build entries in `a`, borrowing from their arguments. */
-struct dw_value entry_of_decision(struct arena *a, const struct event *event,
-                                  const struct request *r, const struct verdict *v);
-struct dw_value entry_of_outcome(struct arena *a, const struct event *event);
-struct dw_value entry_of_run(struct arena *a, const char *kind, const char *run_id,
-                             int64_t wall_clock);
+enum entry_kind {
+    ENTRY_UNKNOWN,
+    ENTRY_REQUEST,
+    ENTRY_RESPONSE,
+    ENTRY_ERROR,
+    ENTRY_OPEN,   /* A copy of a permitted request that still awaits its outcome. */
+    ENTRY_CLOSED, /* A permitted request turned out to have no outcome of its own. */
+    ENTRY_EXPIRY,
+    ENTRY_START,
+    ENTRY_STOP,
+};
+
+struct decided_request {
+    const struct event *event;
+    const struct request *request;
+    const struct verdict *verdict;
+};
+
+/* Each replaces what `out` holds with one entry. */
+void entry_of_decision(struct buf *out, const struct decided_request *d);
+void entry_of_outcome(struct buf *out, const struct event *event);
+void entry_of_open_permit(struct buf *out, const struct event *asked);
+void entry_of_closing(struct buf *out, uint64_t request);
+void entry_of_expiry(struct buf *out, uint64_t last_dropped);
+void entry_of_run(struct buf *out, enum entry_kind kind, const char *run_id, int64_t wall_clock);
 
 void entry_encode(struct buf *out, const struct dw_value *v);
 
-/* Distrusts `bytes`, and borrows from them. */
-MUST_USE bool entry_decode(struct arena *a, struct slice bytes, struct dw_value *entry);
+/* What the history needs of an entry. */
+struct entry {
+    enum entry_kind kind;
+    struct event event; /* As much of one as the kind has. */
+    bool awaits_outcome;
+};
 
-/* False if the entry is not an event. */
-MUST_USE bool entry_event(const struct dw_value *entry, struct event *out);
+/* Both distrust `bytes`, and borrow from them. */
+MUST_USE bool entry_decode(struct arena *a, struct slice bytes, struct dw_value *entry);
+MUST_USE bool entry_read(struct arena *a, struct slice bytes, struct entry *out);
+
+static inline bool entry_is_event(const struct entry *entry) {
+    return entry->kind >= ENTRY_REQUEST && entry->kind <= ENTRY_ERROR;
+}

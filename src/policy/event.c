@@ -124,27 +124,35 @@ static void launch_input(struct fields *in, const struct request *r, const char 
     fields_add(in, "args", value_set(args, count));
 }
 
-static void fs_output(struct fields *out, struct outcome outcome) {
-    const char *result = outcome.kind == OUTCOME_COMPLETED    ? "completed"
-                         : outcome.kind == OUTCOME_DESCRIPTOR ? "descriptor_issued"
-                                                              : "indeterminate";
-    fields_add(out, "result", enumerated("Box::FsResponseResult", result));
+static bool opens_a_file(const struct event *asked) {
+    struct slice operation = field_of(&asked->input, "operation", DW_ENTITY).entity.id;
+    return slice_is(operation, fs_operations[FS_READ_CONTENT]) ||
+           slice_is(operation, fs_operations[FS_ENUMERATE]) ||
+           slice_is(operation, fs_operations[FS_WRITE_CONTENT]);
 }
 
-static void http_output(struct fields *out, struct outcome outcome) {
-    if (outcome.kind == OUTCOME_COMPLETED)
-        fields_add(out, "status", value_long(outcome.status));
+static void fs_output(struct fields *out, const struct event *asked, struct outcome outcome) {
+    bool opened = outcome.kind == OUTCOME_INDETERMINATE ? opens_a_file(asked)
+                                                        : outcome.kind == OUTCOME_DESCRIPTOR;
+    fields_add(out, "result",
+               enumerated("Box::FsResponseResult", opened ? "descriptor_issued" : "completed"));
 }
 
-/* An unknown status must never read as success. */
-static void launch_output(struct fields *out, struct outcome outcome) {
-    fields_add(out, "status", value_long(outcome.kind == OUTCOME_COMPLETED ? outcome.status : -1));
+static void http_output(struct fields *out, const struct event *asked, struct outcome outcome) {
+    (void)asked;
+    fields_add(out, "status", value_long(outcome.kind == OUTCOME_COMPLETED ? outcome.status : 200));
+}
+
+static void launch_output(struct fields *out, const struct event *asked, struct outcome outcome) {
+    (void)asked;
+    fields_add(out, "status",
+               value_long(outcome.kind == OUTCOME_INDETERMINATE ? 0 : outcome.status));
 }
 
 static const struct {
     const char *id;
     void (*input)(struct fields *in, const struct request *r, const char *home);
-    void (*output)(struct fields *out, struct outcome outcome);
+    void (*output)(struct fields *out, const struct event *asked, struct outcome outcome);
 } actions[] = {
     [ACTION_FS_READ] = { "fs:read", fs_input, fs_output },
     [ACTION_FS_WRITE] = { "fs:write", fs_input, fs_output },
@@ -176,22 +184,25 @@ static struct dw_value with_body_bytes(struct arena *a, struct dw_value input, i
     return value_record(fields, input.record.count);
 }
 
-struct event event_of_outcome(struct arena *a, const struct event *asked, enum action action,
-                              struct outcome outcome) {
+struct event event_of_outcome(struct arena *a, const struct event *asked, struct outcome outcome) {
     struct event event = *asked;
     event.kind = outcome.kind == OUTCOME_FAILED ? EVENT_ERROR : EVENT_RESPONSE;
     if (outcome.kind == OUTCOME_FAILED)
         return event;
 
     struct fields out = { .arena = a };
-    if (actions[action].output)
-        actions[action].output(&out, outcome);
+    size_t action = 0;
+    while (action < COUNT(actions) && !slice_is(asked->action, actions[action].id))
+        action++;
+    if (action < COUNT(actions) && actions[action].output)
+        actions[action].output(&out, asked, outcome);
+    event.unsure = outcome.kind == OUTCOME_INDETERMINATE;
     if (out.count)
         event.output = fields_record(&out);
 
     /* When the fate of a request is unknown, all that it declared may have been delivered. */
-    int64_t least = outcome.kind == OUTCOME_COMPLETED ? 0 : event_number(asked, "body_bytes");
-    if (action == ACTION_HTTP_REQUEST && outcome.body_bytes >= least)
+    if (action == ACTION_HTTP_REQUEST &&
+        outcome.body_bytes >= (event.unsure ? event_number(asked, "body_bytes") : 0))
         event.input = with_body_bytes(a, asked->input, outcome.body_bytes);
     return event;
 }

@@ -14,14 +14,14 @@ struct event {
     struct slice kind;
     uint64_t request;              /* The journal's number for the ::request; `requestId`. */
     struct dw_value input, output; /* Records. `output` may be null. */
+    bool unsure;                   /* It may not have happened, and `output` is nominal. */
 };
 
 /* The result lives in `a`, and borrows nothing from `r`. Its `request` is left 0. */
 struct event event_of_request(struct arena *a, const struct request *r, const char *home);
 
-/* What follows `asked`, which came from a request for `action`. Not for OUTCOME_NONE. */
-struct event event_of_outcome(struct arena *a, const struct event *asked, enum action action,
-                              struct outcome outcome);
+/* What follows `asked`, from which the result borrows. Not for OUTCOME_NONE. */
+struct event event_of_outcome(struct arena *a, const struct event *asked, struct outcome outcome);
 
 /* What the event is about, for people: a path, a program, "host:port" or "host:port/path". The
  * bytes are hostile. */

@@ -1,14 +1,13 @@
 #include "policy/policy.h"
 
 #include "base/io.h"
+#include "base/lock.h"
 #include "journal/durable.h"
-#include "policy/box_dir.h"
-#include "policy/entry.h"
-#include "policy/history.h"
+#include "policy/history/upkeep.h"
 #include "policy/schema.h"
 #include "policy/telemetry.h"
 
-#include <pthread.h>
+#include <inttypes.h>
 
 struct policy {
     const struct config *config;
@@ -16,6 +15,9 @@ struct policy {
     struct box_dir dir;
     int telemetry_fd;
     struct buf run_id;
+    char *journal_path, *full_reason;
+
+    pthread_mutex_t upkeep_lock; /* Taken before `lock`. */
 
     pthread_mutex_t lock; /* Guards what follows. Never held to sync, except to start a segment. */
     struct history history;
@@ -27,18 +29,21 @@ struct policy {
 
 struct permit {
     struct arena arena; /* Owns everything here, itself included. */
-    enum action action;
     struct event event;
     bool by_rule;
 };
 
-/* Keeps the first cause. From here on every request is denied. Needs the lock. */
-static bool fail(struct policy *p, const char *file, const struct err *e) {
+/* Keeps the first cause. From here on every request is denied. Both need the lock. */
+static bool stop(struct policy *p, const struct err *e) {
     if (!p->failed)
-        err_format(&p->failure, "cannot record in %s/" BOX_PRIVATE_DIR "/%s: %s",
-                   p->config->box_dir, file, e->msg);
+        p->failure = *e;
     p->failed = true;
     return false;
+}
+
+static bool fail(struct policy *p, const char *file, struct err *e) {
+    err_prefix(e, "cannot record in %s/" BOX_PRIVATE_DIR "/%s", p->config->box_dir, file);
+    return stop(p, e);
 }
 
 struct policy *policy_load(const struct config *c, struct diags *d) {
@@ -46,6 +51,8 @@ struct policy *policy_load(const struct config *c, struct diags *d) {
     p->config = c;
     p->dir = BOX_DIR_CLOSED;
     p->telemetry_fd = -1;
+    p->history = HISTORY_CLOSED;
+    pthread_mutex_init(&p->upkeep_lock, NULL);
     pthread_mutex_init(&p->lock, NULL);
     if (rules_load(&p->rules, c->policy ? &c->policy->source : NULL, c->operator_home, d))
         return p;
@@ -53,14 +60,28 @@ struct policy *policy_load(const struct config *c, struct diags *d) {
     return NULL;
 }
 
-static bool append(struct policy *p, struct dw_value entry, int64_t time) {
+static bool append_run(struct policy *p, enum entry_kind kind) {
     struct err e;
-    return history_append(&p->history, &entry, time, &e) || fail(p, BOX_JOURNAL_DIR, &e);
+    return history_record_run(&p->history, kind, buf_str(&p->run_id), &e) ||
+           fail(p, BOX_JOURNAL_DIR, &e);
 }
 
-static bool append_run(struct policy *p, const char *kind) {
-    return append(p, entry_of_run(&p->scratch, kind, buf_str(&p->run_id), wall_clock_now()),
-                  run_clock_now(&p->history.clock));
+static bool is_healthy(struct policy *p, struct err *e) {
+    LOCKED(&p->lock);
+    if (p->failed)
+        *e = p->failure;
+    return !p->failed;
+}
+
+/* Does nothing once the run has failed. */
+static bool keep_up(struct policy *p, enum upkeep_moment moment, struct err *e) {
+    LOCKED(&p->upkeep_lock);
+    if (is_healthy(p, e) && !upkeep_run(&p->history, &p->lock, moment, e)) {
+        pthread_mutex_lock(&p->lock);
+        stop(p, e);
+        pthread_mutex_unlock(&p->lock);
+    }
+    return is_healthy(p, e);
 }
 
 static bool log_control(struct policy *p, const char *operation, const char *subject) {
@@ -84,19 +105,39 @@ static bool run_begin(struct policy *p) {
         p->records = telemetry_open(p->telemetry_fd, p->dir.id, buf_str(&p->run_id), &e);
     if (!p->records)
         return fail(p, BOX_TELEMETRY_DIR, &e);
-    return append_run(p, "start") && log_control(p, "box_started", c->name) &&
-           (!c->policy || log_control(p, "policy_installed", c->policy->path));
+    return append_run(p, ENTRY_START) && log_control(p, "box_started", c->name) &&
+           (!c->policy || log_control(p, "policy_installed", c->policy->path)) &&
+           keep_up(p, UPKEEP_START, &e);
 }
 
 bool policy_open(struct policy *p, struct diags *d) {
+    return policy_open_within(p, HISTORY_LIMITS, d);
+}
+
+bool policy_open_within(struct policy *p, struct history_limits limits, struct diags *d) {
     const struct config *c = p->config;
     struct err e;
     if (!box_dir_open(&p->dir, c, &e))
         return diag_error(d, c->box_dir_at, "%s", e.msg);
-    SCOPED(drop_str) char *path = xformat("%s/" BOX_PRIVATE_DIR "/" BOX_JOURNAL_DIR, c->box_dir);
-    if (!history_open(&p->history, p->rules.policy, p->dir.journal_fd, path, c->box_dir_at, d))
+    p->journal_path = xformat("%s/" BOX_PRIVATE_DIR "/" BOX_JOURNAL_DIR, c->box_dir);
+    p->full_reason = xformat("needs a record, and the box's history is full (%" PRIu64
+                             " MiB); wait until its oldest events expire, after 24 hours, or move "
+                             "the box directory aside to start a new box with no history",
+                             limits.total_bytes >> 20);
+    const struct history_setup setup = {
+        .policy = p->rules.policy,
+        .policy_text = c->policy ? c->policy->source.text : SLICE(""),
+        .dir_fd = p->dir.journal_fd,
+        .path = p->journal_path,
+        .limits = limits,
+    };
+    if (!history_open(&p->history, &setup, c->box_dir_at, d))
         return false;
-    return run_begin(p) || diag_error(d, c->box_dir_at, "%s", p->failure.msg);
+    if (!run_begin(p))
+        return diag_error(d, c->box_dir_at, "%s", p->failure.msg);
+    if (history_is_full(&p->history))
+        diag_warn(d, (struct span){ 0 }, "every request will be refused: it %s", p->full_reason);
+    return true;
 }
 
 const char *policy_box_id(const struct policy *p) {
@@ -125,30 +166,43 @@ static bool leaves_machine(enum action action) {
     return action == ACTION_NET_CONNECT || action == ACTION_HTTP_REQUEST;
 }
 
-/* Puts the request in the history, with its verdict. Needs the lock. */
+/* Puts the request in the history, with its verdict. One that does not fit is refused, and neither
+ * the journal nor the engine hears of it. Needs the lock. */
 static void judge(struct policy *p, struct question *q) {
     struct history *h = &p->history;
+    if (history_is_full(h)) {
+        q->verdict = verdict_of_refusal(&q->arena, q->gate ? q->gate : "history",
+                                        q->gate ? q->reason : p->full_reason, q->subject);
+        return;
+    }
     int64_t now = run_clock_now(&h->clock);
-    arena_reset(&p->scratch);
-    q->event.request = history_next(h);
-    struct dw_event seen = history_observe(h, &p->scratch, &q->event, now);
+    struct dw_decision decision = { 0 };
+    struct err e;
+    history_observe_request(h, &q->event, now, q->gate ? NULL : &decision);
     if (q->gate)
         q->verdict = verdict_of_refusal(&q->arena, q->gate, q->reason, q->subject);
     else
-        q->verdict = verdict_of_decision(&q->arena, &p->rules, dw_engine_decide(h->engine, &seen),
-                                         q->request->granted, q->subject);
-    if (!append(p, entry_of_decision(&p->scratch, &q->event, q->request, &q->verdict), now))
+        q->verdict =
+            verdict_of_decision(&q->arena, &p->rules, decision, q->request->granted, q->subject);
+    const struct decided_request decided = { &q->event, q->request, &q->verdict };
+    if (!history_record_request(h, &decided, now, &e)) {
+        fail(p, BOX_JOURNAL_DIR, &e);
         q->event.request = 0;
+    }
+    if (!history_is_sound(h, &e))
+        stop(p, &e);
 }
 
 /* Needs the lock. */
-static bool settle(struct policy *p, const struct event *asked, enum action action,
-                   struct outcome outcome) {
-    int64_t now = run_clock_now(&p->history.clock);
+static bool settle(struct policy *p, const struct event *asked, struct outcome outcome) {
+    struct history *h = &p->history;
+    struct err e;
+    if (outcome.kind == OUTCOME_NONE)
+        return history_record_no_outcome(h, asked->request, &e) || fail(p, BOX_JOURNAL_DIR, &e);
     arena_reset(&p->scratch);
-    struct event event = event_of_outcome(&p->scratch, asked, action, outcome);
-    history_observe(&p->history, &p->scratch, &event, now);
-    return append(p, entry_of_outcome(&p->scratch, &event), now);
+    struct event event = event_of_outcome(&p->scratch, asked, outcome);
+    return history_record_outcome(h, &event, run_clock_now(&h->clock), &e) ||
+           fail(p, BOX_JOURNAL_DIR, &e);
 }
 
 /* Needs the lock, and lets go of it meanwhile, so that other decisions do not wait for the disk. */
@@ -176,7 +230,7 @@ static void deny_if_failed(struct policy *p, struct question *q) {
     if (!p->failed)
         return;
     if (q->verdict.cause == CAUSE_PERMITTED)
-        settle(p, &q->event, q->request->action, (struct outcome){ .kind = OUTCOME_FAILED });
+        settle(p, &q->event, (struct outcome){ .kind = OUTCOME_FAILED });
     q->verdict = verdict_of_fault(&q->arena, p->failure.msg, q->subject);
 }
 
@@ -205,7 +259,7 @@ struct permit *policy_ask(struct policy *p, const struct request *r, struct buf 
         return NULL;
     }
     struct permit *permit = arena_alloc(&q.arena, 1, sizeof *permit);
-    *permit = (struct permit){ q.arena, r->action, q.event, !q.verdict.by_grant };
+    *permit = (struct permit){ q.arena, q.event, !q.verdict.by_grant };
     return permit;
 }
 
@@ -223,33 +277,34 @@ bool permit_is_by_rule(const struct permit *permit) {
 
 bool policy_report(struct policy *p, struct permit *permit, struct outcome outcome) {
     SCOPED(arena_free) struct arena owner = permit->arena;
-    if (outcome.kind == OUTCOME_NONE)
-        return true;
-    pthread_mutex_lock(&p->lock);
-    bool recorded = settle(p, &permit->event, permit->action, outcome);
-    pthread_mutex_unlock(&p->lock);
-    return recorded;
+    LOCKED(&p->lock);
+    return settle(p, &permit->event, outcome);
+}
+
+static void flush_and_sync(struct policy *p) {
+    LOCKED(&p->lock);
+    struct err e;
+    if (!records_flush(p->records, &e))
+        fail(p, BOX_TELEMETRY_DIR, &e);
+    sync_journal(p, JOURNAL_ALL);
 }
 
 bool policy_tick(struct policy *p, struct err *e) {
-    pthread_mutex_lock(&p->lock);
-    if (!records_flush(p->records, e))
-        fail(p, BOX_TELEMETRY_DIR, e);
-    sync_journal(p, JOURNAL_ALL);
-    bool healthy = !p->failed;
-    if (!healthy)
-        *e = p->failure;
-    pthread_mutex_unlock(&p->lock);
-    return healthy;
+    flush_and_sync(p);
+    return keep_up(p, UPKEEP_TICK, e);
 }
 
 /* Nobody is left to ask, so a failure that is new is told here. */
 static void run_end(struct policy *p) {
     bool known = p->failed;
     struct err e;
-    append_run(p, "stop");
+    if (history_record_lost(&p->history, run_clock_now(&p->history.clock), &e))
+        append_run(p, ENTRY_STOP);
+    else
+        fail(p, BOX_JOURNAL_DIR, &e);
     log_control(p, "box_stopped", p->config->name);
-    if (!policy_tick(p, &e) && !known)
+    flush_and_sync(p);
+    if (!keep_up(p, UPKEEP_STOP, &e) && !known)
         say("warning: %s", e.msg);
 }
 
@@ -265,6 +320,9 @@ void policy_close(struct policy *p) {
     rules_free(&p->rules);
     arena_free(&p->scratch);
     buf_free(&p->run_id);
+    free(p->journal_path);
+    free(p->full_reason);
+    pthread_mutex_destroy(&p->upkeep_lock);
     pthread_mutex_destroy(&p->lock);
     free(p);
 }

@@ -5,6 +5,7 @@
 
 #include "base/err.h"
 #include "config/config.h"
+#include "policy/history/limits.h"
 #include "policy/request.h"
 
 struct policy;
@@ -16,7 +17,8 @@ MUST_USE struct policy *policy_load(const struct config *c, struct diags *d);
 
 /* Makes or opens the box directory, locks it against a second run, and recovers the history. May
  * add a warning when it succeeds. After a failure only policy_close may be called. */
-MUST_USE bool policy_open(struct policy *p, struct diags *d);
+MUST_USE bool policy_open(struct policy *p, struct diags *d); /* Within HISTORY_LIMITS. */
+MUST_USE bool policy_open_within(struct policy *p, struct history_limits limits, struct diags *d);
 
 const char *policy_box_id(const struct policy *p);
 bool policy_box_is_new(const struct policy *p);
@@ -39,8 +41,8 @@ bool policy_report(struct policy *p, struct permit *permit, struct outcome outco
 void policy_refuse(struct policy *p, const struct request *r, const char *gate, const char *reason,
                    struct buf *why);
 
-/* Call at least once a second: syncs the journal. False, with the cause, once recording has
- * failed. */
+/* Call at least once a second: syncs the journal, drops what has expired, and now and then takes a
+ * snapshot. False, with the cause, once the history can no longer be kept or trusted. */
 MUST_USE bool policy_tick(struct policy *p, struct err *e);
 
 /* Records the end of the run if it was opened, syncs, unlocks and frees. Report every permit

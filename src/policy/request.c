@@ -10,3 +10,7 @@ enum action fs_operation_action(enum fs_operation operation) {
     };
     return actions[operation];
 }
+
+bool request_has_outcome(const struct request *r) {
+    return !r->no_outcome && (r->action != ACTION_NET_CONNECT || r->net.ip);
+}

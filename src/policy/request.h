@@ -33,6 +33,7 @@ enum action fs_operation_action(enum fs_operation operation);
 struct request {
     enum action action;
     bool granted;       /* Something stands in for a permit. A forbid still wins. */
+    bool no_outcome;    /* If the operation succeeds, OUTCOME_NONE will be reported. */
     const char *caller; /* The calling program's path, for the log; may be null. */
     union {
         struct {
@@ -59,12 +60,15 @@ struct request {
     };
 };
 
+/* False where a crash loses no outcome: with `no_outcome`, and before a name is resolved. */
+bool request_has_outcome(const struct request *r);
+
 enum outcome_kind {
     OUTCOME_FAILED,        /* Certainly did not happen: an ::error. */
     OUTCOME_NONE,          /* The decision has no outcome of its own, so no event follows. */
     OUTCOME_COMPLETED,     /* A ::response, with `status` for HTTP and launches. */
     OUTCOME_DESCRIPTOR,    /* A ::response: a file was opened. */
-    OUTCOME_INDETERMINATE, /* A ::response: it may have happened. For HTTP there is no output. */
+    OUTCOME_INDETERMINATE, /* It may have happened: an unsure ::response, with a nominal success. */
 };
 
 struct outcome {

@@ -1,10 +1,8 @@
 #include "policy/telemetry.h"
 
+#include "base/decimal.h"
 #include "policy/clock.h"
 #include "policy/fields.h"
-
-#include <inttypes.h>
-#include <stdio.h>
 
 #define POLICY(name) "strands.box.policy." name
 #define CONTROL(name) "strands.box.control." name
@@ -99,9 +97,8 @@ bool telemetry_decision(struct records *r, const struct decided *d, struct err *
     if (d->caller)
         records_string(r, "process.executable.path", slice_of(d->caller));
     if (d->event->request) {
-        char id[24];
-        snprintf(id, sizeof id, "%" PRIu64, d->event->request);
-        records_string(r, "strands.box.request.id", slice_of(id));
+        struct decimal room;
+        records_string(r, "strands.box.request.id", decimal_of(&room, (int64_t)d->event->request));
     }
     return records_end(r, e);
 }

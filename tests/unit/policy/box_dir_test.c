@@ -165,7 +165,7 @@ TEST(an_entry_that_cannot_be_read_is_never_skipped) {
     struct journal *j = journal_resume(fd, journal_reader_position(reader), 4096, &e);
     assert_true(journal_append(j, INT64_MAX, SLICE("?"), &e));
     journal_close(j);
-    assert_refused("record 4 is of an unknown form", "use a newer Boxwood");
+    assert_refused("record 5 is of an unknown form", "use a newer Boxwood");
 }
 
 int main(void) {

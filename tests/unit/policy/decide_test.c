@@ -174,17 +174,23 @@ TEST(an_outcome_follows_its_request_by_number) {
     } cases[] = {
         { READ("/x"), { OUTCOME_DESCRIPTOR, 0, 0 }, "response", "::descriptor_issued}}\n" },
         { READ("/x"), { OUTCOME_COMPLETED, 0, 0 }, "response", "::completed}}\n" },
-        { READ("/x"), { OUTCOME_INDETERMINATE, 0, 0 }, "response", "::indeterminate}}\n" },
+        { READ("/x"),
+          { OUTCOME_INDETERMINATE, 0, 0 },
+          "response",
+          "::descriptor_issued} unsure=true}\n" },
         { READ("/x"), { OUTCOME_FAILED, 0, 0 }, "error", "::read_content}}\n" },
         { connect_request(NULL), { OUTCOME_COMPLETED, 0, 0 }, "response", "port=443}}\n" },
         { post,
           { OUTCOME_COMPLETED, 500, 7 },
           "response",
           "body_bytes=7 intercepted=true} output={status=500}}\n" },
-        { sized, { OUTCOME_INDETERMINATE, 0, 0 }, "response", "body_bytes=9 intercepted=true}}\n" },
+        { sized,
+          { OUTCOME_INDETERMINATE, 0, 0 },
+          "response",
+          "body_bytes=9 intercepted=true} output={status=200} unsure=true}\n" },
         { post, { OUTCOME_FAILED, 0, 0 }, "error", "body_bytes=0 intercepted=true}}\n" },
         { launch, { OUTCOME_COMPLETED, 3, 0 }, "response", "output={status=3}}\n" },
-        { launch, { OUTCOME_INDETERMINATE, 0, 0 }, "response", "output={status=-1}}\n" },
+        { launch, { OUTCOME_INDETERMINATE, 0, 0 }, "response", "output={status=0} unsure=true}\n" },
     };
     fixture_start(PERMIT_ALL);
     for (size_t i = 0; i < COUNT(cases); i++) {

@@ -18,9 +18,10 @@ TEST(format_1_is_read_and_written_byte_for_byte) {
     SCOPED(arena_free) struct arena a = { 0 };
     SCOPED(buf_free) struct buf again = { 0 };
     struct dw_value entry;
-    struct event event;
+    struct entry read;
     assert_true(entry_decode(&a, SAMPLE, &entry));
-    assert_true(entry_event(&entry, &event));
+    assert_true(entry_read(&a, SAMPLE, &read) && entry_is_event(&read));
+    struct event event = read.event;
     assert_true(slice_is(event.kind, "response") && slice_is(event.action, "fs:read"));
     assert_int_equal(event.request, 300);
     assert_int_equal(event.output.kind, DW_NULL);

@@ -8,7 +8,9 @@
 #include <fcntl.h>
 #include <ftw.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 
 struct fixture box;
 
@@ -16,7 +18,7 @@ int fixture_set_up(void **state) {
     static const struct source toml = { "box.toml", { "box_dir = \"x\"\n", 14 } };
     (void)state;
     umask(0);
-    box = (struct fixture){ .scratch = scratch_make() };
+    box = (struct fixture){ .scratch = scratch_make(), .limits = HISTORY_LIMITS };
     box.dir = xformat("%s/box", box.scratch);
     box.config = (struct config){
         .name = "demo",
@@ -43,7 +45,7 @@ struct policy *fixture_try(const char *policy_text) {
     box.policy_file.path = "/etc/policy.dw";
     box.policy_file.source = (struct source){ "policy.dw", slice_of(policy_text ?: "") };
     struct policy *p = policy_load(&box.config, &d);
-    if (p && !policy_open(p, &d)) {
+    if (p && !policy_open_within(p, box.limits, &d)) {
         policy_close(p);
         p = NULL;
     }
@@ -63,6 +65,20 @@ void fixture_start(const char *policy_text) {
 void fixture_stop(void) {
     policy_close(box.policy);
     box.policy = NULL;
+}
+
+void fixture_crash(const char *policy_text, void (*work)(void)) {
+    int status;
+    fixture_stop();
+    pid_t child = fork();
+    if (child == 0) {
+        setenv("CMOCKA_TEST_ABORT", "1", 1); /* Or a failure would go on to the next test. */
+        fixture_start(policy_text);
+        work();
+        raise(SIGKILL);
+    }
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_true(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
 }
 
 struct request file_request(enum fs_operation operation, const char *path) {
@@ -98,6 +114,65 @@ bool attempt(struct request r, enum outcome_kind kind, int64_t status) {
 
 bool permits(struct request r) {
     return attempt(r, OUTCOME_NONE, 0);
+}
+
+bool post(int64_t status) {
+    return attempt(post_request("/"), OUTCOME_COMPLETED, status);
+}
+
+void spend_budget(void) {
+    assert_true(post(200));
+    assert_true(post(200));
+}
+
+struct permit *must_permit(struct request r) {
+    struct permit *permit = policy_ask(box.policy, &r, &box.why);
+    assert_non_null(permit);
+    return permit;
+}
+
+void must_tick(void) {
+    struct err e;
+    if (!policy_tick(box.policy, &e))
+        fail_msg("%s", e.msg);
+}
+
+static char *journal_file(const char *name) {
+    return xformat("%s/private/journal/%s", box.dir, name);
+}
+
+bool journal_file_exists(const char *name) {
+    SCOPED(drop_str) char *path = journal_file(name);
+    return access(path, F_OK) == 0;
+}
+
+uint64_t journal_file_size(const char *name) {
+    SCOPED(drop_str) char *path = journal_file(name);
+    struct stat st;
+    assert_int_equal(stat(path, &st), 0);
+    return (uint64_t)st.st_size;
+}
+
+void journal_file_flip(const char *name, uint64_t offset) {
+    SCOPED(drop_str) char *path = journal_file(name);
+    SCOPED(drop_fd) int fd = open(path, O_RDWR | O_CLOEXEC);
+    char byte = 0;
+    assert_true(read_exactly(fd, offset, &byte, 1));
+    byte ^= 1;
+    assert_int_equal(pwrite(fd, &byte, 1, (off_t)offset), 1);
+}
+
+void journal_file_remove(const char *name) {
+    SCOPED(drop_str) char *path = journal_file(name);
+    assert_true(unlink(path) == 0 || errno == ENOENT);
+}
+
+size_t journal_count(const char *part) {
+    SCOPED(buf_free) struct buf text = fixture_journal();
+    size_t count = 0;
+    for (const char *at = buf_str(&text); (at = strstr(at, part)); at++)
+        count++;
+    return count;
 }
 
 static json_t *plain_value(json_t *value) {
@@ -175,12 +250,14 @@ struct buf fixture_journal(void) {
     struct buf text = { 0 };
     struct journal_record record;
     struct err e;
-    while (journal_next(r, &record, &e) == JOURNAL_RECORD) {
+    enum journal_step step;
+    while ((step = journal_next(r, &record, &e)) == JOURNAL_RECORD) {
         struct dw_value entry;
         assert_true(entry_decode(&a, record.bytes, &entry));
         describe(&text, &entry);
         buf_add_char(&text, '\n');
     }
+    assert_int_equal(step, JOURNAL_END);
     return text;
 }
 

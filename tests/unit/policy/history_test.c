@@ -1,42 +1,20 @@
+#include "clocks.h"
 #include "fixture.h"
 
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
-#include <time.h>
 
-#define CAPPED PERMIT_ALL TWO_POSTS_IN_TEN_MINUTES
-
-enum { MINUTE = 60, DAY = 24 * 60 * MINUTE };
-
-/* These two replace libc's, so that a test can move the clocks, and count or fail syncs. */
-static time_t wall_shift, elapsed;
+/* This replaces libc's, so that a test can count or fail syncs. */
 static unsigned syncs;
 static bool disk_fails;
-
-/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's are reserved. */
-int clock_gettime(clockid_t id, struct timespec *now) {
-    int result = (int)syscall(SYS_clock_gettime, id, now);
-    now->tv_sec += id == CLOCK_REALTIME ? wall_shift + elapsed : id == CLOCK_BOOTTIME ? elapsed : 0;
-    return result;
-}
 
 /* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's are reserved. */
 int fdatasync(int fd) {
     syncs++;
     errno = EIO;
     return disk_fails ? -1 : (int)syscall(SYS_fdatasync, fd);
-}
-
-static bool post(int64_t status) {
-    return attempt(post_request("/"), OUTCOME_COMPLETED, status);
-}
-
-static void spend_budget(void) {
-    assert_true(post(200));
-    assert_true(post(200));
 }
 
 static void assert_spent_for_ten_minutes(void) {
@@ -69,15 +47,7 @@ TEST(a_new_rule_sees_the_recorded_past) {
 }
 
 TEST(a_killed_run_keeps_its_budget_and_frees_the_lock) {
-    int status;
-    pid_t child = fork();
-    if (child == 0) {
-        fixture_start(CAPPED);
-        spend_budget();
-        raise(SIGKILL);
-    }
-    assert_int_equal(waitpid(child, &status, 0), child);
-    assert_true(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
+    fixture_crash(CAPPED, spend_budget);
     fixture_start(CAPPED);
     assert_spent_for_ten_minutes();
 }

@@ -1,0 +1,151 @@
+#include "policy/history/history.h"
+
+#include "base/decimal.h"
+#include "policy/fields.h"
+#include "policy/schema.h"
+
+#include <inttypes.h>
+
+/* An event as the engine takes it. */
+struct shown {
+    struct dw_event event;
+    struct dw_field fields[5];
+    struct decimal request_id;
+};
+
+static void show(struct history *h, struct shown *s, const struct event *event, int64_t time,
+                 uint64_t sequence) {
+    struct slice request_id = decimal_of(&s->request_id, (int64_t)event->request);
+    s->fields[0] = (struct dw_field){ SLICE("input"), event->input };
+    s->fields[1] = (struct dw_field){ SLICE("callerPrincipal"), value_entity(BOX_PRINCIPAL) };
+    s->fields[2] = (struct dw_field){ SLICE("callerResource"), value_entity(BOX_RESOURCE) };
+    s->fields[3] = (struct dw_field){ SLICE("requestId"), value_string(request_id) };
+    s->fields[4] = (struct dw_field){ SLICE("output"), event->output };
+    s->event = (struct dw_event){
+        .time = time,
+        .action = BOX_ACTION(event->action),
+        .kind = event->kind,
+        .logged = value_record(s->fields, event->output.kind == DW_RECORD ? 5 : 4),
+        .context = value_record(s->fields, 1),
+        .principal = value_entity(BOX_PRINCIPAL),
+        .resource = value_entity(BOX_RESOURCE),
+        .unsure = event->unsure,
+    };
+    if (dw_engine_observe(h->engine, &s->event))
+        h->watched = sequence;
+}
+
+void history_observe(struct history *h, const struct event *event, int64_t time,
+                     uint64_t sequence) {
+    struct shown shown;
+    show(h, &shown, event, time, sequence);
+}
+
+static uint64_t next_sequence(const struct history *h) {
+    return journal_end(h->journal).sequence + 1;
+}
+
+bool history_append(struct history *h, int64_t time, struct err *e) {
+    h->unsaved_bytes += h->encoded.len;
+    return journal_append(h->journal, time, buf_slice(&h->encoded), e);
+}
+
+bool history_is_full(const struct history *h) {
+    return h->surveyed_bytes + journal_growth(h->journal) - h->dropped_bytes >=
+           h->setup.limits.total_bytes;
+}
+
+void history_observe_request(struct history *h, struct event *event, int64_t time,
+                             struct dw_decision *decision) {
+    struct shown shown;
+    event->request = next_sequence(h);
+    show(h, &shown, event, time, event->request);
+    if (decision)
+        *decision = dw_engine_decide(h->engine, &shown.event);
+}
+
+bool history_record_request(struct history *h, const struct decided_request *d, int64_t time,
+                            struct err *e) {
+    entry_of_decision(&h->encoded, d);
+    if (!history_append(h, time, e))
+        return false;
+    if (d->verdict->cause == CAUSE_PERMITTED && request_has_outcome(d->request))
+        pending_add(&h->pending, d->event->request, d->event->request, buf_slice(&h->encoded));
+    return true;
+}
+
+bool history_record_outcome(struct history *h, const struct event *event, int64_t time,
+                            struct err *e) {
+    history_observe(h, event, time, next_sequence(h));
+    entry_of_outcome(&h->encoded, event);
+    pending_settle(&h->pending, event->request); /* Last: `event` may borrow from it. */
+    return history_append(h, time, e);
+}
+
+bool history_record_no_outcome(struct history *h, uint64_t request, struct err *e) {
+    if (!pending_has(&h->pending, request))
+        return true;
+    entry_of_closing(&h->encoded, request);
+    pending_settle(&h->pending, request);
+    return history_append(h, run_clock_now(&h->clock), e);
+}
+
+bool history_pending_event(struct arena *a, const struct pending_request *r, struct event *out,
+                           struct err *e) {
+    struct entry entry;
+    arena_reset(a);
+    if (!entry_read(a, (struct slice){ r->entry, r->entry_len }, &entry))
+        return err_set(e, "request %" PRIu64 " is of an unknown form", r->request);
+    *out = entry.event;
+    return true;
+}
+
+bool history_record_lost(struct history *h, int64_t time, struct err *e) {
+    const struct pending_request *r;
+    for (uint64_t done = 0; (r = pending_next(&h->pending, done));) {
+        struct event asked;
+        done = r->request;
+        if (!history_pending_event(&h->scratch, r, &asked, e))
+            return false;
+        struct event lost = event_of_outcome(&h->scratch, &asked,
+                                             (struct outcome){ .kind = OUTCOME_INDETERMINATE });
+        if (!history_record_outcome(h, &lost, time, e))
+            return false;
+    }
+    return true;
+}
+
+bool history_record_run(struct history *h, enum entry_kind kind, const char *run_id,
+                        struct err *e) {
+    entry_of_run(&h->encoded, kind, run_id, wall_clock_now());
+    return history_append(h, run_clock_now(&h->clock), e);
+}
+
+bool history_is_sound(struct history *h, struct err *e) {
+    if (dw_engine_is_sound(h->engine))
+        return true;
+    snapshot_remove(h->setup.dir_fd);
+    return err_set(e,
+                   "%s/" SNAPSHOT_FILE " is damaged, and has been removed; no history is lost: run "
+                   "again, and it is rebuilt from the journal",
+                   h->setup.path);
+}
+
+int64_t history_time_before(int64_t now, int64_t seconds) {
+    int64_t span, then;
+    if (__builtin_mul_overflow(seconds, NANOSECONDS_PER_SECOND, &span) ||
+        __builtin_sub_overflow(now, span, &then))
+        return INT64_MIN;
+    return then;
+}
+
+void history_close(struct history *h) {
+    dw_engine_free(h->engine);
+    snapshot_close(&h->restored);
+    journal_close(h->journal);
+    survey_free(&h->survey);
+    pending_free(&h->pending);
+    arena_free(&h->scratch);
+    buf_free(&h->encoded);
+    *h = HISTORY_CLOSED;
+}

@@ -1,0 +1,13 @@
+/* limits.h: how large a box's history may grow. */
+#pragma once
+
+#include "journal/journal.h"
+
+struct history_limits {
+    uint64_t segment_bytes;  /* A new segment begins here. */
+    uint64_t total_bytes;    /* Requests are refused from here on. Several segments' worth. */
+    uint64_t snapshot_bytes; /* Replaying this much of the journal is worth a snapshot. */
+};
+
+#define HISTORY_LIMITS \
+    ((struct history_limits){ JOURNAL_SEGMENT_BYTES, UINT64_C(4) << 30, 256 << 10 })

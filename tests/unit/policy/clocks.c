@@ -1,0 +1,13 @@
+#include "clocks.h"
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+time_t wall_shift, elapsed;
+
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's are reserved. */
+int clock_gettime(clockid_t id, struct timespec *now) {
+    int result = (int)syscall(SYS_clock_gettime, id, now);
+    now->tv_sec += id == CLOCK_REALTIME ? wall_shift + elapsed : id == CLOCK_BOOTTIME ? elapsed : 0;
+    return result;
+}

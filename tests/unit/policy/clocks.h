@@ -1,0 +1,9 @@
+/* clocks.h: replaces libc's clock_gettime, so that a test can move the clocks. */
+#pragma once
+
+#include <time.h>
+
+enum { MINUTE = 60, HOUR = 60 * MINUTE, DAY = 24 * HOUR };
+
+/* In seconds. `elapsed` moves every clock, and `wall_shift` the wall clock alone. */
+extern time_t wall_shift, elapsed;
