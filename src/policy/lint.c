@@ -7,19 +7,14 @@ enum family lint_family(struct dw_uid action) {
                                                       : FAMILY_REST;
 }
 
-void lint_report(struct lint *l, enum severity severity, struct span at, const char *fmt, ...) {
+bool lint_note(struct lint *l, enum severity severity, struct span at) {
     l->refused = l->refused || severity == SEVERITY_ERROR;
     for (size_t i = 0; i < l->diags->count; i++) {
         const struct diag *old = &l->diags->items[i];
         if (old->severity == severity && old->start == at.start && old->len == at.len)
-            return;
+            return false;
     }
-    SCOPED(buf_free) struct buf message = { 0 };
-    va_list ap;
-    va_start(ap, fmt);
-    buf_vprintf(&message, fmt, ap);
-    va_end(ap);
-    diag_add(l->diags, severity, at, "%s", buf_str(&message));
+    return true;
 }
 
 struct slice lint_input_name(const struct dw_node *node) {
@@ -70,44 +65,55 @@ static enum sort sort_of(const struct dw_rule *rule) {
     return dw_node_find(rule->condition, is_block, NULL) ? TEMPORAL : CONDITIONAL;
 }
 
-/* Permits add up, so one that looks at history limits nothing that another permits. */
-static void check_caps(struct lint *l, const enum sort *sorts, struct dw_uid action) {
-    size_t count = dw_policy_rule_count(l->policy), widest = count;
-    enum sort sort = TEMPORAL;
-    for (size_t i = 0; i < count; i++)
-        if (sorts[i] < sort && dw_rule_reaches(l->policy, i, action)) {
-            widest = i;
-            sort = sorts[i];
-        }
-    for (size_t i = 0; widest < count && i < count; i++) {
-        if (sorts[i] != TEMPORAL || !dw_rule_reaches(l->policy, i, action))
-            continue;
-        struct span at = dw_policy_rule(l->policy, i)->head;
-        if (sort == UNCONDITIONAL)
-            lint_report(l, SEVERITY_ERROR, at,
-                        "policy writes a cap as a permit: rule %zu permits every `%.*s`, so the "
-                        "temporal condition of rule %zu limits nothing; make the cap a `forbid`",
-                        widest + 1, SLICE_ARG(action.id), i + 1);
-        else
-            lint_warn(l, at,
-                      "the temporal condition of rule %zu does not limit any `%.*s` that rule %zu "
-                      "permits; if it is meant as a cap, make it a `forbid`",
-                      i + 1, SLICE_ARG(action.id), widest + 1);
+/* The widest permit for one action. */
+struct rival {
+    struct dw_uid action;
+    size_t rule;
+    enum sort sort;
+};
+
+static struct rival *find_rivals(const struct dw_policy *p, struct arena *a) {
+    struct rival *rivals = arena_alloc(a, dw_policy_action_count(p), sizeof *rivals);
+    for (size_t i = 0; i < dw_policy_action_count(p); i++)
+        rivals[i] = (struct rival){ dw_policy_action(p, i), 0, NOT_A_PERMIT };
+    for (size_t rule = 0; rule < dw_policy_rule_count(p); rule++) {
+        enum sort sort = sort_of(dw_policy_rule(p, rule));
+        for (size_t i = 0; i < dw_policy_action_count(p); i++)
+            if (sort < rivals[i].sort && dw_rule_reaches(p, rule, rivals[i].action))
+                rivals[i] = (struct rival){ rivals[i].action, rule, sort };
     }
+    return rivals;
+}
+
+/* Permits add up, so one that looks at history limits nothing that another permits. */
+static void check_cap(struct lint *l, const struct rival *rivals) {
+    struct rival widest = { .sort = TEMPORAL };
+    for (size_t i = 0; i < dw_policy_action_count(l->policy); i++)
+        if (rivals[i].sort < widest.sort && dw_rule_reaches(l->policy, l->index, rivals[i].action))
+            widest = rivals[i];
+    if (widest.sort == UNCONDITIONAL)
+        lint_report(l, SEVERITY_ERROR, l->rule->head,
+                    "policy writes a cap as a permit: rule %zu permits every `%.*s`, so the "
+                    "temporal condition of rule %zu limits nothing; make the cap a `forbid`",
+                    widest.rule + 1, SLICE_ARG(widest.action.id), l->index + 1);
+    else if (widest.sort == CONDITIONAL)
+        lint_warn(l, l->rule->head,
+                  "the temporal condition of rule %zu does not limit any `%.*s` that rule %zu "
+                  "permits; if it is meant as a cap, make it a `forbid`",
+                  l->index + 1, SLICE_ARG(widest.action.id), widest.rule + 1);
 }
 
 bool lint_policy(struct dw_policy *p, const char *home, struct arena *a, struct diags *d) {
     SCOPED(arena_free) struct arena scratch = { 0 };
     struct lint l = { .policy = p, .home = home, .arena = a, .diags = d };
-    enum sort *sorts = arena_alloc(&scratch, dw_policy_rule_count(p), sizeof *sorts);
+    const struct rival *rivals = find_rivals(p, &scratch);
     for (; l.index < dw_policy_rule_count(p); l.index++) {
         l.rule = dw_policy_rule(p, l.index);
-        sorts[l.index] = sort_of(l.rule);
         check_scope(&l);
+        if (sort_of(l.rule) == TEMPORAL)
+            check_cap(&l, rivals);
         lint_literals(&l);
         lint_history(&l);
     }
-    for (size_t i = 0; i < dw_policy_action_count(p); i++)
-        check_caps(&l, sorts, dw_policy_action(p, i));
     return !l.refused;
 }

@@ -19,9 +19,12 @@ struct lint {
 
 enum family lint_family(struct dw_uid action);
 
-/* A macro's body is met once for each call, so a place gets one complaint of each severity. */
-void lint_report(struct lint *l, enum severity severity, struct span at, const char *fmt, ...)
-    PRINTF(4, 5);
+/* Notes a fault, and says whether it is the first of its severity at that place. A macro's body is
+ * met once for each call. */
+bool lint_note(struct lint *l, enum severity severity, struct span at);
+
+#define lint_report(l, severity, at, ...) \
+    (lint_note(l, severity, at) ? diag_add((l)->diags, severity, at, __VA_ARGS__) : (void)0)
 #define lint_warn(l, ...) lint_report(l, SEVERITY_WARNING, __VA_ARGS__)
 
 /* The NAME of `context.input.NAME`, or of a pattern on the field `input.NAME`. Else empty. */

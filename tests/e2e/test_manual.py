@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from harness import BOX, PATIENCE, PROJECT
+from standin import Reply
 
 
 def blocks(page, language):
@@ -41,6 +42,10 @@ def test_a_policy_that_is_shown_validates_with_no_warning(box, place):
         0, "OK: validation passed with no errors or warnings.\n", "")
 
 
+def upload(size):
+    return f"head -c {size} /dev/zero | curl -f --data-binary @- https://a.test/200"
+
+
 # Each step is a command, and whether the rule lets it through.
 WORKED = {
     "no_env_files": [("cat notes", True), ("cat .env", False)],
@@ -53,22 +58,29 @@ WORKED = {
                                  ("npm test; ls; git push", False)],
     "twenty_deletes": [("touch {1..21}; rm {1..20}", True), ("rm 21", False)],
     "few_files": [("touch {1..50}", True), ("echo again > 7", True), ("touch 51", False)],
-    "keys_stay": [("cat notes; echo > out", True), ("cat a.pem", False), ("cat b.key", False)],
+    "keys_stay": [("cat notes; echo > out", True), ("cat a.pem", False), ("cat b.key", False),
+                  ("unlock; cat b.key", True)],
+    "upload_budget": [(upload(6000000), True), (upload(4000001), False),
+                      (upload(4000000), True), (upload(1), False)],
+    "back_off": [("curl -f https://a.test/200", True), ("curl https://a.test/503", True),
+                 ("curl -f https://a.test/200", False), ("curl -f https://b.test/200", True)],
 }
 
 
 @pytest.mark.parametrize("rule", WORKED)
-def test_a_worked_example_decides_as_described(box, rule):
+def test_a_worked_example_decides_as_described(box, serve, rule):
+    for host in ("a.test", "b.test"):
+        serve(box, host).respond = lambda request: Reply(int(request.path[1:]))
     for name in ("notes", ".env", "a.pem", "b.key"):
         box.write(name, "text\n")
-    for name in ("git", "npm"):
+    for name in ("git", "npm", "unlock"):
         box.write(f"~/bin/{name}", "#!/bin/sh\n", 0o755)
     box.agent_env["PATH"] = f"{box.home}/bin:" + box.agent_env["PATH"]
     box.policy += example(rule)
     script = "".join(f"({step}) >/dev/null; echo $?\n" for step, _ in WORKED[rule])
-    result = box.run(script)
-    assert [status == "0" for status in result.stdout.split()] == [ok for _, ok in WORKED[rule]]
-    assert f"[policy: {rule}]" in result.stderr
+    statuses, _, denials = box.output(script + 'echo; cat "$BOX_DENIALS"').partition("\n\n")
+    assert [status == "0" for status in statuses.split()] == [ok for _, ok in WORKED[rule]]
+    assert f"[policy: {rule}]" in denials
 
 
 def test_the_replay_example_prints_what_is_shown(box):

@@ -101,6 +101,8 @@ static bool event(struct dw_line *l, struct dw_event *out) {
         return dw_line_expected(l, "`(` and the event's fields");
     if (!dw_line_record(l, ")", &out->logged))
         return false;
+    if (slice_starts(l->rest, SLICE("\r")))
+        return dw_line_error(l, l->rest, "a lone CR ends it; save the file with LF or CRLF");
     return l->rest.len == 0 || dw_line_expected(l, "the end of the line");
 }
 

@@ -141,6 +141,7 @@ TEST(a_bad_line_is_refused_at_its_place) {
         { HEAD "(a: [1)", "3:31", "expected `,` or `]`" },
         { HEAD "(a: \"x)", "3:29", "does not end" },
         { HEAD "() x", "3:28", "the end of the line" },
+        { HEAD "()\r" HEAD "()", "3:27", "a lone CR" },
         { HEAD "(a: \xe9)", "3:29", "not UTF-8" },
         { "@1 entities(U::\"a\": {}, U::\"a\": {}) Action::\"go\"::request()", "3:25", "twice" },
     };
