@@ -3,6 +3,7 @@
 #include "dogwood/check/scope.h"
 #include "dogwood/eval/entities.h"
 #include "dogwood/eval/eval.h"
+#include "dogwood/sieve.h"
 
 /* What concerns one action. */
 struct concern {
@@ -17,6 +18,8 @@ struct dw_engine {
     struct arena arena, scratch;  /* The scratch lasts for one decision. */
     /* One for each declared action, and a last one for all others, which lists every rule. */
     struct concern *concerns;
+    struct dw_sieve sieve;
+    struct dw_gate *gates; /* By rule. */
     size_t *permits, *forbids;
     struct dw_rule_error *errors;
 };
@@ -32,6 +35,9 @@ static struct dw_engine *engine_new(const struct dw_policy *p, int64_t ticks_per
     engine->permits = arena_alloc(a, p->rule_count, sizeof *engine->permits);
     engine->forbids = arena_alloc(a, p->rule_count, sizeof *engine->forbids);
     engine->errors = arena_alloc(a, p->rule_count + 1, sizeof *engine->errors);
+    engine->gates = arena_alloc(a, p->rule_count, sizeof *engine->gates);
+    for (size_t r = 0; r < p->rule_count; r++)
+        engine->gates[r] = dw_sieve_gate(&engine->sieve, a, &p->rules[r]);
     for (size_t i = 0; i <= actions->count; i++)
         for (size_t r = 0; r < p->rule_count; r++)
             if (i == actions->count ||
@@ -58,10 +64,9 @@ void dw_engine_free(struct dw_engine *engine) {
 }
 
 bool dw_engine_observe(struct dw_engine *engine, const struct dw_event *event) {
-    const struct dw_table *actions = &engine->policy->schema.actions;
-    const struct dw_declaration *found = dw_table_find(actions, event->action);
-    size_t action = found ? (size_t)(found - actions->items) : actions->count;
-    engine->newest = &engine->concerns[action];
+    const struct dw_policy *p = engine->policy;
+    const struct dw_declaration *action = dw_table_find(&p->schema.actions, event->action);
+    engine->newest = &engine->concerns[dw_action_number(p, action)];
     return dw_history_observe(engine->history, event, action);
 }
 
@@ -100,8 +105,11 @@ struct dw_decision dw_engine_decide(struct dw_engine *engine, const struct dw_ev
     const struct concern *concern = engine->newest;
     bool declared = concern != &engine->concerns[p->schema.actions.count];
     size_t permits = 0;
+    dw_sieve_begin(&engine->sieve);
     for (size_t i = 0; i < concern->rule_count; i++) {
         size_t r = concern->rules[i];
+        if (!dw_sieve_passes(&engine->sieve, engine->gates[r], event))
+            continue;
         struct dw_evaluator e = { p, event, engine->history, &engine->scratch, NULL };
         if (!rule_holds(&e, &p->rules[r], declared)) {
             if (e.error)

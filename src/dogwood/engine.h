@@ -50,7 +50,7 @@ void dw_engine_free(struct dw_engine *engine);
  * a later verdict. */
 bool dw_engine_observe(struct dw_engine *engine, const struct dw_event *event);
 
-/* Decides `event`, which must be the one observed last. */
+/* Decides `event`, which must be the one observed last, unchanged. */
 MUST_USE struct dw_decision dw_engine_decide(struct dw_engine *engine,
                                              const struct dw_event *event);
 

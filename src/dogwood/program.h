@@ -21,3 +21,9 @@ struct dw_policy {
     size_t block_count;
     int64_t horizon; /* In seconds. */
 };
+
+/* An action's place in the schema's table. Every undeclared one has the place after the last. */
+static inline size_t dw_action_number(const struct dw_policy *p,
+                                      const struct dw_declaration *action) {
+    return action ? (size_t)(action - p->schema.actions.items) : p->schema.actions.count;
+}

@@ -13,6 +13,9 @@ struct dw_cell dw_cell_join(struct sip128 secret, uint64_t domain, const struct 
     for (size_t i = 0; i < count; i++)
         if (cells[i].high == DW_CELL_UNDEFINED)
             return cells[i];
+    /* A digest is unpredictable already, and has only to be moved out of the other domains' way. */
+    if (count == 1 && cells[0].high & DIGEST_MARK)
+        return (struct dw_cell){ cells[0].low + domain * 0x9e3779b97f4a7c15, cells[0].high };
     return digest(secret, domain, cells, count * sizeof *cells);
 }
 

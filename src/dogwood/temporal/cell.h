@@ -12,7 +12,7 @@ struct dw_cell {
     uint64_t low, high;
 };
 
-enum { DW_CELL_UNDEFINED, DW_CELL_LONG, DW_CELL_PLAIN_KEY }; /* `high`, unless it is a digest. */
+enum { DW_CELL_UNDEFINED, DW_CELL_LONG }; /* `high`, unless it is a digest. */
 
 /* What a digest is of. Each of enum dw_kind is a domain too. */
 enum { DW_DOMAIN_MEMBER = 32, DW_DOMAIN_SLICE, DW_DOMAIN_TUPLE, DW_DOMAIN_TRACK /* And on. */ };
@@ -28,7 +28,7 @@ static inline bool dw_cell_eq(struct dw_cell a, struct dw_cell b) {
 /* A null value is undefined. */
 struct dw_cell dw_cell_of(struct sip128 secret, const struct dw_value *v);
 
-/* One cell for a sequence of them, undefined if any is. In DW_SET's domain it is their array. */
+/* One cell for a sequence of them, undefined if any is. */
 struct dw_cell dw_cell_join(struct sip128 secret, uint64_t domain, const struct dw_cell *cells,
                             size_t count);
 

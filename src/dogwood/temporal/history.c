@@ -18,7 +18,7 @@ struct audience {
 struct dw_history {
     const struct dw_policy *policy;
     struct dw_plan plan;
-    struct audience *by_action; /* As dw_history_observe numbers them. */
+    struct audience *by_action; /* By dw_action_number. */
     struct audience of_all;     /* The feeds that have no predicate. */
     struct dw_track slices;     /* Each slice's latest moment. */
     struct dw_store store;
@@ -33,13 +33,9 @@ struct dw_history {
 };
 
 static struct audience *audience_of(struct dw_history *h, const struct dw_feed *feed) {
-    const struct dw_table *actions = &h->policy->schema.actions;
     for (size_t i = 0; i < feed->steps.count; i++)
-        if (feed->steps.items[i]->kind == DW_STEP_MATCH) {
-            const struct dw_declaration *found =
-                dw_table_find(actions, feed->steps.items[i]->node->value.entity);
-            return &h->by_action[found ? (size_t)(found - actions->items) : actions->count];
-        }
+        if (feed->steps.items[i]->kind == DW_STEP_MATCH)
+            return &h->by_action[dw_action_number(h->policy, feed->steps.items[i]->action)];
     return &h->of_all;
 }
 
@@ -90,10 +86,9 @@ static int64_t latest_of_slice(struct dw_history *h, struct dw_cell slice) {
 }
 
 /* False if the event belongs to no slice, and so can never be seen again. */
-static bool enter_slice(struct dw_history *h, const struct dw_event *event, size_t action) {
+static bool enter_slice(struct dw_history *h, const struct dw_event *event) {
     h->logged_slice = logged_slice(h, event);
-    h->declared =
-        action < h->policy->schema.actions.count && dw_events_kind(&h->policy->events, event->kind);
+    h->declared = h->search.action && dw_events_kind(&h->policy->events, event->kind);
     if (!h->declared || h->logged_slice.high == DW_CELL_UNDEFINED)
         return false;
     if (h->plan.counts_moments) {
@@ -113,12 +108,15 @@ static bool offer(struct dw_history *h, struct dw_feed *feed) {
     return true;
 }
 
-bool dw_history_observe(struct dw_history *h, const struct dw_event *event, size_t action) {
+bool dw_history_observe(struct dw_history *h, const struct dw_event *event,
+                        const struct dw_declaration *action) {
     if (!h->plan.ordered || event->time > h->store.now)
         h->store.now = event->time;
     h->newest = (struct dw_moment){ h->observed, h->store.now, h->observed - 1 };
     h->observed++;
-    if (!h->policy->block_count || (h->policy->events.key_count && !enter_slice(h, event, action)))
+    h->search.recent_count = 0;
+    h->search.action = action;
+    if (!h->policy->block_count || (h->policy->events.key_count && !enter_slice(h, event)))
         return false;
 
     struct dw_search *s = &h->search;
@@ -126,7 +124,8 @@ bool dw_history_observe(struct dw_history *h, const struct dw_event *event, size
     s->now = h->newest;
     s->slice = h->logged_slice;
     s->keys_agree = s->now_in_slice = true;
-    const struct audience *own = &h->by_action[action], *all = &h->of_all;
+    const struct audience *own = &h->by_action[dw_action_number(h->policy, action)],
+                          *all = &h->of_all;
     bool matters = h->plan.counts_moments;
     for (size_t i = 0, k = 0; i < own->count || k < all->count;) {
         bool own_first = k == all->count || (i < own->count && own->feeds[i] < all->feeds[k]);
@@ -161,10 +160,10 @@ static const struct dw_value *follow(const struct dw_event *request, const struc
                : dw_value_member(owner, path->name);
 }
 
-static struct dw_cell request_value(const struct dw_history *h, const struct dw_event *request,
+static struct dw_cell request_value(struct dw_history *h, const struct dw_event *request,
                                     const struct dw_node *path) {
     struct dw_value spare;
-    return dw_cell_of(h->store.secret, follow(request, path, &spare));
+    return dw_search_cell(&h->search, follow(request, path, &spare));
 }
 
 /* A request sees the slice that its own scope and context name, whatever it logged. */

@@ -4,6 +4,7 @@
 
 #include "dogwood/engine.h"
 
+struct dw_declaration;
 struct dw_history;
 
 /* Borrows the policy. */
@@ -11,8 +12,9 @@ MUST_USE struct dw_history *dw_history_new(const struct dw_policy *p, int64_t ti
                                            bool ordered);
 void dw_history_free(struct dw_history *h);
 
-/* `action` is its place in the schema's table, or that table's length if it is not declared. */
-bool dw_history_observe(struct dw_history *h, const struct dw_event *event, size_t action);
+/* `action` is the event's in the schema, or null. */
+bool dw_history_observe(struct dw_history *h, const struct dw_event *event,
+                        const struct dw_declaration *action);
 
 /* `request` is the event observed last. */
 bool dw_history_holds(struct dw_history *h, size_t block, const struct dw_event *request);

@@ -110,6 +110,7 @@ static bool is_key_pin(const struct dw_event_schema *events, const struct dw_nod
 static void lower_predicate(struct lowering *l, const struct dw_node *f, uint64_t known,
                             struct dw_steps *out) {
     struct dw_step *step = add_step(l, out, DW_STEP_MATCH, f);
+    step->action = dw_table_find(&l->policy->schema.actions, f->value.entity);
     for (size_t i = 0; i < f->count; i++) {
         const struct dw_node *field = f->kids[i];
         if (is_key_pin(&l->policy->events, field)) {

@@ -2,15 +2,40 @@
 
 #include "base/err.h"
 
-enum { PAGES_MAX = 1 << 24, CACHE_LINE = 64 };
+#include <sys/mman.h>
+
+enum { PAGES_MAX = 1 << 24, CACHE_LINE = 64, HUGE_PAGE = 2 << 20, SMALL_CHUNKS = 256 };
 
 /* Marks a page that nobody holds, and that `read` must not be asked for. */
 static char unused_mark;
 
-static void *allocate(void) {
-    void *bytes = aligned_alloc(CACHE_LINE, DW_PAGE_BYTES);
-    if (!bytes)
+static void keep_spare(struct dw_pages *p, void *bytes) {
+    *(void **)bytes = p->spare;
+    p->spare = bytes;
+}
+
+/* A large table is reached at random, and translating each address would cost more than the
+ * look-up. So past the first few megabytes, memory comes in huge pages where the kernel has them.
+ */
+static void add_chunk(struct dw_pages *p) {
+    bool huge = p->chunk_count >= SMALL_CHUNKS;
+    size_t size = huge ? HUGE_PAGE : DW_PAGE_BYTES;
+    char *chunk = aligned_alloc(huge ? HUGE_PAGE : CACHE_LINE, size);
+    if (!chunk)
         die("out of memory");
+    if (huge)
+        madvise(chunk, size, MADV_HUGEPAGE);
+    p->chunks = xgrow(p->chunks, p->chunk_count, &p->chunk_cap, sizeof *p->chunks);
+    p->chunks[p->chunk_count++] = chunk;
+    for (; size; size -= DW_PAGE_BYTES)
+        keep_spare(p, chunk + size - DW_PAGE_BYTES);
+}
+
+static void *allocate(struct dw_pages *p) {
+    if (!p->spare)
+        add_chunk(p);
+    void *bytes = p->spare;
+    p->spare = *(void **)bytes;
     return memset(bytes, 0, DW_PAGE_BYTES);
 }
 
@@ -27,20 +52,21 @@ uint32_t dw_pages_take(struct dw_pages *p) {
         dw_page_list_add(&p->unused, (uint32_t)p->count++);
     }
     uint32_t page = p->unused.items[--p->unused.count];
-    p->resident[page] = allocate();
+    p->resident[page] = allocate(p);
     return page;
 }
 
 void dw_pages_release(struct dw_pages *p, uint32_t page) {
-    free(p->resident[page]);
+    if (p->resident[page])
+        keep_spare(p, p->resident[page]);
     p->resident[page] = &unused_mark;
     dw_page_list_add(&p->unused, page);
 }
 
 void dw_pages_free(struct dw_pages *p) {
-    for (size_t i = 0; i < p->count; i++)
-        if (p->resident[i] != &unused_mark)
-            free(p->resident[i]);
+    for (size_t i = 0; i < p->chunk_count; i++)
+        free(p->chunks[i]);
+    free(p->chunks);
     free(p->resident);
     free(p->unused.items);
 }
@@ -58,7 +84,7 @@ bool dw_pages_copy(struct dw_pages *p, size_t page, void *out) {
 }
 
 void *dw_pages_fetch(struct dw_pages *p, uint32_t page) {
-    void *bytes = allocate();
+    void *bytes = allocate(p);
     if (!dw_pages_copy(p, page, bytes))
         memset(bytes, 0, DW_PAGE_BYTES);
     return p->resident[page] = bytes;

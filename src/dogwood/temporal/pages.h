@@ -18,6 +18,9 @@ struct dw_pages {
     void **resident; /* By number. Null if the page is unused, or is still with `read`. */
     size_t count, cap;
     struct dw_page_list unused;
+    void **chunks; /* The allocations. */
+    size_t chunk_count, chunk_cap;
+    void *spare; /* Memory for a page, which begins with the address of more. */
     dw_page_reader *read;
     void *context;
     bool lost; /* A page could not be read, and zeros stand in its place. */

@@ -10,6 +10,19 @@ struct sequel {
 static bool run(struct dw_search *s, struct dw_steps steps, const struct dw_moment *m,
                 struct sequel *then);
 
+struct dw_cell dw_search_cell(struct dw_search *s, const struct dw_value *v) {
+    bool is_string = v && v->kind == DW_STRING;
+    for (size_t i = 0; is_string && i < s->recent_count; i++)
+        if (s->recent[i].string.ptr == v->string.ptr && s->recent[i].string.len == v->string.len)
+            return s->recent[i].cell;
+    struct dw_cell cell = dw_cell_of(s->store->secret, v);
+    if (is_string && s->recent_count < DW_RECENT_STRINGS) {
+        s->recent[s->recent_count].string = v->string;
+        s->recent[s->recent_count++].cell = cell;
+    }
+    return cell;
+}
+
 static bool passes_filter(const struct dw_node *field, const struct dw_event *event) {
     if (event->unsure && slice_is(field->path.names[0], "output"))
         return true;
@@ -29,8 +42,8 @@ static bool unify(struct dw_cell *variable, bool binds, struct dw_cell value) {
 
 static bool matches(struct dw_search *s, const struct dw_step *step) {
     const struct dw_event *event = s->event;
-    if (!slice_eq(event->kind, step->node->name) ||
-        !dw_uid_eq(event->action, step->node->value.entity) ||
+    if (s->action != step->action || !slice_eq(event->kind, step->node->name) ||
+        (!s->action && !dw_uid_eq(event->action, step->node->value.entity)) ||
         (event->unsure && !step->node->wary) || (step->in_own_slice && !s->keys_agree))
         return false;
     for (size_t i = 0; i < step->filter_count; i++)
@@ -40,7 +53,7 @@ static bool matches(struct dw_search *s, const struct dw_step *step) {
         const struct dw_link *link = &step->links[i];
         const struct dw_value *v =
             dw_value_at(&event->logged, link->path->names, link->path->count);
-        if (!unify(&s->env[link->variable], link->binds, dw_cell_of(s->store->secret, v)))
+        if (!unify(&s->env[link->variable], link->binds, dw_search_cell(s, v)))
             return false;
     }
     return true;

@@ -4,16 +4,29 @@
 
 #include "dogwood/temporal/steps.h"
 
+enum { DW_RECENT_STRINGS = 4 };
+
 struct dw_search {
     struct dw_store *store;
     bool ordered;
-    const struct dw_event *event; /* The newest. */
+    const struct dw_event *event;        /* The newest. */
+    const struct dw_declaration *action; /* Its own, or null. */
     struct dw_moment now;
     struct dw_cell slice; /* The part of the history that may be seen. */
     bool keys_agree;      /* The newest event logged that slice's keys. */
     bool now_in_slice;    /* And it is of a declared action and kind. */
     struct dw_cell env[DW_ENV_SIZE];
+
+    /* Many rules ask about the same few strings. Zero `recent_count` for each new event. */
+    struct {
+        struct slice string;
+        struct dw_cell cell;
+    } recent[DW_RECENT_STRINGS];
+    size_t recent_count;
 };
+
+/* The cell of a part of the newest event. */
+struct dw_cell dw_search_cell(struct dw_search *s, const struct dw_value *v);
 
 /* Whether the steps hold at the newest event. If so, `env` has the values that they bound. */
 bool dw_search_holds(struct dw_search *s, struct dw_steps steps);

@@ -1,12 +1,15 @@
 /* Extendible hashing: a directory picks a page by the key's low bits, and a full page splits on the
- * next bit. Within a page, linear probing starts from the key's high bits. */
+ * next bit. Within a page, linear probing starts from the key's high bits.
+ *
+ * A million keys do not fit the processor's cache, but a byte for each does. Probing reads those
+ * bytes, so only a key that is present costs a trip to memory. */
 #include "dogwood/temporal/slots.h"
 
 #include "base/err.h"
 
 enum {
     SLOTS = DW_PAGE_BYTES / sizeof(struct dw_slot),
-    FULL = SLOTS * 5 / 8,
+    FULL = SLOTS * 3 / 4,
     DEPTH_MAX = 28,
 };
 
@@ -15,6 +18,11 @@ _Static_assert(sizeof(struct dw_slot) == 64, "a slot is one cache line");
 struct dw_bucket {
     uint8_t depth; /* How many low bits its keys share. */
     uint8_t used;
+    bool tagged; /* False for a saved page that has not been looked at: `used` is unknown too. */
+};
+
+struct dw_tags {
+    uint8_t of[SLOTS]; /* 0 for an empty slot. */
 };
 
 static uint32_t page_of(const struct dw_slots *t, struct dw_cell key) {
@@ -25,33 +33,60 @@ static size_t home_of(struct dw_cell key) {
     return (key.low >> 48) % SLOTS;
 }
 
-/* The key's slot, or the empty one where it belongs. A sound page always has one of the two. */
-static struct dw_slot *probe(struct dw_slot *slots, struct dw_cell key) {
+static uint8_t tag_of(struct dw_cell key) {
+    uint8_t tag = (uint8_t)(key.low >> 56);
+    return tag ? tag : 1;
+}
+
+static struct dw_slot *open_bucket(struct dw_slots *t, struct dw_pages *p, uint32_t page) {
+    struct dw_slot *slots = dw_pages_at(p, page);
+    struct dw_bucket *bucket = &t->buckets[page];
+    for (size_t i = 0; !bucket->tagged && i < SLOTS; i++)
+        if (slots[i].key.high && bucket->used < FULL) {
+            t->tags[page].of[i] = tag_of(slots[i].key);
+            bucket->used++;
+        }
+    bucket->tagged = true;
+    return slots;
+}
+
+/* Where the key is, or the empty place where it belongs. */
+static size_t probe(const struct dw_tags *tags, const struct dw_slot *slots, struct dw_cell key) {
     size_t at = home_of(key);
-    for (size_t tries = 1; tries < SLOTS && slots[at].key.high && !dw_cell_eq(slots[at].key, key);
-         tries++)
+    while (tags->of[at] && (tags->of[at] != tag_of(key) || !dw_cell_eq(slots[at].key, key)))
         at = (at + 1) % SLOTS;
-    return &slots[at];
+    return at;
 }
 
 struct dw_slot *dw_slot_find(struct dw_slots *t, struct dw_pages *p, struct dw_cell key,
                              int64_t now) {
     if (t->directory.count == 0)
         return NULL;
-    struct dw_slot *slot = probe(dw_pages_at(p, page_of(t, key)), key);
-    return dw_cell_eq(slot->key, key) && slot->until >= now ? slot : NULL;
+    uint32_t page = page_of(t, key);
+    struct dw_slot *slots = open_bucket(t, p, page);
+    __builtin_prefetch(&slots[home_of(key)]);
+    size_t at = probe(&t->tags[page], slots, key);
+    return t->tags[page].of[at] && slots[at].until >= now ? &slots[at] : NULL;
 }
 
 void dw_slot_prefetch(const struct dw_slots *t, const struct dw_pages *p, struct dw_cell key) {
-    const struct dw_slot *slots = t->directory.count ? p->resident[page_of(t, key)] : NULL;
-    if (slots)
-        __builtin_prefetch(&slots[home_of(key)]);
+    if (t->directory.count == 0)
+        return;
+    uint32_t page = page_of(t, key);
+    const struct dw_slot *slots = p->resident[page];
+    __builtin_prefetch(&t->tags[page].of[home_of(key)]);
+    for (size_t i = 0; slots && i < 2; i++)
+        __builtin_prefetch(&slots[(home_of(key) + i) % SLOTS]);
 }
 
 static uint32_t add_bucket(struct dw_slots *t, struct dw_pages *p, unsigned depth) {
     uint32_t page = dw_pages_take(p);
-    t->buckets = xgrow(t->buckets, page, &t->bucket_cap, sizeof *t->buckets);
-    t->buckets[page] = (struct dw_bucket){ (uint8_t)depth, 0 };
+    if (page >= t->bucket_cap) {
+        t->buckets = xgrow(t->buckets, page, &t->bucket_cap, sizeof *t->buckets);
+        t->tags = xreallocarray(t->tags, t->bucket_cap, sizeof *t->tags);
+    }
+    t->buckets[page] = (struct dw_bucket){ (uint8_t)depth, 0, true };
+    t->tags[page] = (struct dw_tags){ 0 };
     return page;
 }
 
@@ -70,48 +105,57 @@ static void split(struct dw_slots *t, struct dw_pages *p, struct dw_cell key) {
         t->directory.items[i] = sibling;
 }
 
+/* For a key that is absent, and whose page has room. */
+static struct dw_slot *insert(struct dw_slots *t, struct dw_pages *p, struct dw_cell key) {
+    uint32_t page = page_of(t, key);
+    struct dw_slot *slots = dw_pages_at(p, page);
+    size_t at = probe(&t->tags[page], slots, key);
+    t->tags[page].of[at] = tag_of(key);
+    t->buckets[page].used++;
+    return &slots[at];
+}
+
 /* Drops the page's lapsed slots, and splits it if that does not free enough. */
 static void make_room(struct dw_slots *t, struct dw_pages *p, struct dw_cell key, int64_t now) {
     uint32_t page = page_of(t, key);
     struct dw_slot *slots = dw_pages_at(p, page), live[SLOTS];
     size_t count = 0;
-    for (size_t i = 0; i < SLOTS; i++)
-        if (slots[i].key.high && slots[i].until >= now)
-            live[count++] = slots[i];
-    memset(slots, 0, DW_PAGE_BYTES);
-    t->buckets[page].used = 0;
-    if (count > FULL * 3 / 4)
-        split(t, p, key);
-    for (size_t i = 0; i < count; i++) {
-        page = page_of(t, live[i].key);
-        *probe(dw_pages_at(p, page), live[i].key) = live[i];
-        t->buckets[page].used++;
+    for (size_t i = 0; i < SLOTS; i++) {
+        live[count] = slots[i];
+        count += (t->tags[page].of[i] != 0) & (slots[i].until >= now);
     }
+    memset(slots, 0, DW_PAGE_BYTES);
+    t->tags[page] = (struct dw_tags){ 0 };
+    t->buckets[page].used = 0;
+    if (count > FULL * 5 / 8)
+        split(t, p, key);
+    for (size_t i = 0; i < count; i++)
+        *insert(t, p, live[i].key) = live[i];
 }
 
 struct dw_slot *dw_slot_claim(struct dw_slots *t, struct dw_pages *p, struct dw_cell key,
                               int64_t now) {
     if (t->directory.count == 0)
         dw_page_list_add(&t->directory, add_bucket(t, p, 0));
-    for (;; make_room(t, p, key, now)) {
-        uint32_t page = page_of(t, key);
-        struct dw_slot *slot = probe(dw_pages_at(p, page), key);
-        bool known = dw_cell_eq(slot->key, key);
-        if (!known && t->buckets[page].used >= FULL)
-            continue;
-        t->buckets[page].used += !known;
-        if (!known || slot->until < now)
-            *slot = (struct dw_slot){ .key = key };
+    uint32_t page = page_of(t, key);
+    struct dw_slot *slots = open_bucket(t, p, page);
+    size_t at = probe(&t->tags[page], slots, key);
+    struct dw_slot *slot = &slots[at];
+    if (!t->tags[page].of[at]) {
+        while (t->buckets[page_of(t, key)].used == FULL)
+            make_room(t, p, key, now);
+        slot = insert(t, p, key);
+    } else if (slot->until >= now) {
         return slot;
     }
+    *slot = (struct dw_slot){ .key = key };
+    return slot;
 }
 
 void dw_slots_save(const struct dw_slots *t, struct buf *out) {
     dw_page_list_save(t->directory.items, t->directory.count, out);
-    for (size_t i = 0; i < t->directory.count; i++) {
+    for (size_t i = 0; i < t->directory.count; i++)
         wire_put_u64(out, t->buckets[t->directory.items[i]].depth);
-        wire_put_u64(out, t->buckets[t->directory.items[i]].used);
-    }
 }
 
 void dw_slots_restore(struct dw_slots *t, const struct dw_pages *p, struct wire *in) {
@@ -119,15 +163,14 @@ void dw_slots_restore(struct dw_slots *t, const struct dw_pages *p, struct wire 
     size_t count = t->directory.count;
     t->bucket_cap = p->count;
     t->buckets = xcalloc(p->count, sizeof *t->buckets);
-    for (size_t i = 0; i < count; i++) {
-        struct dw_bucket *bucket = &t->buckets[t->directory.items[i]];
-        bucket->depth = (uint8_t)wire_u64(in, (uint64_t)__builtin_ctzll(count));
-        bucket->used = (uint8_t)wire_u64(in, FULL);
-    }
+    t->tags = xcalloc(p->count, sizeof *t->tags);
+    for (size_t i = 0; i < count; i++)
+        t->buckets[t->directory.items[i]].depth = (uint8_t)wire_u64(in, __builtin_ctzll(count));
     in->bad |= (count & (count - 1)) != 0;
 }
 
 void dw_slots_free(struct dw_slots *t) {
     free(t->directory.items);
     free(t->buckets);
+    free(t->tags);
 }

@@ -26,6 +26,7 @@ struct dw_slot {
 struct dw_slots {
     struct dw_page_list directory; /* By a key's low bits. Its length is a power of two. */
     struct dw_bucket *buckets;     /* By page number. */
+    struct dw_tags *tags;          /* Likewise. */
     size_t bucket_cap;
 };
 

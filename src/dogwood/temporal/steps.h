@@ -64,7 +64,8 @@ struct dw_step {
     dw_mask uses;  /* Its free variables. */
     dw_mask binds; /* Those of them that it gives values, and that something later needs. */
 
-    const struct dw_node **filters; /* Field patterns that are the same for every request. */
+    const struct dw_declaration *action; /* Null if the schema lacks it. */
+    const struct dw_node **filters;      /* Field patterns that are the same for every request. */
     size_t filter_count;
     struct dw_link *links;
     size_t link_count;

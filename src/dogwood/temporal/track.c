@@ -28,24 +28,35 @@ void dw_track_prepare(struct dw_track *t) {
     t->log.size = size;
     t->log.per_page = DW_PAGE_WORDS / size;
     t->log.first = t->log.next = 1;
+    t->log.calm_until = INT64_MIN;
 }
 
 void dw_track_free(struct dw_track *t) {
     free(t->log.pages.items);
 }
 
-static struct dw_cell only_key(const struct dw_track *t) {
-    return (struct dw_cell){ (t->number + UINT64_C(1)) * 0x9e3779b97f4a7c15, DW_CELL_PLAIN_KEY };
-}
-
 struct dw_cell dw_track_key(const struct dw_store *s, const struct dw_track *t,
                             struct dw_cell slice, const struct dw_cell *env) {
     if (!is_keyed(t))
-        return only_key(t);
+        return dw_cell_long(0);
     struct dw_cell parts[DW_ENV_SIZE + 1];
     parts[0] = slice;
     return dw_cell_join(s->secret, DW_DOMAIN_TRACK + t->number, parts,
                         t->sliced + dw_mask_gather(t->keys, env, parts + t->sliced));
+}
+
+static struct dw_slot *find_slot(struct dw_store *s, struct dw_track *t, struct dw_cell key) {
+    if (is_keyed(t))
+        return dw_slot_find(&s->slots, &s->pages, key, s->now);
+    return t->only.key.high && t->only.until >= s->now ? &t->only : NULL;
+}
+
+static struct dw_slot *claim_slot(struct dw_store *s, struct dw_track *t, struct dw_cell key) {
+    if (is_keyed(t))
+        return dw_slot_claim(&s->slots, &s->pages, key, s->now);
+    if (!find_slot(s, t, key))
+        t->only = (struct dw_slot){ .key = key };
+    return &t->only;
 }
 
 static int64_t kept_until(const struct dw_track *t, int64_t time) {
@@ -73,7 +84,7 @@ static __int128 sum_of(const struct dw_slot *slot) {
 
 /* Adds an entry to its key's totals, or with a `sign` of -1 takes it out. */
 static void tally(const struct dw_track *t, struct dw_slot *slot, const uint64_t *words, int sign) {
-    if (!t->totals || (int64_t)words[WORD_AT] < slot->log.floor)
+    if (!t->totals || (slot->log.floor && (int64_t)words[WORD_AT] < slot->log.floor))
         return;
     slot->log.count += sign;
     if (!t->summed)
@@ -100,19 +111,22 @@ static void release_spent_pages(struct dw_store *s, struct dw_track *t) {
     t->log.released = 0;
 }
 
-static bool has_expired(struct dw_store *s, const struct dw_track *t, uint64_t number) {
-    return kept_until(t, (int64_t)words_of(s, t, number)[WORD_TIME]) < s->now;
+static int64_t entry_until(struct dw_store *s, const struct dw_track *t, uint64_t number) {
+    return kept_until(t, (int64_t)words_of(s, t, number)[WORD_TIME]);
+}
+
+static bool is_superseded(const struct dw_track *t, const uint64_t *words) {
+    return t->distinct && words[t->log.newer] == SUPERSEDED;
 }
 
 static void drop_oldest(struct dw_store *s, struct dw_track *t) {
     const uint64_t *words = words_of(s, t, t->log.first++);
-    if (!t->totals || (t->distinct && words[t->log.newer] == SUPERSEDED))
+    if (!t->totals || is_superseded(t, words))
         return;
     if (t->log.key && is_kept(t, t->log.first + PREFETCH_AHEAD))
         dw_slot_prefetch(&s->slots, &s->pages,
                          cell_at(words_of(s, t, t->log.first + PREFETCH_AHEAD) + t->log.key));
-    struct dw_cell key = t->log.key ? cell_at(words + t->log.key) : only_key(t);
-    struct dw_slot *slot = dw_slot_find(&s->slots, &s->pages, key, s->now);
+    struct dw_slot *slot = find_slot(s, t, t->log.key ? cell_at(words + t->log.key) : t->only.key);
     if (slot)
         tally(t, slot, words, -1);
 }
@@ -120,11 +134,12 @@ static void drop_oldest(struct dw_store *s, struct dw_track *t) {
 /* A slot lapses with its key's newest entry, so a log that has expired whole needs no accounting.
  */
 static void expire(struct dw_store *s, struct dw_track *t) {
-    if (t->log.first == t->log.next || !has_expired(s, t, t->log.first))
+    if (s->now <= t->log.calm_until || t->log.first == t->log.next)
         return;
-    if (has_expired(s, t, t->log.next - 1))
+    if (entry_until(s, t, t->log.next - 1) < s->now)
         t->log.first = t->log.next;
-    while (t->log.first < t->log.next && has_expired(s, t, t->log.first))
+    while (t->log.first < t->log.next &&
+           (t->log.calm_until = entry_until(s, t, t->log.first)) < s->now)
         drop_oldest(s, t);
     release_spent_pages(s, t);
 }
@@ -143,13 +158,16 @@ static uint64_t take_place_of_twin(struct dw_store *s, const struct dw_track *t,
     return twin;
 }
 
-static void unlink_entry(struct dw_store *s, const struct dw_track *t, struct dw_slot *slot,
-                         uint64_t number) {
+/* A total is never searched entry by entry, so its chain is left as it is. */
+static void supersede(struct dw_store *s, const struct dw_track *t, struct dw_slot *slot,
+                      uint64_t number) {
     uint64_t *words = words_of(s, t, number);
-    uint64_t older = words[WORD_OLDER], newer = words[t->log.newer];
-    *(is_kept(t, newer) ? &words_of(s, t, newer)[WORD_OLDER] : &slot->log.newest) = older;
-    if (is_kept(t, older))
-        words_of(s, t, older)[t->log.newer] = newer;
+    if (!t->totals) {
+        uint64_t older = words[WORD_OLDER], newer = words[t->log.newer];
+        *(is_kept(t, newer) ? &words_of(s, t, newer)[WORD_OLDER] : &slot->log.newest) = older;
+        if (is_kept(t, older))
+            words_of(s, t, older)[t->log.newer] = newer;
+    }
     words[t->log.newer] = SUPERSEDED;
     tally(t, slot, words, -1);
 }
@@ -169,9 +187,9 @@ static void add_to_log(struct dw_store *s, struct dw_track *t, struct dw_cell ke
     }
     int64_t until = kept_until(t, m.time);
     uint64_t twin = t->distinct ? take_place_of_twin(s, t, key, until, env) : 0;
-    struct dw_slot *slot = dw_slot_claim(&s->slots, &s->pages, key, s->now);
+    struct dw_slot *slot = claim_slot(s, t, key);
     if (is_kept(t, twin))
-        unlink_entry(s, t, slot, twin);
+        supersede(s, t, slot, twin);
 
     uint64_t *older = is_kept(t, slot->log.newest) ? words_of(s, t, slot->log.newest) : NULL;
     uint64_t number = t->log.next, *words = append(s, t);
@@ -180,7 +198,7 @@ static void add_to_log(struct dw_store *s, struct dw_track *t, struct dw_cell ke
     words[WORD_OLDER] = slot->log.newest;
     if (t->log.key)
         memcpy(words + t->log.key, &key, sizeof key);
-    if (t->distinct && older)
+    if (t->distinct && !t->totals && older)
         older[t->log.newer] = number;
     if (t->runs)
         words[t->log.run] =
@@ -201,7 +219,7 @@ void dw_track_add(struct dw_store *s, struct dw_track *t, struct dw_cell key, st
         return;
     }
     /* A new slot's zeros say that the piece held at timepoint 0, so timepoints are kept plus 1. */
-    struct dw_slot *slot = dw_slot_claim(&s->slots, &s->pages, key, s->now);
+    struct dw_slot *slot = claim_slot(s, t, key);
     if (!slot->latest.at || slot->latest.at - 1 != m.before)
         slot->latest.run = m.before;
     slot->latest.at = m.at + 1;
@@ -232,7 +250,7 @@ bool dw_track_older(struct dw_store *s, struct dw_track *t, struct dw_entry *ent
 
 bool dw_track_find(struct dw_store *s, struct dw_track *t, struct dw_cell key, int64_t at_most,
                    struct dw_bookmark *mark, struct dw_entry *out) {
-    const struct dw_slot *slot = dw_slot_find(&s->slots, &s->pages, key, s->now);
+    const struct dw_slot *slot = find_slot(s, t, key);
     if (!slot)
         return false;
     if (!t->logs) {
@@ -260,7 +278,7 @@ void dw_track_bind(const struct dw_track *t, const struct dw_entry *entry, struc
 
 __int128 dw_track_total(struct dw_store *s, struct dw_track *t, struct dw_cell key, int64_t floor) {
     expire(s, t);
-    struct dw_slot *slot = dw_slot_find(&s->slots, &s->pages, key, s->now);
+    struct dw_slot *slot = find_slot(s, t, key);
     if (!slot)
         return 0;
     /* A floor moves up to a recent event, so the entries that are counted again here are new. */
@@ -271,7 +289,8 @@ __int128 dw_track_total(struct dw_store *s, struct dw_track *t, struct dw_cell k
         struct dw_entry e;
         for (bool more = read_entry(s, t, slot->log.newest, &e); more && e.moment.at >= floor;
              more = dw_track_older(s, t, &e))
-            tally(t, slot, words_of(s, t, e.number), 1);
+            if (!is_superseded(t, words_of(s, t, e.number)))
+                tally(t, slot, words_of(s, t, e.number), 1);
     }
     return t->summed ? sum_of(slot) : slot->log.count;
 }
@@ -290,6 +309,7 @@ void dw_track_save(const struct dw_track *t, struct buf *out) {
     const struct dw_page_list *list = &t->log.pages;
     uint64_t base = t->log.base + t->log.released * t->log.per_page;
     wire_put_u64(out, layout_of(t));
+    wire_put_slice(out, (struct slice){ (const char *)&t->only, sizeof t->only });
     wire_put_u64(out, base);
     wire_put_u64(out, t->log.first - 1 - base);
     wire_put_u64(out, t->log.next - t->log.first);
@@ -299,6 +319,8 @@ void dw_track_save(const struct dw_track *t, struct buf *out) {
 
 void dw_track_restore(struct dw_track *t, const struct dw_pages *p, struct wire *in) {
     bool alike = wire_u64(in, UINT64_MAX) == layout_of(t);
+    struct slice only = wire_slice(in, sizeof t->only);
+    memcpy(&t->only, only.ptr, only.len);
     t->log.base = wire_u64(in, INT64_MAX / 2);
     t->log.first = t->log.base + 1 + wire_u64(in, t->log.per_page);
     t->log.next = t->log.first + wire_u64(in, INT64_MAX / 2);

@@ -58,11 +58,14 @@ struct dw_track {
     bool befores;  /* Also each moment's `before`. */
     dw_mask summed;
 
+    struct dw_slot only; /* A track with no keys needs no table. */
+
     /* The log. Entries are numbered from 1, and those from `first` up to `next` are kept. */
     struct {
         unsigned key, newer, run, before, cells, size; /* Where each part lies, in words. */
         uint64_t per_page, first, next;
-        uint64_t base; /* How many entries come before the first page in the list. */
+        int64_t calm_until; /* Nothing expires before this has passed. */
+        uint64_t base;      /* How many entries come before the first page in the list. */
         struct dw_page_list pages;
         size_t released; /* How many at the start of the list are gone. */
     } log;
