@@ -1,5 +1,6 @@
 #include "dogwood/check/scope.h"
 #include "dogwood/check/structure.h"
+#include "dogwood/check/validate.h"
 #include "dogwood/limits.h"
 #include "dogwood/syntax/macro.h"
 #include "dogwood/temporal/steps.h"
@@ -33,24 +34,30 @@ static void prepare_rule(struct dw_policy *p, struct dw_expander *x, struct dw_r
         check_request_values(p, p->blocks[i].formula, x->report);
 }
 
-struct dw_policy *dw_policy_load(const struct dw_sources *sources, struct diags *d) {
-    struct dw_policy *p = xcalloc(1, sizeof *p);
-    struct dw_report report = { .diags = d };
+/* Keeps the rules that parse. False if a schema has an error, or if macros expand too far. */
+static bool read_sources(struct dw_policy *p, const struct dw_sources *sources,
+                         struct dw_report *report) {
     struct dw_file file, library;
     const struct source *events =
         sources->event_schema ? sources->event_schema : &dw_default_events;
-    bool sound = dw_schema_load(sources->action_schema, &p->arena, &report, &p->schema);
-    sound = dw_events_load(events, &p->arena, &report, &p->events) && sound;
-    dw_parse_file(sources->macros ? sources->macros : &dw_default_macros, &p->arena, &report,
+    bool sound = dw_schema_load(sources->action_schema, &p->arena, report, &p->schema);
+    sound = dw_events_load(events, &p->arena, report, &p->events) && sound;
+    dw_parse_file(sources->macros ? sources->macros : &dw_default_macros, &p->arena, report,
                   &library);
-    dw_parse_file(sources->policy, &p->arena, &report, &file);
+    dw_parse_file(sources->policy, &p->arena, report, &file);
 
-    struct dw_expander x = { &p->arena, &report, &file, &library, 0, 0 };
+    struct dw_expander x = { &p->arena, report, &file, &library, 0, 0 };
     p->rules = file.rules;
     p->rule_count = file.rule_count;
     for (size_t i = 0; i < p->rule_count; i++)
         prepare_rule(p, &x, &p->rules[i]);
-    if (!sound || report.errors) {
+    return sound && x.nodes <= DW_MAX_NODES;
+}
+
+struct dw_policy *dw_policy_load(const struct dw_sources *sources, struct diags *d) {
+    struct dw_policy *p = xcalloc(1, sizeof *p);
+    struct dw_report report = { .diags = d };
+    if (!read_sources(p, sources, &report) || report.errors) {
         dw_policy_free(p);
         return NULL;
     }
@@ -60,6 +67,19 @@ struct dw_policy *dw_policy_load(const struct dw_sources *sources, struct diags 
             p->horizon = horizon;
     }
     return p;
+}
+
+/* The policy is read afresh, so that one with rules missing never leaves this file. */
+void dw_policy_validate_remains(const struct dw_sources *sources, struct diags *d) {
+    struct dw_policy *p = xcalloc(1, sizeof *p);
+    SCOPED(diags_free) struct diags reported = { 0 };
+    if (read_sources(p, sources, &(struct dw_report){ .diags = &reported }))
+        dw_validate_rules(p, d);
+    dw_policy_free(p);
+}
+
+bool dw_policy_validate(const struct dw_policy *p, struct diags *d) {
+    return dw_validate_rules(p, d);
 }
 
 void dw_policy_free(struct dw_policy *p) {

@@ -16,6 +16,10 @@ struct dw_sources {
 /* Parses, expands macros, applies the structural rules and adds pins. Null if any of that fails. */
 MUST_USE struct dw_policy *dw_policy_load(const struct dw_sources *sources, struct diags *d);
 
+/* For when loading has failed: validates the rules that could be read, so that one run reports
+ * every error in the file. */
+void dw_policy_validate_remains(const struct dw_sources *sources, struct diags *d);
+
 /* Strict Cedar validation and the temporal schema rules. False if it found an error. */
 MUST_USE bool dw_policy_validate(const struct dw_policy *p, struct diags *d);
 void dw_policy_free(struct dw_policy *p);

@@ -1,6 +1,6 @@
 #include "dogwood/value.h"
 
-#include "base/mem.h"
+#include "base/arena.h"
 
 const struct dw_value *dw_value_member(const struct dw_value *record, struct slice name) {
     if (!record || record->kind != DW_RECORD)
@@ -26,173 +26,131 @@ const struct dw_entity *dw_entity_find(const struct dw_entity *entities, size_t 
     return NULL;
 }
 
-/* Compares each pair once. Testing inclusion both ways would double the work at every level of
- * nesting. */
-static bool sets_equal(const struct dw_value *a, const struct dw_value *b) {
-    SCOPED(drop_str) char *matched = xcalloc(b->set.count + 1, 1);
-    for (size_t i = 0; i < a->set.count; i++) {
-        bool found = false;
-        for (size_t j = 0; j < b->set.count; j++)
-            if (dw_value_equal(&a->set.items[i], &b->set.items[j])) {
-                found = true;
-                matched[j] = 1;
-            }
-        if (!found)
-            return false;
-    }
-    return strlen(matched) == b->set.count;
-}
+#define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
 
-static bool arrays_same(const struct dw_value *a, const struct dw_value *b) {
-    if (a->set.count != b->set.count)
-        return false;
-    for (size_t i = 0; i < a->set.count; i++)
-        if (!dw_value_same(&a->set.items[i], &b->set.items[i]))
-            return false;
-    return true;
-}
-
-static bool compare(const struct dw_value *a, const struct dw_value *b, bool by_position) {
-    if (a->kind != b->kind)
-        return false;
+/* A total order. Sets and records go by position, so it is Cedar's only among normal forms. */
+static int order_values(const void *left, const void *right) {
+    const struct dw_value *a = left, *b = right;
+    int order = ORDER(a->kind, b->kind);
+    if (order)
+        return order;
     switch (a->kind) {
     case DW_NULL:
-        return true;
+        return 0;
     case DW_BOOL:
-        return a->truth == b->truth;
+        return ORDER(a->truth, b->truth);
     case DW_STRING:
     case DW_RAW_DECIMAL:
-        return slice_eq(a->string, b->string);
+        return slice_cmp(a->string, b->string);
     case DW_ENTITY:
-        return dw_uid_eq(a->entity, b->entity);
+        return dw_uid_cmp(a->entity, b->entity);
     case DW_IP:
-        return a->ip.v6 == b->ip.v6 && a->ip.prefix == b->ip.prefix &&
-               memcmp(a->ip.bytes, b->ip.bytes, sizeof a->ip.bytes) == 0;
+        return memcmp(&a->ip, &b->ip, sizeof a->ip);
     case DW_SET:
-        return by_position ? arrays_same(a, b) : sets_equal(a, b);
+        order = ORDER(a->set.count, b->set.count);
+        for (size_t i = 0; !order && i < a->set.count; i++)
+            order = order_values(&a->set.items[i], &b->set.items[i]);
+        return order;
     case DW_RECORD:
-        for (size_t i = 0; i < a->record.count; i++) {
-            const struct dw_field *field = &a->record.fields[i];
-            const struct dw_value *other = dw_value_member(b, field->name);
-            if (!other || !compare(&field->value, other, by_position))
-                return false;
+        order = ORDER(a->record.count, b->record.count);
+        for (size_t i = 0; !order && i < a->record.count; i++) {
+            const struct dw_field *x = &a->record.fields[i], *y = &b->record.fields[i];
+            order = slice_cmp(x->name, y->name) ?: order_values(&x->value, &y->value);
         }
-        return a->record.count == b->record.count;
+        return order;
     default:
-        return a->number == b->number;
+        return ORDER(a->number, b->number);
     }
+}
+
+static int order_names(const void *left, const void *right) {
+    return slice_cmp(((const struct dw_field *)left)->name, ((const struct dw_field *)right)->name);
+}
+
+/* The same value with its sets and records sorted, and nothing repeated. */
+static struct dw_value normal_form(struct arena *a, struct dw_value v) {
+    if (v.kind == DW_RECORD) {
+        struct dw_field *fields = arena_alloc(a, v.record.count, sizeof *fields);
+        for (size_t i = 0; i < v.record.count; i++)
+            fields[i] = (struct dw_field){ v.record.fields[i].name,
+                                           normal_form(a, v.record.fields[i].value) };
+        qsort(fields, v.record.count, sizeof *fields, order_names);
+        v.record.fields = fields;
+    } else if (v.kind == DW_SET) {
+        struct dw_value *items = arena_alloc(a, v.set.count, sizeof *items);
+        size_t distinct = 0;
+        for (size_t i = 0; i < v.set.count; i++)
+            items[i] = normal_form(a, v.set.items[i]);
+        qsort(items, v.set.count, sizeof *items, order_values);
+        for (size_t i = 0; i < v.set.count; i++)
+            if (distinct == 0 || order_values(&items[distinct - 1], &items[i]))
+                items[distinct++] = items[i];
+        v.set.items = items;
+        v.set.count = distinct;
+    }
+    return v;
+}
+
+static bool is_compound(const struct dw_value *v) {
+    return v->kind == DW_SET || v->kind == DW_RECORD;
 }
 
 bool dw_value_equal(const struct dw_value *a, const struct dw_value *b) {
-    return compare(a, b, false);
+    if (a->kind != b->kind || !is_compound(a))
+        return dw_value_same(a, b);
+    SCOPED(arena_free) struct arena scratch = { 0 };
+    struct dw_value left = normal_form(&scratch, *a), right = normal_form(&scratch, *b);
+    return order_values(&left, &right) == 0;
 }
 
 bool dw_value_same(const struct dw_value *a, const struct dw_value *b) {
-    return compare(a, b, true);
-}
-
-static uint64_t mix(uint64_t hash, uint64_t more) {
-    hash = (hash ^ more) * 0x9e3779b97f4a7c15;
-    return hash ^ (hash >> 32);
-}
-
-static uint64_t mix_bytes(uint64_t hash, struct slice s) {
-    for (size_t i = 0; i < s.len; i++)
-        hash = mix(hash, (unsigned char)s.ptr[i]);
-    return hash;
-}
-
-uint64_t dw_value_hash(const struct dw_value *v) {
-    uint64_t hash = mix(1, v->kind);
-    switch (v->kind) {
-    case DW_NULL:
-        return hash;
-    case DW_BOOL:
-        return mix(hash, v->truth);
-    case DW_STRING:
-    case DW_RAW_DECIMAL:
-        return mix_bytes(hash, v->string);
-    case DW_ENTITY:
-        return mix_bytes(hash, v->entity.id);
-    case DW_IP:
-        return mix_bytes(hash, (struct slice){ (const char *)v->ip.bytes, sizeof v->ip.bytes });
-    case DW_SET:
-        for (size_t i = 0; i < v->set.count; i++)
-            hash = mix(hash, dw_value_hash(&v->set.items[i]));
-        return hash;
-    case DW_RECORD: /* A sum, because the order of members means nothing. */
-        for (size_t i = 0; i < v->record.count; i++)
-            hash += mix_bytes(dw_value_hash(&v->record.fields[i].value), v->record.fields[i].name);
-        return hash;
-    default:
-        return mix(hash, (uint64_t)v->number);
+    if (a->kind != b->kind)
+        return false;
+    if (a->kind == DW_STRING)
+        return slice_eq(a->string, b->string);
+    if (a->kind == DW_ENTITY)
+        return dw_uid_eq(a->entity, b->entity);
+    if (a->kind == DW_SET) {
+        for (size_t i = 0; i < a->set.count && i < b->set.count; i++)
+            if (!dw_value_same(&a->set.items[i], &b->set.items[i]))
+                return false;
+        return a->set.count == b->set.count;
     }
-}
-
-/* A clone is its arrays, then its text, so that nothing needs padding. */
-struct extent {
-    size_t arrays, text;
-};
-
-static void measure(const struct dw_value *v, struct extent *e) {
-    if (v->kind == DW_STRING || v->kind == DW_RAW_DECIMAL)
-        e->text += v->string.len;
-    if (v->kind == DW_ENTITY)
-        e->text += v->entity.type.len + v->entity.id.len;
-    for (size_t i = 0; v->kind == DW_SET && i < v->set.count; i++) {
-        e->arrays += sizeof(struct dw_value);
-        measure(&v->set.items[i], e);
+    if (a->kind != DW_RECORD)
+        return order_values(a, b) == 0;
+    for (size_t i = 0; i < a->record.count; i++) {
+        const struct dw_value *other = dw_value_member(b, a->record.fields[i].name);
+        if (!other || !dw_value_same(&a->record.fields[i].value, other))
+            return false;
     }
-    for (size_t i = 0; v->kind == DW_RECORD && i < v->record.count; i++) {
-        e->arrays += sizeof(struct dw_field);
-        e->text += v->record.fields[i].name.len;
-        measure(&v->record.fields[i].value, e);
-    }
+    return a->record.count == b->record.count;
 }
 
-static void *move_bytes(char **room, const void *bytes, size_t n) {
-    char *start = *room;
-    if (n)
-        memcpy(start, bytes, n);
-    *room += n;
-    return start;
+static bool holds_scalar(const struct dw_value *set, const struct dw_value *scalar) {
+    for (size_t i = 0; i < set->set.count; i++)
+        if (dw_value_same(&set->set.items[i], scalar))
+            return true;
+    return false;
 }
 
-static void move_text(struct slice *s, char **text) {
-    s->ptr = move_bytes(text, s->ptr, s->len);
-}
-
-/* Repoints all that *v borrows at copies. */
-static void move_value(struct dw_value *v, char **arrays, char **text) {
-    if (v->kind == DW_STRING || v->kind == DW_RAW_DECIMAL) {
-        move_text(&v->string, text);
-    } else if (v->kind == DW_ENTITY) {
-        move_text(&v->entity.type, text);
-        move_text(&v->entity.id, text);
-    } else if (v->kind == DW_SET) {
-        struct dw_value *items = move_bytes(arrays, v->set.items, v->set.count * sizeof *items);
-        for (size_t i = 0; i < v->set.count; i++)
-            move_value(&items[i], arrays, text);
-        v->set.items = items;
-    } else if (v->kind == DW_RECORD) {
-        struct dw_field *fields =
-            move_bytes(arrays, v->record.fields, v->record.count * sizeof *fields);
-        for (size_t i = 0; i < v->record.count; i++) {
-            move_text(&fields[i].name, text);
-            move_value(&fields[i].value, arrays, text);
+/* A few scalars are looked for one by one, which allocates nothing. */
+size_t dw_set_count_in(const struct dw_value *part, const struct dw_value *whole) {
+    enum { FEW = 16 };
+    SCOPED(arena_free) struct arena scratch = { 0 };
+    bool few = part->set.count <= FEW || whole->set.count <= FEW;
+    struct dw_value sorted = { 0 };
+    size_t found = 0;
+    for (size_t i = 0; i < part->set.count; i++) {
+        if (few && !is_compound(&part->set.items[i])) {
+            found += holds_scalar(whole, &part->set.items[i]);
+            continue;
         }
-        v->record.fields = fields;
+        if (sorted.kind == DW_NULL)
+            sorted = normal_form(&scratch, *whole);
+        struct dw_value key = normal_form(&scratch, part->set.items[i]);
+        found += !!bsearch(&key, sorted.set.items, sorted.set.count, sizeof key, order_values);
     }
-}
-
-struct dw_value *dw_value_clone(const struct dw_value *v) {
-    struct extent extent = { .arrays = sizeof *v };
-    measure(v, &extent);
-    struct dw_value *clone = xreallocarray(NULL, 1, extent.arrays + extent.text);
-    char *arrays = (char *)(clone + 1), *text = (char *)clone + extent.arrays;
-    *clone = *v;
-    move_value(clone, &arrays, &text);
-    return clone;
+    return found;
 }
 
 const char *dw_kind_name(enum dw_kind kind) {

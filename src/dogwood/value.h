@@ -69,6 +69,11 @@ static inline bool dw_uid_eq(struct dw_uid a, struct dw_uid b) {
     return slice_eq(a.id, b.id) && slice_eq(a.type, b.type);
 }
 
+static inline int dw_uid_cmp(struct dw_uid a, struct dw_uid b) {
+    int order = slice_cmp(a.id, b.id);
+    return order ? order : slice_cmp(a.type, b.type);
+}
+
 /* Null if `record` is null, is no record, or lacks the member. */
 const struct dw_value *dw_value_member(const struct dw_value *record, struct slice name);
 const struct dw_value *dw_value_at(const struct dw_value *record, const struct slice *path,
@@ -80,12 +85,11 @@ const struct dw_entity *dw_entity_find(const struct dw_entity *entities, size_t 
 /* The functions below recurse, so whoever builds a value from untrusted bytes bounds its depth. */
 
 /* Cedar's equality ignores the order and repeats of a set. Temporal formulas use dw_value_same,
- * which compares position by position; values that are the same have one hash. */
+ * which compares position by position. */
 bool dw_value_equal(const struct dw_value *a, const struct dw_value *b);
 bool dw_value_same(const struct dw_value *a, const struct dw_value *b);
-uint64_t dw_value_hash(const struct dw_value *v);
 
-/* A copy that borrows nothing, in one allocation, to be released with free. */
-MUST_USE struct dw_value *dw_value_clone(const struct dw_value *v);
+/* How many items of the set `part` equal some item of the set `whole`. */
+size_t dw_set_count_in(const struct dw_value *part, const struct dw_value *whole);
 
 const char *dw_kind_name(enum dw_kind kind); /* As a schema spells it. */

@@ -61,18 +61,32 @@ static bool names_are_distinct(const struct rules *rules, struct diags *d) {
     return distinct;
 }
 
+#define UNPARSED "failed to parse policy source"
+#define INVALID "policy fails schema validation"
+
 /* Begins each of the language's errors with the words that Strands Box has for it, which people
  * search for. */
 static bool explain_failure(struct diags *d, const char *opening) {
     for (size_t i = 0; i < d->count; i++) {
         struct diag *item = &d->items[i];
-        if (item->severity != SEVERITY_ERROR)
+        if (item->severity != SEVERITY_ERROR ||
+            slice_starts(slice_of(item->message), SLICE(UNPARSED)))
             continue;
         item->message = slice_starts(slice_of(item->message), SLICE("unknown action"))
                             ? arena_format(&d->arena, "policy references %s", item->message)
                             : arena_format(&d->arena, "%s: %s", opening, item->message);
     }
     return false;
+}
+
+static bool has_no_guardrails(const struct rules *rules, struct diags *d) {
+    bool none = true;
+    for (size_t i = 0; i < rules->count; i++) {
+        struct span word = dw_policy_rule(rules->policy, i)->guardrails;
+        if (word.len)
+            none = diag_error(d, word, UNPARSED ": a box has no `guardrails`; remove the word");
+    }
+    return none;
 }
 
 bool rules_load(struct rules *out, const struct source *source, const char *home, struct diags *d) {
@@ -83,11 +97,14 @@ bool rules_load(struct rules *out, const struct source *source, const char *home
         .event_schema = &box_event_schema,
     };
     *out = (struct rules){ .policy = dw_policy_load(&sources, d) };
-    if (!out->policy)
-        return explain_failure(d, "failed to parse policy source");
+    if (!out->policy) {
+        explain_failure(d, UNPARSED);
+        dw_policy_validate_remains(&sources, d);
+        return explain_failure(d, INVALID);
+    }
     label_rules(out);
-    bool valid =
-        dw_policy_validate(out->policy, d) || explain_failure(d, "policy fails schema validation");
+    bool valid = dw_policy_validate(out->policy, d) || explain_failure(d, INVALID);
+    valid = has_no_guardrails(out, d) && valid;
     valid = lint_policy(out->policy, home, &out->arena, d) && valid;
     return names_are_distinct(out, d) && valid;
 }

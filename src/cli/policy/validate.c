@@ -27,8 +27,10 @@ static bool check_for_box(const struct policy_options *o, struct diags *d) {
 static bool check_for_schema(const struct policy_options *o, struct diags *d) {
     struct dw_sources sources = policy_options_sources(o);
     struct dw_policy *policy = dw_policy_load(&sources, d);
-    if (!policy)
+    if (!policy) {
+        dw_policy_validate_remains(&sources, d);
         return false;
+    }
     bool reported = dw_policy_validate(policy, d) || d->errors;
     dw_policy_free(policy);
     return reported;

@@ -190,11 +190,22 @@ static struct typed arithmetic(struct dw_checker *c, const struct dw_node *node,
     return (struct typed){ dw_type_plain(DW_LONG), g };
 }
 
-/* The value of a literal, a set of them, or `action`; otherwise DW_NULL. */
+/* The value of a literal or of `action`; otherwise DW_NULL. Cedar's parser makes `&&` and `||` of
+ * Bool literals into a literal. */
 static struct dw_value constant(const struct dw_checker *c, const struct dw_node *node) {
     if (node->op == DW_OP_ACTION)
         return (struct dw_value){ .kind = DW_ENTITY, .entity = c->target.action->uid };
-    return node->value;
+    if (node->op != DW_OP_AND && node->op != DW_OP_OR)
+        return node->op == DW_OP_LITERAL ? node->value : (struct dw_value){ 0 };
+    bool decisive = node->op == DW_OP_OR, truth = !decisive;
+    for (size_t i = 0; i < node->count; i++) {
+        struct dw_value operand = constant(c, node->kids[i]);
+        if (operand.kind != DW_BOOL)
+            return (struct dw_value){ 0 };
+        if (operand.truth == decisive)
+            truth = decisive;
+    }
+    return (struct dw_value){ .kind = DW_BOOL, .truth = truth };
 }
 
 static struct typed equality(struct dw_checker *c, const struct dw_node *node,
@@ -205,7 +216,7 @@ static struct typed equality(struct dw_checker *c, const struct dw_node *node,
     enum dw_truth truth = DW_EITHER;
     if (left->kind == DW_ENTITY && right->kind == DW_ENTITY && !slice_eq(left->name, right->name))
         truth = DW_NEVER;
-    else if (a.kind != DW_NULL && a.kind != DW_SET && b.kind != DW_NULL && b.kind != DW_SET)
+    else if (a.kind != DW_NULL && b.kind != DW_NULL)
         truth = certainly(dw_value_equal(&a, &b));
     else
         require_agreement(c, node->kids[1], right, left);
@@ -227,6 +238,22 @@ static struct typed ordering(struct dw_checker *c, const struct dw_node *node,
     return (struct typed){ boolean(DW_EITHER), g };
 }
 
+/* Known only if an action is tested against entities that are all constants. */
+static enum dw_truth action_membership(const struct dw_checker *c, const struct dw_node *node) {
+    const struct dw_node *whole = node->kids[1];
+    struct dw_value member = constant(c, node->kids[0]);
+    if (member.kind != DW_ENTITY || !dw_is_action_type(member.entity.type))
+        return DW_EITHER;
+    bool listed = whole->op == DW_OP_SET, found = false;
+    for (size_t i = 0; i < (listed ? whole->count : 1); i++) {
+        struct dw_value group = constant(c, listed ? whole->kids[i] : whole);
+        if (group.kind != DW_ENTITY)
+            return DW_EITHER;
+        found = found || dw_action_in(&c->policy->schema, member.entity, &group);
+    }
+    return certainly(found);
+}
+
 static struct typed membership(struct dw_checker *c, const struct dw_node *node,
                                const struct guards *g) {
     const struct dw_schema *schema = &c->policy->schema;
@@ -241,12 +268,9 @@ static struct typed membership(struct dw_checker *c, const struct dw_node *node,
                       dw_describe(c, whole));
         return (struct typed){ boolean(DW_EITHER), g };
     }
-    struct dw_value a = constant(c, node->kids[0]), b = constant(c, node->kids[1]);
-    if (a.kind == DW_ENTITY && dw_is_action_type(a.entity.type) && b.kind != DW_NULL)
-        return (struct typed){ boolean(certainly(dw_action_in(schema, a.entity, &b))), g };
     bool possible = dw_table_within(&schema->entities, dw_schema_entity(schema, member->name),
                                     dw_schema_entity(schema, group->name));
-    return (struct typed){ boolean(possible ? DW_EITHER : DW_NEVER), g };
+    return (struct typed){ boolean(possible ? action_membership(c, node) : DW_NEVER), g };
 }
 
 static struct typed type_test(struct dw_checker *c, const struct dw_node *node,
@@ -300,9 +324,11 @@ static struct typed tag(struct dw_checker *c, const struct dw_node *node, const 
     if (owner->kind == DW_NULL)
         return (struct typed){ unknown(), g };
     const struct dw_type *tags = dw_schema_entity(&c->policy->schema, owner->name)->tags;
+    bool sure = tags && is_guarded(c, g, node);
     if (node->op == DW_OP_HAS_TAG)
-        return (struct typed){ boolean(tags ? DW_EITHER : DW_NEVER), guard(c, g, node) };
-    if (tags && is_guarded(c, g, node))
+        return (struct typed){ boolean(tags && !sure ? DW_EITHER : certainly(sure)),
+                               guard(c, g, node) };
+    if (sure)
         return (struct typed){ tags, g };
     if (tags)
         dw_report_add(&c->report, node->focus, NULL,

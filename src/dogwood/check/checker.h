@@ -21,7 +21,7 @@ static inline bool dw_checker_step(struct dw_checker *c) {
 enum dw_truth dw_check_condition(struct dw_checker *c, const struct dw_node *condition);
 
 /* What can be checked of a block without a target: its events, windows, and that it varies. */
-void dw_check_block(struct dw_checker *c, const struct dw_block *block);
+void dw_check_block(struct dw_checker *c, const struct dw_node *block);
 
 /* The paths that the block reads, and its types, for c->target. `first` is the rule's first target
  * with the same action; a path must have one type in both. */

@@ -5,7 +5,7 @@
 #include "dogwood/program.h"
 
 /* Checks each block of an expanded expression, numbers its variables, fills in `free` and `gives`,
- * and adds it to the policy's blocks. */
+ * and adds it to the policy's blocks, or else marks it DW_BROKEN_BLOCK. */
 void dw_structure_check(struct dw_policy *p, struct dw_node *expression, struct dw_report *report);
 
 /* As the author wrote it, without the mark that makes a macro's `$name` private. */

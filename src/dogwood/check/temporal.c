@@ -125,9 +125,10 @@ static void check_variation(struct dw_checker *c, const struct dw_node *node, ui
         check_variation(c, node->kids[i], live, top && node->op == DW_OP_AND);
 }
 
-void dw_check_block(struct dw_checker *c, const struct dw_block *block) {
-    dw_node_find(block->formula, check_names, c);
-    check_variation(c, block->formula, 0, true);
+void dw_check_block(struct dw_checker *c, const struct dw_node *block) {
+    dw_node_find(block->kids[0], check_names, c);
+    if (block->index != DW_BROKEN_BLOCK)
+        check_variation(c, block->kids[0], 0, true);
 }
 
 static const struct dw_type *declared_type(const struct walk *w, const struct dw_node *variable) {

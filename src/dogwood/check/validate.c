@@ -1,4 +1,5 @@
-/* validate.c: checks each rule's names once, then its types for each request it can meet. */
+#include "dogwood/check/validate.h"
+
 #include "dogwood/check/checker.h"
 
 /* A rule's blocks are consecutive. */
@@ -11,9 +12,9 @@ static void check_names(struct dw_checker *c, const struct dw_node *node,
     if (!node)
         return;
     if (node->op == DW_OP_BLOCK) {
-        if (blocks->count++ == 0)
+        if (node->index != DW_BROKEN_BLOCK && blocks->count++ == 0)
             blocks->first = node->index;
-        dw_check_block(c, &c->policy->blocks[node->index]);
+        dw_check_block(c, node);
         return;
     }
     if (node->op == DW_OP_IS)
@@ -22,6 +23,17 @@ static void check_names(struct dw_checker *c, const struct dw_node *node,
         dw_schema_check_uid(&c->policy->schema, node->value.entity, node->span, &c->report);
     for (size_t i = 0; i < node->count; i++)
         check_names(c, node->kids[i], blocks);
+}
+
+/* Cedar types the list as a set, and each namespace has an `Action` type of its own. */
+static void check_action_list(struct dw_checker *c, const struct dw_node *list) {
+    for (size_t i = 1; i < list->count; i++)
+        if (!slice_eq(list->kids[i]->value.entity.type, list->kids[0]->value.entity.type)) {
+            dw_report_add(
+                &c->report, list->kids[i]->span, NULL,
+                "one list cannot mix the actions of two namespaces; write a rule for each");
+            return;
+        }
 }
 
 /* Returns whether the rule can hold for some request with this action. */
@@ -40,7 +52,9 @@ static bool check_action(struct dw_checker *c, const struct dw_rule *rule,
             continue;
         if (!first.action)
             first = c->target;
-        possible = dw_check_condition(c, rule->condition) != DW_NEVER || possible;
+        /* A condition is missing if its macros could not be expanded. */
+        if (!rule->condition || dw_check_condition(c, rule->condition) != DW_NEVER)
+            possible = true;
         for (size_t k = 0; k < blocks.count; k++)
             dw_check_block_types(c, &c->policy->blocks[blocks.first + k], &first);
         arena_reset(&c->scratch);
@@ -56,6 +70,8 @@ static void check_rule(struct dw_checker *c, const struct dw_rule *rule) {
                                       rule->condition };
     for (size_t i = 0; i < COUNT(parts); i++)
         check_names(c, parts[i], &blocks);
+    if (rule->action && c->report.errors == errors)
+        check_action_list(c, rule->action->kids[1]);
     bool reaches = false, possible = false;
     for (size_t i = 0; i < schema->actions.count && dw_checker_step(c); i++)
         if (dw_scope_reaches(schema, rule, &schema->actions.items[i])) {
@@ -74,7 +90,7 @@ static void check_rule(struct dw_checker *c, const struct dw_rule *rule) {
                   "this rule never applies: its condition is false for every request in its scope");
 }
 
-bool dw_policy_validate(const struct dw_policy *p, struct diags *d) {
+bool dw_validate_rules(const struct dw_policy *p, struct diags *d) {
     struct dw_checker c = { .policy = p, .report.diags = d };
     for (size_t i = 0; i < p->rule_count && c.steps <= DW_MAX_CHECK_STEPS; i++)
         check_rule(&c, &p->rules[i]);

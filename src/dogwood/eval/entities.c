@@ -1,16 +1,11 @@
 #include "dogwood/eval/entities.h"
 
-bool dw_entities_within(const struct dw_schema *schema, const struct dw_event *event,
-                        struct dw_uid member, struct dw_uid group) {
-    if (dw_uid_eq(member, group))
-        return true;
-    if (dw_is_action_type(member.type))
-        return dw_table_below(&schema->actions, dw_table_find(&schema->actions, member),
-                              dw_table_find(&schema->actions, group));
+static bool is_supplied_below(const struct dw_event *event, struct dw_uid member,
+                              struct dw_uid group) {
     const struct dw_entity *start = dw_entity_find(event->entities, event->entity_count, member);
     if (!start)
         return false;
-    /* Breadth first, each entity once, so that a cycle does no harm. */
+    /* Breadth first, each entity once. */
     SCOPED(arena_free) struct arena scratch = { 0 };
     const struct dw_entity **queue = arena_alloc(&scratch, event->entity_count, sizeof *queue);
     bool *queued = arena_alloc(&scratch, event->entity_count, sizeof *queued);
@@ -30,6 +25,16 @@ bool dw_entities_within(const struct dw_schema *schema, const struct dw_event *e
             }
         }
     return false;
+}
+
+bool dw_entities_within(const struct dw_schema *schema, const struct dw_event *event,
+                        struct dw_uid member, struct dw_uid group) {
+    if (dw_uid_eq(member, group))
+        return true;
+    if (dw_is_action_type(member.type))
+        return dw_table_below(&schema->actions, dw_table_find(&schema->actions, member),
+                              dw_table_find(&schema->actions, group));
+    return is_supplied_below(event, member, group);
 }
 
 static bool is_declared(const struct dw_schema *schema, struct dw_uid uid) {
@@ -72,10 +77,24 @@ static bool fits(const struct dw_schema *schema, const struct dw_value *v,
     return v->kind != DW_RECORD || !misfit(schema, v, type);
 }
 
-static const char *entity_fault(const struct dw_schema *schema, const struct dw_entity *entity,
-                                struct arena *a) {
+/* An action may be supplied, but only in the groups that the schema puts it in. */
+static bool has_its_groups(const struct dw_schema *schema, const struct dw_event *event,
+                           const struct dw_entity *action) {
+    const struct dw_table *actions = &schema->actions;
+    const struct dw_declaration *declared = dw_table_find(actions, action->uid);
+    for (size_t i = 0; i < actions->count; i++)
+        if (is_supplied_below(event, action->uid, actions->items[i].uid) !=
+            dw_table_below(actions, declared, &actions->items[i]))
+            return false;
+    return true;
+}
+
+static const char *entity_fault(const struct dw_schema *schema, const struct dw_event *event,
+                                const struct dw_entity *entity, struct arena *a) {
     if (!is_declared(schema, entity->uid))
         return "it is not declared";
+    if (dw_is_action_type(entity->uid.type) && !has_its_groups(schema, event, entity))
+        return "its groups differ; leave the action out";
     const struct dw_declaration *type = dw_schema_entity(schema, entity->uid.type);
     const struct slice *name = misfit(schema, &entity->attributes, type->type);
     if (name)
@@ -96,13 +115,64 @@ static const char *entity_fault(const struct dw_schema *schema, const struct dw_
     return NULL;
 }
 
+struct visit {
+    const struct dw_entity *entity;
+    struct visit *from; /* The child that the search came from. */
+    size_t next_parent;
+    bool begun, done;
+};
+
+static int by_uid(const void *left, const void *right) {
+    return dw_uid_cmp(((const struct visit *)left)->entity->uid,
+                      ((const struct visit *)right)->entity->uid);
+}
+
+/* Depth first. Gives an entity above `at` that is its own ancestor, or null. */
+static const struct visit *find_cycle(struct visit *all, size_t count, struct visit *at) {
+    while (at && !at->done) {
+        at->begun = true;
+        if (at->next_parent == at->entity->parent_count) {
+            at->done = true;
+            at = at->from;
+            continue;
+        }
+        struct dw_entity wanted = { .uid = at->entity->parents[at->next_parent++] };
+        struct visit *parent =
+            bsearch(&(struct visit){ .entity = &wanted }, all, count, sizeof *all, by_uid);
+        if (!parent || parent->done)
+            continue;
+        if (parent->begun)
+            return parent;
+        parent->from = at;
+        at = parent;
+    }
+    return NULL;
+}
+
+static const char *hierarchy_fault(const struct dw_event *event, struct arena *a) {
+    size_t count = event->entity_count;
+    struct visit *all = arena_alloc(a, count, sizeof *all);
+    for (size_t i = 0; i < count; i++)
+        all[i].entity = &event->entities[i];
+    qsort(all, count, sizeof *all, by_uid);
+    for (size_t i = 0; i < count; i++) {
+        bool repeated = i > 0 && by_uid(&all[i - 1], &all[i]) == 0;
+        const struct visit *faulty = repeated ? &all[i] : find_cycle(all, count, &all[i]);
+        if (faulty)
+            return arena_format(a, "entity `" DW_UID_FORMAT "` is %s",
+                                DW_UID_ARG(faulty->entity->uid),
+                                repeated ? "given twice" : "its own ancestor");
+    }
+    return NULL;
+}
+
 const char *dw_entities_fault(const struct dw_schema *schema, const struct dw_event *event,
                               struct arena *a) {
     for (size_t i = 0; i < event->entity_count; i++) {
-        const char *fault = entity_fault(schema, &event->entities[i], a);
+        const char *fault = entity_fault(schema, event, &event->entities[i], a);
         if (fault)
             return arena_format(a, "entity `" DW_UID_FORMAT "` does not fit the schema: %s",
                                 DW_UID_ARG(event->entities[i].uid), fault);
     }
-    return NULL;
+    return event->entity_count ? hierarchy_fault(event, a) : NULL;
 }

@@ -181,13 +181,6 @@ static bool record(struct dw_evaluator *e, const struct dw_node *node, struct dw
     return true;
 }
 
-static bool is_element(const struct dw_value *whole, const struct dw_value *v) {
-    for (size_t i = 0; i < whole->set.count; i++)
-        if (dw_value_equal(&whole->set.items[i], v))
-            return true;
-    return false;
-}
-
 static bool is_empty(struct dw_evaluator *e, const struct dw_node *node, struct dw_value *out) {
     return evaluate_as(e, node->kids[0], DW_SET, out) && give_truth(out, out->set.count == 0);
 }
@@ -196,15 +189,12 @@ static bool contains(struct dw_evaluator *e, const struct dw_node *node, struct 
     struct dw_value whole, part;
     if (!evaluate_both(e, node, &whole, &part) || !require(e, &whole, DW_SET))
         return false;
-    if (node->op == DW_OP_CONTAINS)
-        return give_truth(out, is_element(&whole, &part));
-    if (!require(e, &part, DW_SET))
+    struct dw_value single = { .kind = DW_SET, .set = { &part, 1 } };
+    const struct dw_value *wanted = node->op == DW_OP_CONTAINS ? &single : &part;
+    if (!require(e, wanted, DW_SET))
         return false;
-    bool decisive = node->op == DW_OP_CONTAINS_ANY;
-    for (size_t i = 0; i < part.set.count; i++)
-        if (is_element(&whole, &part.set.items[i]) == decisive)
-            return give_truth(out, decisive);
-    return give_truth(out, !decisive);
+    size_t found = dw_set_count_in(wanted, &whole);
+    return give_truth(out, node->op == DW_OP_CONTAINS_ALL ? found == wanted->set.count : found > 0);
 }
 
 static bool extension(struct dw_evaluator *e, const struct dw_node *node, struct dw_value *out) {

@@ -1,5 +1,5 @@
-/* eval.h: evaluates Cedar expressions. They need not have been validated. Only an error, or a set
- * or record that is built from the request, allocates. */
+/* eval.h: evaluates Cedar expressions. They need not have been validated. Only an error, or
+ * building or comparing sets and records, allocates. */
 #pragma once
 
 #include "dogwood/program.h"

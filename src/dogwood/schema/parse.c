@@ -6,6 +6,8 @@ struct reader {
     struct dw_parser p;
     struct dw_schema *schema;
     struct slice space;
+    struct slice *spaces; /* All that have been opened. */
+    size_t space_count;
 };
 
 static void skip_annotations(struct dw_parser *p) {
@@ -19,6 +21,13 @@ static struct dw_type *new_type(struct dw_parser *p, enum dw_kind kind) {
     return t;
 }
 
+static struct slice key(struct dw_parser *p, const char *what) {
+    if (dw_is_keyword(p->token.text))
+        dw_fail(p, dw_here(p), NULL, "`%.*s` is reserved; put it in quotes",
+                SLICE_ARG(p->token.text));
+    return dw_parse_key(p, what);
+}
+
 static struct dw_type *type(struct dw_parser *p);
 
 /* attributes = [ attribute { "," attribute } [ "," ] ] "}"
@@ -28,17 +37,22 @@ static void attributes(struct dw_parser *p, struct dw_type *record) {
            dw_has_room(p, record->count, DW_MAX_MEMBERS, "attributes")) {
         skip_annotations(p);
         struct span at = dw_here(p);
-        struct dw_attribute fresh = { .name = dw_parse_key(p, "an attribute's name") };
-        if (dw_type_attribute(record, fresh.name))
-            dw_fail(p, at, NULL, "`%.*s` is declared twice; remove one", SLICE_ARG(fresh.name));
+        struct dw_attribute fresh = { .name = key(p, "an attribute's name") };
         fresh.optional = dw_accept(p, "?");
         dw_expect(p, ":");
         fresh.type = type(p);
-        *ARENA_PUSH(p->arena, record->attributes, record->count) = fresh;
+        const struct dw_attribute *earlier = dw_type_attribute(record, fresh.name);
+        if (!earlier) {
+            *ARENA_PUSH(p->arena, record->attributes, record->count) = fresh;
+        } else if (!p->failed) {
+            diag_warn(p->report->diags, at, "`%.*s` is declared twice, and only the last counts",
+                      SLICE_ARG(fresh.name));
+            record->attributes[earlier - record->attributes] = fresh;
+        }
     }
 }
 
-/* type = "Set" "<" type ">" | "{" attributes | qualified */
+/* type = "Set" "<" type ">" | "{" attributes | "__cedar" "::" NAME | qualified */
 static struct dw_type *type(struct dw_parser *p) {
     struct dw_type *t = new_type(p, DW_NULL);
     if (!dw_enter(p))
@@ -51,6 +65,10 @@ static struct dw_type *type(struct dw_parser *p) {
         dw_advance(p);
         t->element = type(p);
         dw_expect(p, ">");
+    } else if (dw_ahead(p, 1, "::") && dw_accept(p, "__cedar")) {
+        dw_advance(p);
+        struct slice builtin = dw_parse_name(p, "a type");
+        t->name = slice_of(arena_format(p->arena, "__cedar::%.*s", SLICE_ARG(builtin)));
     } else {
         t->name = dw_parse_qualified(p, "a type");
     }
@@ -66,7 +84,7 @@ static struct dw_uid entity_type_name(struct dw_parser *p) {
 static struct dw_uid action_name(struct dw_parser *p) {
     if (dw_ahead(p, 1, "::"))
         return dw_parse_uid(p);
-    return (struct dw_uid){ SLICE("Action"), dw_parse_key(p, "an action") };
+    return (struct dw_uid){ SLICE("Action"), key(p, "an action") };
 }
 
 /* references = name | "[" [ name { "," name } ] "]" */
@@ -74,7 +92,7 @@ static size_t references(struct dw_parser *p, struct dw_uid (*name)(struct dw_pa
                          struct dw_reference **out) {
     size_t count = 0;
     bool listed = dw_accept(p, "[");
-    while ((listed ? dw_list_next(p, count, "]", true) : count == 0) &&
+    while ((listed ? dw_list_next(p, count, "]", false) : count == 0) &&
            dw_has_room(p, count, DW_MAX_MEMBERS, "names in one list")) {
         struct dw_reference *fresh = ARENA_PUSH(p->arena, *out, count);
         struct span start = dw_here(p);
@@ -118,14 +136,15 @@ static void entity(struct reader *r) {
         struct span at = dw_here(p);
         if (dw_at(p, "Action"))
             dw_fail(p, at, NULL, "`Action` is reserved; declare actions with `action`");
-        declare(r, &r->schema->entities, (struct dw_uid){ .type = dw_parse_name(p, "a name") }, at);
+        declare(r, &r->schema->entities, (struct dw_uid){ .type = dw_parse_type_word(p, "a name") },
+                at);
     } while (dw_accept(p, ","));
     struct dw_declaration body = { .type = new_type(p, DW_RECORD) };
     if (dw_accept(p, "enum")) {
         dw_expect(p, "[");
         if (dw_at(p, "]"))
             dw_expected(p, "at least one id", NULL);
-        while (dw_list_next(p, body.choice_count, "]", true))
+        while (dw_list_next(p, body.choice_count, "]", false))
             *ARENA_PUSH(p->arena, body.choices, body.choice_count) = dw_parse_string(p);
     } else {
         if (dw_accept(p, "in"))
@@ -165,22 +184,30 @@ static void applies_to(struct dw_parser *p, struct dw_declaration *body) {
                 "`appliesTo` needs at least one `principal` and one `resource` type");
 }
 
-/* action = key { "," key } [ "in" references ] [ "appliesTo" applies-to ] */
+/* action = key { "," key } [ "in" references ] [ "appliesTo" applies-to ]
+ *          [ "attributes" "{" "}" ] */
 static void action(struct reader *r) {
     struct dw_parser *p = &r->p;
     size_t first = r->schema->actions.count;
     do {
         struct span at = dw_here(p);
         declare(r, &r->schema->actions,
-                (struct dw_uid){ SLICE("Action"), dw_parse_key(p, "the action's name") }, at);
+                (struct dw_uid){ SLICE("Action"), key(p, "the action's name") }, at);
     } while (dw_accept(p, ","));
     struct dw_declaration body = { 0 };
-    if (dw_accept(p, "in"))
+    if (dw_accept(p, "in")) {
+        if (dw_at(p, "[") && dw_ahead(p, 1, "]"))
+            dw_fail(p, dw_here(p), NULL, "this list is empty; name a group, or leave out `in`");
         body.parent_count = references(p, action_name, &body.parents);
+    }
     if (dw_accept(p, "appliesTo"))
         applies_to(p, &body);
-    else if (!dw_at(p, ";") && !p->token.starts_line)
+    else if (!dw_word_among(p->token.text, "; attributes") && !p->token.starts_line)
         dw_expected(p, "`appliesTo` or `;`", "appliesTo");
+    if (dw_accept(p, "attributes")) {
+        dw_expect(p, "{");
+        dw_expect(p, "}");
+    }
     if (!body.type)
         body.type = new_type(p, DW_RECORD);
     define(&r->schema->actions, first, body);
@@ -193,7 +220,7 @@ static void common(struct reader *r) {
     struct span at = dw_here(p);
     if (dw_word_among(p->token.text, "Bool Boolean Entity Extension Long Record Set String"))
         dw_fail(p, at, NULL, "`%.*s` is reserved; choose another name", SLICE_ARG(p->token.text));
-    declare(r, &r->schema->commons, (struct dw_uid){ .type = dw_parse_name(p, "a name") }, at);
+    declare(r, &r->schema->commons, (struct dw_uid){ .type = dw_parse_type_word(p, "a name") }, at);
     dw_expect(p, "=");
     define(&r->schema->commons, first, (struct dw_declaration){ .type = type(p) });
 }
@@ -209,6 +236,18 @@ static void declaration(struct reader *r) {
     else
         dw_expected(p, "`entity`, `action` or `type`", "entity action type namespace");
     dw_expect(p, ";");
+}
+
+static void open_namespace(struct reader *r) {
+    struct dw_parser *p = &r->p;
+    struct span start = dw_here(p);
+    r->space = dw_parse_qualified(p, "the namespace's name");
+    for (size_t i = 0; i < r->space_count; i++)
+        if (slice_eq(r->spaces[i], r->space))
+            dw_fail(p, dw_since(p, start), NULL, "this namespace is opened twice; merge the two");
+    if (!p->failed && dw_has_room(p, r->space_count, DW_MAX_DECLARATIONS, "namespaces"))
+        *ARENA_PUSH(p->arena, r->spaces, r->space_count) = r->space;
+    dw_expect(p, "{");
 }
 
 static bool begins_declaration(const struct dw_parser *p) {
@@ -233,8 +272,7 @@ bool dw_schema_parse(const struct source *source, struct arena *a, struct dw_rep
         }
         skip_annotations(p);
         if ((!r.space.len || !sound) && dw_accept(p, "namespace")) {
-            r.space = dw_parse_qualified(p, "the namespace's name");
-            dw_expect(p, "{");
+            open_namespace(&r);
         } else {
             declaration(&r);
         }

@@ -117,12 +117,20 @@ static struct bulk resolve_type(struct resolver *r, struct slice space, struct d
     return (struct bulk){ 0 };
 }
 
+/* The `Action` types are implied, and so have no place in the source. */
+static bool is_written(const struct dw_declaration *d) {
+    return d && d->span.source;
+}
+
 static void resolve_references(struct resolver *r, const struct dw_table *table, struct slice space,
                                struct dw_reference *list, size_t count) {
     for (struct dw_reference *each = list; count > 0; each++, count--) {
         each->target = find_in(table, space, each->written);
         if (!each->target)
             each->target = dw_table_find(table, each->written);
+        if (each->target && !is_written(each->target))
+            dw_report_add(r->report, each->span, NULL,
+                          "an entity type is needed here, not `Action`");
         if (each->target)
             continue;
         if (table == &r->schema->entities)
@@ -155,14 +163,14 @@ static void check_distinct(struct resolver *r, const struct dw_table *table) {
     for (size_t i = 0; i < table->count; i++) {
         const struct dw_declaration *d = &table->items[i];
         struct dw_uid bare = { dw_name_tail(d->uid.type), d->uid.id };
-        if (!d->span.source)
+        if (!is_written(d))
             continue;
         if (i > 0 && dw_uid_eq(d->uid, table->items[i - 1].uid))
             dw_report_add(r->report, d->span, NULL, "this name is declared twice; remove one");
-        else if (d->space.len &&
-                 (table == &r->schema->actions ? dw_table_find(table, bare) != NULL
-                                               : dw_table_find(&r->schema->entities, bare) ||
-                                                     dw_table_find(&r->schema->commons, bare)))
+        else if (d->space.len && (table == &r->schema->actions
+                                      ? dw_table_find(table, bare) != NULL
+                                      : is_written(dw_table_find(&r->schema->entities, bare)) ||
+                                            dw_table_find(&r->schema->commons, bare)))
             dw_report_add(r->report, d->span, NULL,
                           "this hides a declaration outside any namespace; rename one");
     }

@@ -1,19 +1,14 @@
 /* schema.c: questions about a loaded schema. */
 #include "dogwood/schema/schema.h"
 
-static int compare_uids(struct dw_uid a, struct dw_uid b) {
-    int order = slice_cmp(a.id, b.id);
-    return order ? order : slice_cmp(a.type, b.type);
-}
-
 static int compare_declarations(const void *left, const void *right) {
     const struct dw_declaration *a = left, *b = right;
-    int order = compare_uids(a->uid, b->uid);
+    int order = dw_uid_cmp(a->uid, b->uid);
     return order ? order : (a->span.start > b->span.start) - (a->span.start < b->span.start);
 }
 
 static int compare_key(const void *key, const void *item) {
-    return compare_uids(*(const struct dw_uid *)key, ((const struct dw_declaration *)item)->uid);
+    return dw_uid_cmp(*(const struct dw_uid *)key, ((const struct dw_declaration *)item)->uid);
 }
 
 void dw_table_sort(struct dw_table *table) {

@@ -188,28 +188,29 @@ static struct dw_node *is(struct dw_parser *p, struct span start, struct dw_node
     return dw_adopt(p, dw_wrap(p, DW_OP_AND, start, test), in);
 }
 
-/* relation = sum { ( comparison | "in" ) sum | has | is | "like" STRING } */
+/* relation = sum ( has | is | "like" STRING | { ( comparison | "in" ) sum } ) */
 static struct dw_node *relation(struct dw_parser *p) {
     struct span start = dw_here(p);
     size_t before = p->nodes;
     struct dw_node *node = sum(p);
-    for (;;) {
-        enum dw_op op = DW_OP_IN;
-        if (dw_accept_comparison(p, &op) || dw_accept(p, "in")) {
+    if (dw_accept(p, "has")) {
+        node = has(p, start, node, p->nodes - before);
+    } else if (dw_accept(p, "is")) {
+        node = is(p, start, node, p->nodes - before);
+    } else if (dw_accept(p, "like")) {
+        node = dw_wrap(p, DW_OP_LIKE, start, node);
+        node->focus = dw_here(p);
+        dw_parse_like(p, node);
+    } else {
+        for (enum dw_op op = DW_OP_IN; dw_accept_comparison(p, &op) || dw_accept(p, "in");
+             op = DW_OP_IN) {
             node = dw_wrap(p, op, start, node);
             dw_adopt(p, node, sum(p));
-        } else if (dw_accept(p, "has")) {
-            node = has(p, start, node, p->nodes - before);
-        } else if (dw_accept(p, "is")) {
-            node = is(p, start, node, p->nodes - before);
-        } else if (dw_accept(p, "like")) {
-            node = dw_wrap(p, DW_OP_LIKE, start, node);
-            node->focus = dw_here(p);
-            dw_parse_like(p, node);
-        } else {
-            break;
         }
     }
+    if (dw_word_among(p->token.text, "has is like in == != < <= > >="))
+        dw_fail(p, dw_here(p), NULL, "`%.*s` cannot follow this test; add `&&`, or parentheses",
+                SLICE_ARG(p->token.text));
     if (p->token.kind == DW_TOKEN_NAME && !dw_word_among(p->token.text, "then else"))
         dw_expected(p, "an operator or a closing bracket", "like has in is then else");
     return node;

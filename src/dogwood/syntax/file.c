@@ -1,6 +1,16 @@
 /* file.c: rules, their scopes, and macro definitions. */
 #include "dogwood/syntax/grammar.h"
 
+static struct dw_node *in_parentheses(struct dw_parser *p, dw_production *inner) {
+    size_t open = 0;
+    while (dw_accept(p, "("))
+        open++;
+    struct dw_node *node = inner(p);
+    for (; open > 0; open--)
+        dw_expect(p, ")");
+    return node;
+}
+
 static struct dw_node *entity(struct dw_parser *p) {
     struct dw_node *node = dw_make(p, DW_OP_LITERAL, dw_here(p));
     if (p->token.kind == DW_TOKEN_PARAMETER)
@@ -17,21 +27,27 @@ static struct dw_node *action(struct dw_parser *p) {
     return node;
 }
 
-/* action-test = "==" uid | "in" ( uid | "[" [ uid { "," uid } [ "," ] ] "]" ) */
+/* actions = uid | "[" [ uid { "," uid } [ "," ] ] "]" */
+static struct dw_node *actions(struct dw_parser *p) {
+    struct span start = dw_here(p);
+    if (!dw_accept(p, "["))
+        return action(p);
+    struct dw_node *set = dw_make(p, DW_OP_SET, start);
+    while (dw_list_next(p, set->count, "]", true))
+        dw_adopt(p, set, in_parentheses(p, action));
+    return dw_close(p, set);
+}
+
+/* action-test = "==" uid | "in" actions */
 static struct dw_node *action_test(struct dw_parser *p, struct dw_node *subject) {
     bool equals = dw_accept(p, "==");
     if (!equals && !dw_accept(p, "in"))
         return NULL;
     struct dw_node *test = dw_wrap(p, equals ? DW_OP_EQ : DW_OP_IN, subject->span, subject);
-    struct span start = dw_here(p);
-    if (!dw_accept(p, "["))
-        return dw_adopt(p, test, action(p));
-    if (equals)
-        dw_fail(p, start, NULL, "`==` takes one action; write `action in [...]`");
-    struct dw_node *set = dw_make(p, DW_OP_SET, start);
-    while (dw_list_next(p, set->count, "]", true))
-        dw_adopt(p, set, action(p));
-    return dw_adopt(p, test, dw_close(p, set));
+    struct dw_node *named = in_parentheses(p, actions);
+    if (equals && named->op == DW_OP_SET)
+        dw_fail(p, named->span, NULL, "`==` takes one action; write `action in [...]`");
+    return dw_adopt(p, test, named);
 }
 
 /* entity-test = "==" uid | "in" uid | "is" qualified [ "in" uid ] */
@@ -44,7 +60,7 @@ static struct dw_node *entity_test(struct dw_parser *p, struct dw_node *subject)
     if (!equals && !dw_accept(p, "in"))
         return is;
     struct dw_node *test = dw_wrap(p, equals ? DW_OP_EQ : DW_OP_IN, start, subject);
-    dw_adopt(p, test, entity(p));
+    dw_adopt(p, test, in_parentheses(p, entity));
     return is ? dw_adopt(p, dw_wrap(p, DW_OP_AND, start, is), test) : test;
 }
 
@@ -78,13 +94,15 @@ static void scope(struct dw_parser *p, struct dw_rule *rule) {
     }
 }
 
-/* clause = ( "when" | "unless" ) ( block | "{" expression "}" ) */
-static struct dw_node *clause(struct dw_parser *p) {
+/* clause = ( "when" | "unless" ) ( block | [ "guardrails" ] "{" expression "}" ) */
+static struct dw_node *clause(struct dw_parser *p, struct dw_rule *rule) {
     struct span start = dw_here(p);
     bool negated = slice_is(dw_advance(p).text, "unless");
     struct dw_node *node;
-    if (dw_at(p, "guardrails"))
-        dw_fail(p, dw_here(p), NULL, "`guardrails` clauses are not supported; remove the word");
+    if (dw_at(p, "guardrails") && dw_ahead(p, 1, "{")) {
+        rule->guardrails = dw_here(p);
+        dw_advance(p);
+    }
     if (dw_at(p, "temporal")) {
         node = dw_parse_block(p);
     } else {
@@ -114,7 +132,7 @@ static struct dw_rule rule(struct dw_parser *p) {
     r.head = dw_since(p, r.head);
     r.condition = dw_make(p, DW_OP_AND, dw_here(p));
     while (dw_at(p, "when") || dw_at(p, "unless"))
-        dw_adopt(p, r.condition, clause(p));
+        dw_adopt(p, r.condition, clause(p, &r));
     if (p->token.kind == DW_TOKEN_NAME && !begins_item(p))
         dw_expected(p, "`when`, `unless` or `;`", "when unless");
     dw_expect(p, ";");
@@ -164,8 +182,14 @@ static void parameters(struct dw_parser *p, struct dw_macro *m) {
 /* macro = "def" ( "cedar" | "temporal" ) NAME parameters "{" body "}" ";" */
 static void macro(struct dw_parser *p, struct dw_file *file) {
     struct dw_macro m = { .temporal = dw_accept(p, "temporal") };
-    if (!m.temporal && !dw_accept(p, "cedar"))
+    if (!m.temporal && !dw_accept(p, "cedar")) {
+        /* Kept without a body, so that its calls draw no complaint. */
+        m.name = dw_peek(p, !dw_ahead(p, 1, "(")).text;
         dw_expected(p, "`cedar` or `temporal`", "cedar temporal");
+        if (file->macro_count < DW_MAX_MACROS)
+            *ARENA_PUSH(p->arena, file->macros, file->macro_count) = m;
+        return;
+    }
     m.span = dw_here(p);
     m.name = dw_parse_name(p, "the macro's name");
     if (dw_word_among(m.name, "decimal datetime duration ip let in where for sum count tp "

@@ -34,6 +34,20 @@ static struct slice consume(struct slice *in, size_t n) {
     return taken;
 }
 
+/* Unicode's White_Space, as in Cedar. Text that is pasted from a page brings no-break spaces. */
+static bool skip_space(struct slice *in) {
+    struct slice rest = *in;
+    uint32_t c;
+    if (!utf8_next(&rest, &c))
+        return false;
+    bool space = c == ' ' || (c >= '\t' && c <= '\r') || c == 0x85 || c == 0xa0 || c == 0x1680 ||
+                 (c >= 0x2000 && c <= 0x200a) || c == 0x2028 || c == 0x2029 || c == 0x202f ||
+                 c == 0x205f || c == 0x3000;
+    if (space)
+        *in = rest;
+    return space;
+}
+
 /* Returns whether it passed the end of a line. */
 static bool skip_blanks(struct slice *in) {
     bool new_line = false;
@@ -41,9 +55,7 @@ static bool skip_blanks(struct slice *in) {
         char c = in->ptr[0];
         if (slice_starts(*in, SLICE("//")))
             consume(in, run_end(*in, 0, continues_line));
-        else if (c == ' ' || c == '\t' || !continues_line(c))
-            consume(in, 1);
-        else
+        else if (!skip_space(in))
             break;
         new_line = new_line || !continues_line(c);
     }
@@ -127,7 +139,8 @@ bool dw_unescape(struct arena *a, struct slice token, bool is_pattern, struct dw
         }
         if (slice_starts(in, SLICE("\r\n"))) /* A file means the same with either line ending. */
             consume(&in, 1);
-        if (!(slice_skip(&in, SLICE("\\")) ? take_escape(&in, &point) : utf8_next(&in, &point))) {
+        if (slice_skip(&in, SLICE("\r")) ||
+            !(slice_skip(&in, SLICE("\\")) ? take_escape(&in, &point) : utf8_next(&in, &point))) {
             *bad = (struct slice){ start, (size_t)(in.ptr - start) };
             return false;
         }

@@ -24,6 +24,6 @@ struct dw_token {
 struct dw_token dw_lex(struct slice *in);
 
 /* Decodes a string token. A pattern is split at its wildcards; any other string gives one run. On
- * failure, *bad is the faulty escape. */
+ * failure, *bad is the faulty escape, or a carriage return that ends no line. */
 MUST_USE bool dw_unescape(struct arena *a, struct slice token, bool is_pattern,
                           struct dw_pattern *out, struct slice *bad);

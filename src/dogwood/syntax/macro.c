@@ -66,15 +66,16 @@ static bool call_fits(struct dw_expander *x, const struct dw_node *call, const s
 static struct dw_node *expand_call(struct dw_expander *x, const struct dw_node *call,
                                    bool temporal) {
     const struct dw_macro *m = find_macro(x, call, temporal);
-    if (!m || !m->body || !call_fits(x, call, m, temporal))
-        return NULL;
+    bool sound = m && m->body && call_fits(x, call, m, temporal);
     struct expansion e = { m, call, arena_alloc(x->arena, call->count, sizeof *e.arguments),
                            x->expansions++ };
-    for (size_t i = 0; i < call->count; i++) {
+    /* A call on the wrong side of `temporal { }` makes the calls in its arguments wrong too. */
+    for (size_t i = 0; (!m || m->temporal == temporal) && i < call->count; i++) {
         e.arguments[i] = expand(x, call->kids[i], NULL, temporal);
-        if (!e.arguments[i])
-            return NULL;
+        sound = sound && e.arguments[i];
     }
+    if (!sound)
+        return NULL;
     struct dw_node *result = expand(x, m->body, &e, temporal);
     if (result && m->body->op != DW_OP_PARAMETER)
         result->span = call->span;
@@ -131,6 +132,17 @@ static void fold_set(struct arena *a, struct dw_node *set) {
     set->value = (struct dw_value){ .kind = DW_SET, .set = { items, set->count } };
 }
 
+static bool adopt(struct dw_expander *x, struct dw_node *node, struct dw_node *kid,
+                  struct span at) {
+    if (kid->depth >= DW_MAX_DEPTH)
+        return dw_error(x->report, at, "expansion passes the limit of %d levels of nesting",
+                        DW_MAX_DEPTH);
+    *ARENA_PUSH(x->arena, node->kids, node->count) = kid;
+    if (kid->depth >= node->depth)
+        node->depth = kid->depth + 1;
+    return true;
+}
+
 /* A body holds no call and an expanded argument no parameter, so the recursion is at most three
  * trees deep. */
 static struct dw_node *expand(struct dw_expander *x, const struct dw_node *node,
@@ -144,20 +156,17 @@ static struct dw_node *expand(struct dw_expander *x, const struct dw_node *node,
     }
     struct dw_node *out =
         node->op == DW_OP_PARAMETER ? substitute(x, node, within, temporal) : copy(x, node, within);
-    for (size_t i = 0; out && i < node->count; i++) {
+    if (!out)
+        return NULL;
+    bool sound = true;
+    /* A rule's own text is read to its end, for the other errors in it. */
+    for (size_t i = 0; (sound || !within) && x->nodes <= DW_MAX_NODES && i < node->count; i++) {
         struct dw_node *kid = expand(x, node->kids[i], within, temporal || node->op == DW_OP_BLOCK);
-        if (!kid)
-            return NULL;
-        if (kid->depth >= DW_MAX_DEPTH) {
-            dw_report_add(x->report, within ? within->call->span : node->span, NULL,
-                          "expansion passes the limit of %d levels of nesting", DW_MAX_DEPTH);
-            return NULL;
-        }
-        *ARENA_PUSH(x->arena, out->kids, out->count) = kid;
-        if (kid->depth >= out->depth)
-            out->depth = kid->depth + 1;
+        sound = sound && kid && adopt(x, out, kid, within ? within->call->span : node->span);
     }
-    if (out && node->op == DW_OP_SET)
+    if (!sound || x->nodes > DW_MAX_NODES)
+        return NULL;
+    if (node->op == DW_OP_SET)
         fold_set(x->arena, out);
     return out;
 }

@@ -213,6 +213,8 @@ struct dw_pattern dw_parse_runs(struct dw_parser *p, bool is_pattern) {
     if (p->token.kind != DW_TOKEN_STRING) {
         dw_expected(p, "a string in double quotes", NULL);
     } else if (!dw_unescape(p->arena, p->token.text, is_pattern, &decoded, &bad)) {
+        if (slice_is(bad, "\r"))
+            dw_fail(p, span_of(p, bad), NULL, "write a carriage return in a string as `\\r`");
         dw_fail(p, span_of(p, bad), NULL, "`%.*s` is not an escape; write `\\\\` for a backslash",
                 SLICE_ARG(bad));
     } else {
@@ -226,12 +228,23 @@ struct slice dw_parse_key(struct dw_parser *p, const char *what) {
     return p->token.kind == DW_TOKEN_STRING ? dw_parse_string(p) : dw_parse_name(p, what);
 }
 
+bool dw_is_keyword(struct slice name) {
+    return dw_word_among(name, "true false if then else in is like has");
+}
+
+struct slice dw_parse_type_word(struct dw_parser *p, const char *what) {
+    if (dw_is_keyword(p->token.text) || dw_at(p, "__cedar"))
+        dw_fail(p, dw_here(p), NULL, "expected %s, but `%.*s` is reserved", what,
+                SLICE_ARG(p->token.text));
+    return dw_parse_name(p, what);
+}
+
 struct slice dw_parse_qualified(struct dw_parser *p, const char *what) {
     SCOPED(buf_free) struct buf name = { 0 };
-    buf_add(&name, dw_parse_name(p, what));
+    buf_add(&name, dw_parse_type_word(p, what));
     while (dw_at(p, "::") && dw_peek(p, 1).kind == DW_TOKEN_NAME) {
         buf_add(&name, dw_advance(p).text);
-        buf_add(&name, dw_advance(p).text);
+        buf_add(&name, dw_parse_type_word(p, what));
     }
     return arena_copy(p->arena, buf_slice(&name));
 }

@@ -64,7 +64,10 @@ bool dw_has_room(struct dw_parser *p, size_t count, size_t limit, const char *wh
 struct span dw_here(const struct dw_parser *p);
 struct span dw_since(const struct dw_parser *p, struct span start); /* To the last token's end. */
 
+bool dw_is_keyword(struct slice name); /* One of Cedar's. */
+
 struct slice dw_parse_name(struct dw_parser *p, const char *what);
+struct slice dw_parse_type_word(struct dw_parser *p, const char *what); /* Not a reserved name. */
 struct slice dw_parse_string(struct dw_parser *p);
 struct dw_pattern dw_parse_runs(struct dw_parser *p, bool is_pattern);  /* See dw_unescape. */
 struct slice dw_parse_key(struct dw_parser *p, const char *what);       /* A name or a string. */

@@ -68,10 +68,10 @@ static const char *complaint(const struct dw_node *node, enum place place) {
 static bool fits(const struct dw_node *node, unsigned places, struct dw_report *report) {
     if (!(places_for(node) & places))
         return dw_error(report, node->span, "%s", complaint(node, (enum place)places));
+    bool sound = true;
     for (size_t i = 0; node->op != DW_OP_CALL && i < node->count; i++)
-        if (!fits(node->kids[i], place_of_kid(node, i), report))
-            return false;
-    return true;
+        sound = fits(node->kids[i], place_of_kid(node, i), report) && sound;
+    return sound;
 }
 
 bool dw_shape_check(const struct dw_node *formula, struct dw_report *report) {

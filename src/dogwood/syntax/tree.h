@@ -48,7 +48,7 @@ enum dw_op {
     DW_OP_HAS_TAG,      /* (entity, key) */
     DW_OP_GET_TAG,      /* (entity, key) */
     DW_OP_EXTENSION,    /* (argument...) function; a method's receiver comes first */
-    DW_OP_BLOCK,        /* (formula) index, among the policy's blocks */
+    DW_OP_BLOCK,        /* (formula) index, among the policy's blocks; see DW_BROKEN_BLOCK */
 
     /* In formulas only. */
     DW_OP_FORMERLY,   /* (window, formula) */
@@ -71,6 +71,9 @@ enum dw_op {
     DW_OP_PARAMETER, /* (field...) name */
     DW_OP_FRESH,     /* name */
 };
+
+/* The index of a block that breaks a structural rule. A policy that has one does not load. */
+#define DW_BROKEN_BLOCK UINT32_MAX
 
 /* The literal runs between a pattern's wildcards, so one more than there are wildcards. */
 struct dw_pattern {
@@ -113,7 +116,8 @@ struct dw_annotation {
 struct dw_rule {
     bool forbids;
     struct span span;
-    struct span head; /* From `permit` or `forbid` to the end of the scope. */
+    struct span head;       /* From `permit` or `forbid` to the end of the scope. */
+    struct span guardrails; /* Where a clause says that word, which has no effect; else empty. */
     struct dw_annotation *annotations;
     size_t annotation_count;
     struct dw_node *principal, *action, *resource; /* The scope's tests; null if unconstrained. */

@@ -140,6 +140,77 @@ TEST(cedar_is_typed_strictly) {
     assert_mistakes(cases, COUNT(cases));
 }
 
+TEST(what_cedar_knows_to_be_unreachable_goes_unchecked) {
+    static const struct mistake cases[] = {
+        { WHEN("action in [action, if 1 < 2 then action else action] || context.no"), "no field",
+          WHEN("action in [" LOGIN ", action] || context.no") },
+        { WHEN("principal.hasTag(\"a\") && (principal.hasTag(\"b\") || context.no)"), "no field",
+          WHEN("principal.hasTag(\"a\") && (principal.hasTag(\"a\") || context.no)") },
+        { WHEN("(!true) != 1"), "expected `Bool`", WHEN("(true && (false || true)) != 1") },
+    };
+    assert_mistakes(cases, COUNT(cases));
+}
+
+TEST(entity_types_in_a_cycle_are_all_in_each_other) {
+    const char *schema = "entity A in B; entity B in C; entity C in [A, D]; entity D;"
+                         "action a appliesTo { principal: [A, B, C, D], resource: A };";
+    assert_accepted((struct texts){ "permit (principal is C in B::\"b\");"
+                                    "permit (principal is A in D::\"d\");",
+                                    .schema = schema });
+    assert_refused((struct texts){ "permit (principal is D in B::\"b\");", .schema = schema },
+                   "no action");
+}
+
+TEST(a_scope_lists_the_actions_of_one_namespace) {
+    const char *schema = "entity A; action a, b appliesTo { principal: A, resource: A };"
+                         "namespace N { action c appliesTo { principal: A, resource: A }; }";
+    assert_accepted(
+        (struct texts){ "permit (action in [Action::\"a\", Action::\"b\"]);", .schema = schema });
+    assert_refused(
+        (struct texts){ "permit (action in [Action::\"a\", N::Action::\"c\"]);", .schema = schema },
+        "two namespaces");
+}
+
+TEST(one_run_reports_each_mistake_in_a_file_once) {
+    static const struct {
+        const char *rule, *messages[3];
+    } lines[] = {
+        { WHEN("1 +"), { "expected an expression" } },
+        { WHEN("context.input.amont > 1"), { "did you mean `amount`?" } },
+        { "def cedar broken() { 1 + };", { "expected an expression" } },
+        { WHEN("broken() && context.input.note == \"\""), { NULL } },
+        { "permit (principal is Shop::Usr) when { one() && two() };",
+          { "unknown entity type", "macro `one`", "macro `two`" } },
+        { TEMPORAL(PAYS_AMOUNT("x") " && " PAYS_AMOUNT("y") " && x > y"),
+          { "variable `x`", "variable `y`" } },
+        { TEMPORAL("(count for (a: Long), (t: Timepoint). where " PAID ") > 1"),
+          { "gives `a`", "gives `t`" } },
+        { TEMPORAL("exists (a: Long). exists (b: Long). a > b && a > 1 && a == 1 && b == 1"),
+          { "`a` has no value", "`b` has no value" } },
+        { TEMPORAL("true && " PAYS_AMOUNT("count_within(1h, " PAID ")")),
+          { "expected a condition", "side of a comparison" } },
+        { WHEN("temporal { formerly within 9d " PAYS_AMOUNT("x") " } && 1"),
+          { "limit of 24h", "variable `x`", "expected `Bool`" } },
+        { TEMPORAL(PAYS_AMOUNT("\"1\"")), { "expected `Long`" } },
+    };
+    SCOPED(buf_free) struct buf text = { 0 };
+    for (size_t i = 0; i < COUNT(lines); i++)
+        buf_printf(&text, "%s\n", lines[i].rule);
+    SCOPED(unload) struct loaded l = { 0 };
+    load(&l, (struct texts){ .policy = buf_str(&text) });
+    assert_null(l.policy);
+    dw_policy_validate_remains(
+        &(struct dw_sources){ .policy = &l.sources[0], .action_schema = &l.sources[1] }, &l.diags);
+    size_t seen = 0;
+    for (size_t i = 0; i < COUNT(lines); i++)
+        for (size_t k = 0; k < COUNT(lines[i].messages) && lines[i].messages[k]; k++) {
+            assert_true(seen < l.diags.count);
+            assert_contains(l.diags.items[seen].message, lines[i].messages[k]);
+            assert_int_equal(l.diags.items[seen++].line, i + 1);
+        }
+    assert_int_equal(l.diags.count, seen);
+}
+
 TEST(a_rule_is_checked_for_every_request_in_its_scope) {
     static const struct mistake cases[] = {
         { "permit () when { context.input.amount > 1 };", "check the rule's `action`",
@@ -208,6 +279,10 @@ int main(void) {
         cmocka_unit_test(each_part_of_a_block_depends_on_the_history),
         cmocka_unit_test(the_terms_of_a_block_are_typed),
         cmocka_unit_test(cedar_is_typed_strictly),
+        cmocka_unit_test(what_cedar_knows_to_be_unreachable_goes_unchecked),
+        cmocka_unit_test(entity_types_in_a_cycle_are_all_in_each_other),
+        cmocka_unit_test(a_scope_lists_the_actions_of_one_namespace),
+        cmocka_unit_test(one_run_reports_each_mistake_in_a_file_once),
         cmocka_unit_test(a_rule_is_checked_for_every_request_in_its_scope),
         cmocka_unit_test(a_rule_that_can_never_hold_is_valid_but_warned_of),
         cmocka_unit_test(a_policy_tells_what_its_rules_reach_and_read),

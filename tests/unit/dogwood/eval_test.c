@@ -2,14 +2,14 @@
 
 enum outcome { HOLDS, FAILS };
 
-/* Ann pays 40. She is in the day team, which is in the staff, which is in the day team again. */
+/* Ann pays 40. She is in the day team, which is in the staff. */
 static void assert_outcomes(const char *const *expressions, size_t count, enum outcome wanted) {
     const struct dw_uid day = UID("Shop::Team", "day"), staff = UID("Shop::Team", "staff");
     const struct dw_entity entities[] = {
         { UID("Shop::User", "ann"), RECORD(FIELD("level", LONG(3))),
           RECORD(FIELD("desk", STRING("north"))), &day, 1 },
         { .uid = day, .parents = &staff, .parent_count = 1 },
-        { .uid = staff, .parents = &day, .parent_count = 1 },
+        { .uid = staff },
     };
     for (size_t i = 0; i < count; i++) {
         SCOPED(drop_str) char *policy = xformat("permit () when { %s };", expressions[i]);
@@ -34,6 +34,8 @@ TEST(operators_follow_cedar) {
         "if context.input.amount == 40 then true else 1",
         "[1, 2, 2] == [2, 1] && [1] != [1, 2] && [1, 2] != [1]",
         "{a: [1, 2], b: 1} == {b: 1, a: [2, 1]} && {a: 1} != {a: 1, b: 1}",
+        "[[1, 2], [2, 1, 1], {a: [3, 4]}] == [{a: [4, 3]}, [2, 1]] && [[1], [2]] != [[1, 2]]",
+        "[[1, 2], 3].contains([2, 1]) && [{a: 1}, [1]].containsAny([{a: 2}, [1, 1]])",
         "[context.input.amount].contains(40) && ![1].contains(2)",
         "[1, 2].containsAll([2]) && ![1].containsAll([1, 2]) && [1].containsAll([])",
         "[1].containsAny([2, 1]) && ![1].containsAny([]) && [].isEmpty()",
@@ -162,6 +164,50 @@ TEST(an_entity_that_does_not_fit_the_schema_denies) {
     }
 }
 
+TEST(entities_that_contradict_each_other_or_the_action_groups_deny) {
+    const struct dw_uid a = UID("Shop::Team", "a"), b = UID("Shop::Team", "b");
+    const struct dw_uid pay = UID("Shop::Action", "Pay"), spend = UID("Shop::Action", "Spend");
+    const struct {
+        struct dw_entity pair[2];
+        const char *fault;
+    } cases[] = {
+        { { { .uid = a, .parents = &b, .parent_count = 1 }, { .uid = b } }, NULL },
+        { { { .uid = a, .parents = &b, .parent_count = 1 },
+            { .uid = b, .parents = &a, .parent_count = 1 } },
+          "its own ancestor" },
+        { { { .uid = a }, { .uid = b, .parents = &b, .parent_count = 1 } }, "its own ancestor" },
+        { { { .uid = a }, { .uid = a, .parents = &b, .parent_count = 1 } }, "given twice" },
+        { { { .uid = pay, .parents = &spend, .parent_count = 1 }, { .uid = spend } }, NULL },
+        { { { .uid = pay }, { .uid = spend } }, "groups differ" },
+    };
+    SCOPED(unload) struct loaded l = { 0 };
+    must_load(&l, (struct texts){ .policy = "permit ();" });
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        l.entities = cases[i].pair;
+        l.entity_count = COUNT(cases[i].pair);
+        struct dw_decision d = play(&l, (struct step){ 0 });
+        assert_int_equal(d.allow, !cases[i].fault);
+        if (cases[i].fault)
+            assert_contains(d.errors[0].message, cases[i].fault);
+    }
+}
+
+/* Pair by pair, these would take billions of comparisons. */
+TEST(long_and_deep_sets_are_compared) {
+    SCOPED(buf_free) struct buf policy = { 0 };
+    buf_add_str(&policy, "def cedar two(?x) { [?x, ?x] };"
+                         "def cedar same(?a, ?b) { ?a == ?b && ?a.containsAll(?b) };"
+                         "def cedar own(?x) { ?x == ?x };");
+    for (int side = 0; side < 2; side++) {
+        buf_add_str(&policy, side ? "], [" : "permit () when { same([");
+        for (int i = 0; i <= 30000; i++)
+            buf_printf(&policy, "%d,", side ? 30000 - i : i);
+    }
+    SCOPED(drop_str) char *deep = repeated("]) && own(", "two(", "1", ")", ") };", 15);
+    buf_add_str(&policy, deep);
+    assert_verdicts((struct texts){ .policy = buf_str(&policy) }, &(struct step){ 0 }, 1, "y");
+}
+
 TEST(a_request_without_a_principal_denies) {
     SCOPED(unload) struct loaded l = { 0 };
     must_load(&l, (struct texts){ .policy = "permit ();" });
@@ -184,6 +230,8 @@ int main(void) {
         cmocka_unit_test(an_error_skips_the_rule_and_is_reported),
         cmocka_unit_test(a_forbid_that_holds_beats_every_permit),
         cmocka_unit_test(an_entity_that_does_not_fit_the_schema_denies),
+        cmocka_unit_test(entities_that_contradict_each_other_or_the_action_groups_deny),
+        cmocka_unit_test(long_and_deep_sets_are_compared),
         cmocka_unit_test(a_request_without_a_principal_denies),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

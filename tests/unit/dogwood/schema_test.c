@@ -20,6 +20,16 @@ TEST(a_mistake_in_an_action_schema_gives_one_message) {
           "type A = { b: N::B }; namespace N { type B = C; type C = ipaddr; }" },
         { "action a in b; action b in a;", "its own group",
           "action a in N::Action::\"b\"; namespace N { action b; }" },
+        { "namespace N { entity A; } namespace N { entity B; }", "opened twice",
+          "namespace N { entity A; } namespace N::N { entity B; }" },
+        { "namespace __cedar { entity A; }", "reserved", "entity A { __cedar: Long };" },
+        { "entity A, if;", "reserved", "entity A, when;" },
+        { "entity A { in: Long };", "in quotes", "entity A { \"in\": Long };" },
+        { "entity A in [A,];", "expected an entity type", "entity A in [];" },
+        { "action a in [];", "is empty", "action a attributes {};" },
+        { "action a; entity A in Action;", "not `Action`", "action a; entity A { a: Action };" },
+        { "entity A; action a appliesTo { principal: A, resource: Action };", "not `Action`",
+          "action a; namespace N { type Action = Long; }" },
         { "action a in b;", "unknown action", "action a in [\"b\"]; action b;" },
         { "entity A; action a appliesTo { principal: A };", "`resource`",
           "entity A; action a appliesTo { resource: A, principal: [A] };" },
@@ -31,6 +41,16 @@ TEST(a_mistake_in_an_action_schema_gives_one_message) {
         assert_refused((struct texts){ "", .schema = cases[i].wrong }, cases[i].message);
         assert_accepted((struct texts){ "", .schema = cases[i].right });
     }
+}
+
+TEST(the_last_of_two_attributes_with_one_name_counts_and_is_warned_of) {
+    SCOPED(unload) struct loaded l = { 0 };
+    must_load(&l, (struct texts){ "permit () when { principal.x > 1 };",
+                                  .schema = "entity A { x: String, x: Long };"
+                                            "action a appliesTo { principal: A, resource: A };" });
+    assert_true(dw_policy_validate(l.policy, &l.diags));
+    assert_int_equal(l.diags.count, 1);
+    assert_contains(l.diags.items[0].message, "`x` is declared twice");
 }
 
 TEST(a_mistake_in_an_event_schema_gives_one_message) {
@@ -76,6 +96,7 @@ TEST(a_type_that_is_vast_when_written_out_is_refused) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_mistake_in_an_action_schema_gives_one_message),
+        cmocka_unit_test(the_last_of_two_attributes_with_one_name_counts_and_is_warned_of),
         cmocka_unit_test(a_mistake_in_an_event_schema_gives_one_message),
         cmocka_unit_test(an_event_schema_sets_the_kinds_fields_and_longest_window),
         cmocka_unit_test(a_type_that_is_vast_when_written_out_is_refused),

@@ -45,6 +45,7 @@ static void assert_twins(const struct twins *cases, size_t count, enum severity 
 
 TEST(the_languages_errors_open_with_the_words_of_strands_box) {
     static const struct twins cases[] = {
+        { READ("true } when guardrails { true"), "no `guardrails`", READ("true } when { true") },
         { READ("true") "permit", "failed to parse policy source: ", READ("true") },
         { READ("Text::Scan(" PATH ").hits > 0"), "failed to parse policy source: ", READ("true") },
         { "permit " ON("fs:exec") ";",
