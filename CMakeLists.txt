@@ -59,5 +59,5 @@ target_link_libraries(box PRIVATE mediate gateway)
 
 if(BOX_SANITIZE)
     enable_testing()
-    add_subdirectory(tests/unit)
+    add_subdirectory(tests)
 endif()

@@ -2,9 +2,10 @@
 PYTHON ?= /usr/bin/python3
 JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
+CONFORMANCE_DATA ?= ../shared/conformance
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all demo test test-unit test-e2e lint format clean
+.PHONY: all demo test test-unit test-peer test-e2e conformance lint format clean
 .NOTPARALLEL:
 
 all:
@@ -16,26 +17,43 @@ demo: all
 	@scripts/install-packages demo
 	@$(PYTHON) examples/demo/demo.py build/box
 
-test: test-unit test-e2e
+test: test-unit test-peer test-e2e
+
+define build-sanitized
+@scripts/install-packages build test
+@cmake -S . -B build/sanitize -DBOX_SANITIZE=ON $(CMAKE_FLAGS) >/dev/null
+@cmake --build build/sanitize -j $(JOBS) --target $(1)
+endef
 
 test-unit:
-	@scripts/install-packages build test
-	@cmake -S . -B build/sanitize -DBOX_SANITIZE=ON $(CMAKE_FLAGS) >/dev/null
-	@cmake --build build/sanitize -j $(JOBS) --target unit-tests
+	$(call build-sanitized,unit-tests)
 	@cd build/sanitize && ctest -j $(JOBS) --output-on-failure
+
+# For other seeds: make test-peer PEER_FLAGS='--first 1000 --seeds 5000'
+test-peer:
+	$(call build-sanitized,cedar_driver)
+	@scripts/install-packages demo
+	@scripts/install-npm tests/peer build/peer
+	@$(PYTHON) tests/peer/run.py build/sanitize/tests/cedar_driver build/peer $(PEER_FLAGS)
 
 test-e2e: all
 	@scripts/install-packages demo test
 	@scripts/install-npm tests/e2e/harnesses build/harnesses
 	@$(PYTHON) tests/e2e/run.py $(PYTEST_FLAGS)
 
+conformance: all
+	$(call build-sanitized,cedar_driver toml_driver)
+	@scripts/install-packages demo
+	@$(PYTHON) tests/conformance/run.py "$(CONFORMANCE_DATA)" build/conformance build/box \
+		build/sanitize/tests
+
 lint:
-	@scripts/install-packages build test lint
+	@scripts/install-packages build demo test lint
 	@PYTHON=$(PYTHON) JOBS=$(JOBS) scripts/lint
 
 format:
 	@scripts/install-packages lint
-	@scripts/sources '*.c' '*.h' | xargs clang-format -i
+	@scripts/sources '*.c' '*.h' '*.js' | xargs clang-format -i
 
 clean:
 	rm -rf build

@@ -1,6 +1,5 @@
 # Each PART/NAME_test.c is a program, PART_NAME_test. The folder's other C files are its helpers.
 pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
-pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson)
 
 add_custom_target(unit-tests)
 file(GLOB tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.c)

@@ -1,0 +1,9 @@
+pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson)
+
+add_subdirectory(unit)
+
+add_executable(cedar_driver peer/driver.c)
+target_link_libraries(cedar_driver PRIVATE dogwood PkgConfig::jansson)
+
+add_executable(toml_driver conformance/toml_driver.c)
+target_link_libraries(toml_driver PRIVATE config PkgConfig::jansson)
