@@ -2,8 +2,8 @@
 
 #include "base/decimal.h"
 #include "base/io.h"
+#include "base/json.h"
 #include "base/mem.h"
-#include "base/text.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -25,25 +25,6 @@ static void add_decimal(struct buf *out, int64_t n) {
     buf_add(out, decimal_of(&room, n));
 }
 
-static bool is_plain(char c) {
-    return c >= ' ' && c <= '~' && c != '"' && c != '\\';
-}
-
-/* JSON cannot carry a byte that is not UTF-8, so the text `\xNN` stands for one. */
-static void add_escaped(struct buf *out, struct slice *in) {
-    uint32_t c;
-    if (!utf8_next(in, &c)) {
-        buf_printf(out, "\\\\x%02x", (unsigned char)in->ptr[0]);
-        *in = (struct slice){ in->ptr + 1, in->len - 1 };
-    } else if (c == '"' || c == '\\') {
-        buf_printf(out, "\\%c", (char)c);
-    } else if (c <= 0x9f || c == 0x2028 || c == 0x2029) {
-        buf_printf(out, "\\u%04x", c);
-    } else {
-        utf8_add(out, c);
-    }
-}
-
 static void add_string_value(struct buf *out, struct slice s) {
     bool cut = s.len > RECORDS_VALUE_MAX;
     if (cut) {
@@ -52,15 +33,7 @@ static void add_string_value(struct buf *out, struct slice s) {
             s.len--;
     }
     buf_add(out, SLICE("{\"stringValue\":\""));
-    while (s.len) {
-        size_t plain = 0;
-        while (plain < s.len && is_plain(s.ptr[plain]))
-            plain++;
-        buf_add(out, (struct slice){ s.ptr, plain });
-        s = (struct slice){ s.ptr + plain, s.len - plain };
-        if (s.len)
-            add_escaped(out, &s);
-    }
+    json_add_escaped(out, s);
     buf_add(out, cut ? SLICE("… (truncated)\"}") : SLICE("\"}"));
 }
 

@@ -6,7 +6,7 @@
 struct history_limits {
     uint64_t segment_bytes;  /* A new segment begins here. */
     uint64_t total_bytes;    /* Requests are refused from here on. Several segments' worth. */
-    uint64_t snapshot_bytes; /* Replaying this much of the journal is worth a snapshot. */
+    uint64_t snapshot_bytes; /* A start may read this much of the journal. More is worth a cache. */
 };
 
 #define HISTORY_LIMITS \

@@ -1,8 +1,7 @@
-#include "unit.h"
+#include "fixture.h"
 
 #include "base/io.h"
 #include "base/mem.h"
-#include "journal/durable.h"
 #include "journal/format.h"
 
 #include <fcntl.h>
@@ -16,22 +15,10 @@
 /* Records here take 40 bytes, so a small segment holds three. */
 enum { FRAME = FRAME_OVERHEAD + 8, SMALL = HEADER_BYTES + 3 * FRAME };
 
-static char *dir;
-static int dir_fd;
 static struct err e;
 
 static int set_up(void **state) {
-    (void)state;
-    dir = scratch_make();
-    dir_fd = directory_open(AT_FDCWD, dir);
-    return !journal_create(dir_fd, &e);
-}
-
-static int tear_down(void **state) {
-    (void)state;
-    drop_fd(&dir_fd);
-    scratch_remove(dir);
-    return 0;
+    return fixture_set_up(state) || !journal_create(dir_fd, &e);
 }
 
 struct payload {
@@ -340,7 +327,7 @@ TEST(syncing_is_safe_beside_appends_and_new_segments) {
     assert_reads(4000, 0);
 }
 
-#define CASE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+#define CASE(name) cmocka_unit_test_setup_teardown(name, set_up, fixture_tear_down)
 
 int main(void) {
     const struct CMUnitTest tests[] = {

@@ -1,31 +1,14 @@
-#include "unit.h"
+#include "fixture.h"
 
 #include "base/io.h"
 #include "base/mem.h"
-#include "journal/durable.h"
 #include "journal/records.h"
 
 #include <fcntl.h>
 #include <jansson.h>
 #include <sys/stat.h>
 
-static char *dir;
-static int dir_fd;
 static struct err e;
-
-static int set_up(void **state) {
-    (void)state;
-    dir = scratch_make();
-    dir_fd = directory_open(AT_FDCWD, dir);
-    return 0;
-}
-
-static int tear_down(void **state) {
-    (void)state;
-    drop_fd(&dir_fd);
-    scratch_remove(dir);
-    return 0;
-}
 
 static struct records *open_records(uint64_t rotate_bytes) {
     static const struct record_attribute resource[] = { { "service.name", "test" } };
@@ -184,7 +167,7 @@ TEST(a_failed_write_is_reported_from_then_on) {
     records_close(r);
 }
 
-#define CASE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+#define CASE(name) cmocka_unit_test_setup_teardown(name, fixture_set_up, fixture_tear_down)
 
 int main(void) {
     const struct CMUnitTest tests[] = {

@@ -1,7 +1,6 @@
-#include "unit.h"
+#include "fixture.h"
 
 #include "base/io.h"
-#include "journal/durable.h"
 #include "journal/snapshot.h"
 
 #include <fcntl.h>
@@ -9,22 +8,6 @@
 enum { PAGE = 24, PAGES = 3 };
 
 static const struct snapshot_kind kind = { { 1, 2, 3 }, PAGE };
-static char *dir;
-static int dir_fd;
-
-static int set_up(void **state) {
-    (void)state;
-    dir = scratch_make();
-    dir_fd = directory_open(AT_FDCWD, dir);
-    return 0;
-}
-
-static int tear_down(void **state) {
-    (void)state;
-    drop_fd(&dir_fd);
-    scratch_remove(dir);
-    return 0;
-}
 
 /* Each page repeats one letter of the context, and a blank cannot be copied. */
 static bool copy_page(void *letters, size_t page, void *out) {
@@ -128,7 +111,7 @@ TEST(a_failed_draft_leaves_the_old_snapshot_and_nothing_else) {
     assert_int_equal(faccessat(dir_fd, SNAPSHOT_FILE ".new", F_OK, 0), -1);
 }
 
-#define CASE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+#define CASE(name) cmocka_unit_test_setup_teardown(name, fixture_set_up, fixture_tear_down)
 
 int main(void) {
     const struct CMUnitTest tests[] = {

@@ -3,7 +3,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-time_t wall_shift, elapsed;
+_Atomic time_t wall_shift, elapsed;
 
 /* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's are reserved. */
 int clock_gettime(clockid_t id, struct timespec *now) {

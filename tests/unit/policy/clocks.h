@@ -6,4 +6,4 @@
 enum { MINUTE = 60, HOUR = 60 * MINUTE, DAY = 24 * HOUR };
 
 /* In seconds. `elapsed` moves every clock, and `wall_shift` the wall clock alone. */
-extern time_t wall_shift, elapsed;
+extern _Atomic time_t wall_shift, elapsed;

@@ -3,6 +3,9 @@
 
 #include "journal/format.h"
 
+#include <pthread.h>
+#include <stdatomic.h>
+
 #define FIRST "0000000001.seg"
 #define READ file_request(FS_READ_CONTENT, "/x")
 
@@ -105,6 +108,43 @@ TEST(an_open_permit_outlives_the_segment_that_held_it) {
     assert_false(post(200));
 }
 
+static atomic_bool reading;
+
+static void *keep_reading(void *policy) {
+    SCOPED(buf_free) struct buf why = { 0 };
+    struct request r = READ;
+    while (reading) {
+        struct permit *permit = policy_ask(policy, &r, &why);
+        if (!permit || !policy_report(policy, permit, (struct outcome){ .kind = OUTCOME_FAILED }))
+            return NULL;
+    }
+    return policy;
+}
+
+TEST(upkeep_is_safe_beside_decisions) {
+    pthread_t threads[2];
+    box.limits = SMALL_LIMITS;
+    box.limits.total_bytes = UINT64_MAX;
+    fixture_start(CAPPED);
+    reading = true;
+    for (size_t i = 0; i < COUNT(threads); i++)
+        assert_int_equal(pthread_create(&threads[i], NULL, keep_reading, box.policy), 0);
+    for (uint64_t segment = 1; segment <= 20; segment++)
+        while (journal_file_exists(segment_name(segment).text))
+            wait_and_tick(DAY / 2);
+    reading = false;
+    for (size_t i = 0; i < COUNT(threads); i++) {
+        void *result;
+        assert_int_equal(pthread_join(threads[i], &result), 0);
+        assert_non_null(result);
+    }
+    spend_budget();
+    fixture_start(CAPPED);
+    assert_false(post(200));
+    assert_true(journal_count("kind=<expiry>") > 0);
+    assert_int_equal(journal_count("unsure"), 0);
+}
+
 static void start_and_reach_the_cap(struct permit **open) {
     box.limits = SMALL_LIMITS;
     box.limits.total_bytes = 4 * box.limits.segment_bytes;
@@ -159,6 +199,7 @@ int main(void) {
         CASE(a_wall_clock_that_jumps_ahead_drops_nothing),
         CASE(the_next_run_finishes_a_drop_that_a_crash_cut_short),
         CASE(an_open_permit_outlives_the_segment_that_held_it),
+        CASE(upkeep_is_safe_beside_decisions),
         CASE(at_the_cap_requests_are_refused_and_outcomes_still_fit),
         CASE(a_full_history_takes_requests_again_once_events_expire),
         CASE(a_full_history_believes_the_wall_clock),
