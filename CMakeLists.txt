@@ -57,6 +57,9 @@ file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(box ${cli_sources})
 target_link_libraries(box PRIVATE mediate gateway)
 
+add_executable(engine-bench EXCLUDE_FROM_ALL bench/engine.c)
+target_link_libraries(engine-bench PRIVATE policy)
+
 if(BOX_SANITIZE)
     enable_testing()
     add_subdirectory(tests)

@@ -5,7 +5,7 @@ CMAKE_FLAGS ?=
 CONFORMANCE_DATA ?= ../shared/conformance
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all demo test test-unit test-peer test-e2e conformance lint format clean
+.PHONY: all demo test test-unit test-peer test-e2e conformance bench lint format clean
 .NOTPARALLEL:
 
 all:
@@ -46,6 +46,16 @@ conformance: all
 	@scripts/install-packages demo
 	@$(PYTHON) tests/conformance/run.py "$(CONFORMANCE_DATA)" build/conformance build/box \
 		build/sanitize/tests
+
+# Every benchmark runs, and then any that missed its bound fails the target.
+bench: all
+	@scripts/install-packages demo
+	@scripts/install-npm tests/peer build/peer
+	@cmake --build build -j $(JOBS) --target engine-bench >/dev/null
+	@missed=0; \
+	$(PYTHON) bench/decisions.py build/engine-bench build/peer/node_modules || missed=1; \
+	$(PYTHON) bench/start.py build/box || missed=1; \
+	exit $$missed
 
 lint:
 	@scripts/install-packages build demo test lint

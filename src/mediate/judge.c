@@ -8,6 +8,8 @@
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
 
+enum manner { PLAIN, GRANTED, DEPARTING };
+
 enum fs_operation creation_of(mode_t mode) {
     return S_ISDIR(mode) ? FS_CREATE_DIR : S_ISLNK(mode) ? FS_SYMLINK : FS_WRITE_CONTENT;
 }
@@ -28,15 +30,17 @@ int judge_refuse(struct call *c, enum fs_operation operation, const char *path,
     return -EACCES;
 }
 
-static int ask(struct call *c, enum fs_operation operation, const char *path, bool granted) {
+static int ask(struct call *c, enum fs_operation operation, const char *path, enum manner manner) {
     struct request request = request_for(c, operation, path);
-    request.granted = granted || grants_cover(c->m->process, operation, path, "/");
+    request.no_outcome = manner == DEPARTING;
+    request.granted = manner == GRANTED || grants_cover(c->m->process, operation, path, "/");
     if (!call_is_waiting(c))
         return -ESRCH;
     struct permit *permit = policy_ask(c->m->policy, &request, &c->denial);
     if (!permit)
         return -EACCES;
-    ARENA_PUSH(&c->arena, c->permits, c->permit_count)->permit = permit;
+    *ARENA_PUSH(&c->arena, c->permits, c->permit_count) =
+        (struct held){ permit, request.no_outcome };
     return 0;
 }
 
@@ -93,7 +97,7 @@ static bool is_kernel_interface(const struct target *t) {
 }
 
 static int judge_with(struct call *c, enum fs_operation operation, const struct target *t,
-                      bool granted) {
+                      enum manner manner) {
     if (t->nameless)
         return judge_nameless(c, operation, t);
     bool reads = fs_operation_action(operation) == ACTION_FS_READ;
@@ -114,7 +118,7 @@ static int judge_with(struct call *c, enum fs_operation operation, const struct 
             return judge_refuse(c, operation, t->path,
                                 (struct refusal){ "reach-floor", "is a kernel interface from "
                                                                  "outside the box" });
-        return ask(c, operation, t->path, granted);
+        return ask(c, operation, t->path, manner);
     case AREA_SYSTEM:
         if (!reads)
             return -EROFS;
@@ -137,11 +141,15 @@ static int judge_with(struct call *c, enum fs_operation operation, const struct 
 }
 
 int judge(struct call *c, enum fs_operation operation, const struct target *t) {
-    return judge_with(c, operation, t, false);
+    return judge_with(c, operation, t, PLAIN);
 }
 
 int judge_granted_read(struct call *c, const struct target *t) {
-    return judge_with(c, FS_READ_CONTENT, t, true);
+    return judge_with(c, FS_READ_CONTENT, t, GRANTED);
+}
+
+int judge_departure(struct call *c, const struct target *t) {
+    return judge_with(c, FS_RENAME, t, DEPARTING);
 }
 
 int judge_unresolved(struct call *c, enum fs_operation operation, const struct target *t,
@@ -155,7 +163,7 @@ int judge_unresolved(struct call *c, enum fs_operation operation, const struct t
 long judge_settle(struct call *c, long result, enum outcome_kind success) {
     bool recorded = true;
     for (size_t i = 0; i < c->permit_count; i++) {
-        enum outcome_kind kind = c->permits[i].quiet ? OUTCOME_NONE : success;
+        enum outcome_kind kind = c->permits[i].no_outcome ? OUTCOME_NONE : success;
         recorded &= policy_report(c->m->policy, c->permits[i].permit,
                                   (struct outcome){ .kind = result < 0 ? OUTCOME_FAILED : kind });
     }

@@ -7,7 +7,7 @@
 
 struct held {
     struct permit *permit;
-    bool quiet; /* If the operation succeeds, this decision gets no response of its own. */
+    bool no_outcome; /* As in struct request. */
 };
 
 /* 0 allows, and may add a permit to the call. A refusal leaves its text in c->denial. */
@@ -15,6 +15,9 @@ MUST_USE int judge(struct call *c, enum fs_operation operation, const struct tar
 
 /* The same, for reading a program that the config itself names. */
 MUST_USE int judge_granted_read(struct call *c, const struct target *t);
+
+/* The same, for the old name in a rename. History shows one move, to the new name. */
+MUST_USE int judge_departure(struct call *c, const struct target *t);
 
 /* Records and explains a fixed refusal. Returns -EACCES. */
 int judge_refuse(struct call *c, enum fs_operation operation, const char *path,

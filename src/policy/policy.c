@@ -126,6 +126,7 @@ bool policy_open_within(struct policy *p, struct history_limits limits, struct d
                              limits.total_bytes >> 20);
     const struct history_setup setup = {
         .policy = p->rules.policy,
+        .home = c->operator_home,
         .policy_text = c->policy ? c->policy->source.text : SLICE(""),
         .dir_fd = p->dir.journal_fd,
         .path = p->journal_path,

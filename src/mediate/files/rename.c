@@ -58,13 +58,9 @@ static int gather(struct call *c, int parent, const char *name, const char *pref
     }
 }
 
-/* History shows one move, to the destination, beside the read and the write. */
 static int judge_move(struct call *c, const struct target *from, const struct target *to,
                       bool replaces) {
-    size_t first = c->permit_count;
-    int refused = judge(c, FS_RENAME, from);
-    if (c->permit_count > first)
-        c->permits[first].quiet = true;
+    int refused = judge_departure(c, from);
     if (!refused)
         refused = judge(c, FS_READ_CONTENT, from);
     if (!refused && replaces)

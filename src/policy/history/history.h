@@ -14,6 +14,7 @@
 struct history_setup {
     const struct dw_policy *policy;
     struct slice policy_text;
+    const char *home; /* The policy's `cwd` literals depend on it. */
     int dir_fd;
     const char *path; /* Of the directory, for messages. */
     struct history_limits limits;
