@@ -3,8 +3,10 @@
 
 enum {
     DW_MAX_SOURCE_BYTES = 4 << 20, /* In each file. */
+    DW_MAX_NAME_BYTES = 512,       /* With its namespace, if that is written. */
     DW_MAX_DEPTH = 128,            /* Each link of `a + b + c` or `a.b.c` is a level too. */
     DW_MAX_NODES = 500000,         /* In a file's syntax tree, before and after macros expand. */
+    DW_NODE_BYTES = 256,           /* This much of a string counts as one more node, or step. */
     DW_MAX_MACROS = 1024,          /* In each file. */
     DW_MAX_VARIABLES = 64,         /* In one temporal block; also a macro's parameters. */
     DW_MAX_REQUEST_VALUES = 64,    /* Distinct paths and computed arrays in one block. */

@@ -10,11 +10,18 @@ static bool has_error(const struct diags *d, struct span at) {
     return false;
 }
 
+bool dw_report_unseen(struct dw_report *r, struct span at) {
+    bool repeats = has_error(r->diags, at), full = r->diags->errors >= DIAGS_MAX / 2;
+    r->errors += repeats || full;
+    r->diags->errors += full && !repeats;
+    return repeats || full;
+}
+
 void dw_report_vadd(struct dw_report *r, struct span at, const struct suggestion *hint,
                     const char *fmt, va_list ap) {
-    r->errors++;
-    if (has_error(r->diags, at))
+    if (dw_report_unseen(r, at))
         return;
+    r->errors++;
     SCOPED(buf_free) struct buf message = { 0 };
     buf_vprintf(&message, fmt, ap);
     if (hint && hint->best.len)

@@ -16,6 +16,10 @@ void dw_report_add(struct dw_report *r, struct span at, const struct suggestion 
 void dw_report_vadd(struct dw_report *r, struct span at, const struct suggestion *hint,
                     const char *fmt, va_list ap) PRINTF(4, 0);
 
+/* True, having counted it, if an error here would not be shown. Ask before a long search for a
+ * suggestion. */
+MUST_USE bool dw_report_unseen(struct dw_report *r, struct span at);
+
 /* Both are false. */
 #define dw_error(r, at, ...) (dw_report_add(r, at, NULL, __VA_ARGS__), diag_false())
 #define dw_unknown(r, at, hint, ...) (dw_report_add(r, at, hint, __VA_ARGS__), diag_false())

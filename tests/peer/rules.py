@@ -182,7 +182,8 @@ class Rule:
         return self.infix("Bool", [operator], "Bool", depth, precedence)
 
     def negation(self, depth):
-        return "!" * self.rng.randint(1, 5 if self.slips else 2) + self.text("Bool", depth, MEMBER), UNARY
+        run = self.rng.randint(3, 5) if self.slip() else self.rng.randint(1, 2)
+        return "!" * run + self.text("Bool", depth, MEMBER), UNARY
 
     def equality(self, depth):
         kind = self.any_type()

@@ -40,9 +40,17 @@ static const struct dw_type *unknown(void) {
     return dw_type_plain(DW_NULL);
 }
 
+static bool add_weight(const struct dw_node *node, void *total) {
+    *(size_t *)total += dw_node_weight(node);
+    return false;
+}
+
 /* Whether `use`, a test or an access, is covered. */
 static bool is_guarded(struct dw_checker *c, const struct guards *g, const struct dw_node *use) {
-    for (; g; g = g->next, c->steps++)
+    size_t weight = 0;
+    if (g)
+        dw_node_find(use, add_weight, &weight);
+    for (; g && c->steps <= DW_MAX_CHECK_STEPS; g = g->next, c->steps += weight)
         if (g->test->count == use->count && dw_node_alike(g->test->kids[0], use->kids[0]) &&
             (use->count == 2 ? dw_node_alike(g->test->kids[1], use->kids[1])
                              : slice_eq(g->test->name, use->name)))
@@ -90,28 +98,35 @@ static const struct dw_type *expect_owner(struct dw_checker *c, const struct dw_
     return expect_among(c, node, g, 1 << DW_ENTITY | 1 << DW_RECORD, "a record or an entity").type;
 }
 
-/* The narrowest type that holds the values of two types that agree. */
-static struct dw_type *join(struct dw_checker *c, const struct dw_type *a,
-                            const struct dw_type *b) {
-    struct dw_type *out = dw_type_new(c, b->kind == DW_NULL ? *b : *a);
-    if (!dw_checker_step(c) || a == b || out->kind == DW_NULL)
-        return out;
+/* The narrowest type that holds the values of two types that agree. It is `a` itself if that will
+ * do, so that the large types of a schema are not copied. */
+static struct dw_type *join(struct dw_checker *c, struct dw_type *a, const struct dw_type *b) {
+    if (a == b || a->kind == DW_NULL || !dw_checker_step(c))
+        return a;
+    if (b->kind == DW_NULL)
+        return dw_type_new(c, *b);
+    struct dw_type out = *a;
     if (a->truth != b->truth)
-        out->truth = DW_EITHER;
+        out.truth = DW_EITHER;
     if (a->kind == DW_SET)
-        out->element = join(c, a->element, b->element);
-    out->attributes = arena_alloc(&c->scratch, a->count, sizeof *a->attributes);
-    for (size_t i = 0; i < a->count; i++) {
-        out->attributes[i] = a->attributes[i];
-        out->attributes[i].type =
-            join(c, a->attributes[i].type, dw_type_attribute(b, a->attributes[i].name)->type);
+        out.element = join(c, a->element, b->element);
+    for (size_t i = 0; a->attributes != b->attributes && i < a->count; i++) {
+        struct dw_type *wider = join(c, a->attributes[i].type, dw_counterpart(c, a, i, b)->type);
+        if (wider == a->attributes[i].type)
+            continue;
+        if (out.attributes == a->attributes)
+            out.attributes = memcpy(arena_alloc(&c->scratch, a->count, sizeof *a->attributes),
+                                    a->attributes, a->count * sizeof *a->attributes);
+        out.attributes[i].type = wider;
     }
-    return out;
+    bool same =
+        out.truth == a->truth && out.element == a->element && out.attributes == a->attributes;
+    return same ? a : dw_type_new(c, out);
 }
 
 static bool require_agreement(struct dw_checker *c, const struct dw_node *node,
                               const struct dw_type *found, const struct dw_type *wanted) {
-    if (dw_types_agree(found, wanted))
+    if (dw_types_agree(c, found, wanted))
         return true;
     dw_report_mismatch(c, node, found, wanted);
     return false;
@@ -180,7 +195,8 @@ static struct typed choice(struct dw_checker *c, const struct dw_node *node,
     struct typed no = infer(c, node->kids[2], g);
     if (!require_agreement(c, node->kids[2], no.type, yes.type))
         return (struct typed){ unknown(), g };
-    return (struct typed){ join(c, yes.type, no.type), shared(c, g, yes.guards, no.guards) };
+    return (struct typed){ join(c, dw_type_new(c, *yes.type), no.type),
+                           shared(c, g, yes.guards, no.guards) };
 }
 
 static struct typed arithmetic(struct dw_checker *c, const struct dw_node *node,
@@ -435,7 +451,9 @@ static struct typed infer(struct dw_checker *c, const struct dw_node *node,
         [DW_OP_EXTENSION] = extension,
         [DW_OP_BLOCK] = block,
     };
-    return dw_checker_step(c) ? rules[node->op](c, node, g) : (struct typed){ unknown(), g };
+    c->steps += dw_node_weight(node);
+    return c->steps <= DW_MAX_CHECK_STEPS ? rules[node->op](c, node, g)
+                                          : (struct typed){ unknown(), g };
 }
 
 enum dw_truth dw_check_condition(struct dw_checker *c, const struct dw_node *condition) {

@@ -7,6 +7,29 @@ struct dw_type *dw_type_new(struct dw_checker *c, struct dw_type type) {
     return fresh;
 }
 
+const struct dw_attribute *dw_counterpart(struct dw_checker *c, const struct dw_type *record,
+                                          size_t i, const struct dw_type *other) {
+    struct slice name = record->attributes[i].name;
+    if (i < other->count && slice_eq(other->attributes[i].name, name))
+        return &other->attributes[i];
+    c->steps += other->count;
+    return dw_type_attribute(other, name);
+}
+
+bool dw_types_agree(struct dw_checker *c, const struct dw_type *a, const struct dw_type *b) {
+    if (a == b || a->kind == DW_NULL || b->kind == DW_NULL || !dw_checker_step(c))
+        return true;
+    if (a->kind != b->kind || a->count != b->count || !slice_eq(a->name, b->name))
+        return false;
+    for (size_t i = 0; a->attributes != b->attributes && i < a->count; i++) {
+        const struct dw_attribute *mine = &a->attributes[i], *other = dw_counterpart(c, a, i, b);
+        if (!other || other->optional != mine->optional ||
+            !dw_types_agree(c, mine->type, other->type))
+            return false;
+    }
+    return a->kind != DW_SET || dw_types_agree(c, a->element, b->element);
+}
+
 static const struct dw_type *entity_type(struct dw_checker *c, struct slice name) {
     return dw_type_new(c, (struct dw_type){ .kind = DW_ENTITY, .name = name });
 }
@@ -51,6 +74,8 @@ static const struct dw_type *context_type(const struct dw_declaration *action,
 
 void dw_report_no_attribute(struct dw_checker *c, const struct dw_node *access,
                             const struct dw_type *owner) {
+    if (dw_report_unseen(&c->report, access->focus))
+        return;
     struct suggestion hint = { .typed = access->name };
     dw_type_offer(dw_attributes_of(c, owner), &hint);
     if (owner->kind == DW_ENTITY || !is_below_context(access)) {
@@ -63,9 +88,12 @@ void dw_report_no_attribute(struct dw_checker *c, const struct dw_node *access,
     const struct dw_table *actions = &c->policy->schema.actions;
     const char *advice = "";
     bool close = hint.best.len > 0;
+    size_t offered = 0;
     for (size_t i = 0; !close && !*advice && i < actions->count; i++) {
-        c->steps++;
-        dw_type_offer(context_type(&actions->items[i], access->kids[0]), &hint);
+        const struct dw_type *other = context_type(&actions->items[i], access->kids[0]);
+        offered += other ? other->count : 0;
+        if (offered <= DW_MAX_DECLARATIONS)
+            dw_type_offer(other, &hint);
         if (context_type(&actions->items[i], access))
             advice = arena_format(&c->scratch, "; `%.*s` has one, so check the rule's `action`",
                                   SLICE_ARG(actions->items[i].uid.id));
@@ -79,7 +107,7 @@ void dw_report_no_attribute(struct dw_checker *c, const struct dw_node *access,
 void dw_report_mismatch(struct dw_checker *c, const struct dw_node *node,
                         const struct dw_type *found, const struct dw_type *wanted) {
     const char *advice = "";
-    if (wanted->kind == DW_ENTITY && node->value.kind == DW_STRING)
+    if (wanted->kind == DW_ENTITY && wanted->name.len && node->value.kind == DW_STRING)
         advice = arena_format(&c->scratch, "; write `%.*s::\"%.*s\"`", SLICE_ARG(wanted->name),
                               SLICE_ARG(node->value.string));
     dw_report_add(&c->report, node->span, NULL, "expected `%s`, but this is `%s`%s",

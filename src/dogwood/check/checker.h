@@ -9,6 +9,7 @@ struct dw_checker {
     struct dw_report report;
     struct arena scratch; /* Reset for each target. */
     struct dw_target target;
+    bool several_principals, several_resources; /* Types that the rule admits for this action. */
     size_t steps;
 };
 
@@ -29,6 +30,13 @@ void dw_check_block_types(struct dw_checker *c, const struct dw_block *block,
                           const struct dw_target *first);
 
 struct dw_type *dw_type_new(struct dw_checker *c, struct dw_type type);
+
+/* The attribute of `other` that has the name of `record`'s attribute number `i`, or null. */
+const struct dw_attribute *dw_counterpart(struct dw_checker *c, const struct dw_type *record,
+                                          size_t i, const struct dw_type *other);
+
+/* Whether they differ in nothing but what is known of their Bools. */
+bool dw_types_agree(struct dw_checker *c, const struct dw_type *a, const struct dw_type *b);
 
 /* Unknown for an entity that the schema does not declare, which has been reported. */
 const struct dw_type *dw_type_of_literal(struct dw_checker *c, const struct dw_value *v);

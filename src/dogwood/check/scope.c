@@ -3,12 +3,13 @@
 bool dw_action_in(const struct dw_schema *schema, struct dw_uid action,
                   const struct dw_value *group) {
     const struct dw_table *actions = &schema->actions;
-    if (group->kind == DW_ENTITY)
-        return dw_uid_eq(action, group->entity) ||
-               dw_table_below(actions, dw_table_find(actions, action),
-                              dw_table_find(actions, group->entity));
-    for (size_t i = 0; group->kind == DW_SET && i < group->set.count; i++)
-        if (dw_action_in(schema, action, &group->set.items[i]))
+    const struct dw_declaration *member = dw_table_find(actions, action);
+    const struct dw_value *groups = group->kind == DW_SET ? group->set.items : group;
+    for (size_t i = 0; i < (group->kind == DW_SET ? group->set.count : 1); i++)
+        if (groups[i].kind == DW_ENTITY &&
+            (dw_uid_eq(action, groups[i].entity) ||
+             (member && member->parent_count &&
+              dw_table_below(actions, member, dw_table_find(actions, groups[i].entity)))))
             return true;
     return false;
 }
@@ -35,17 +36,25 @@ bool dw_scope_admits_type(const struct dw_schema *schema, const struct dw_node *
     return slice_eq(type->uid.type, named);
 }
 
-static bool admits_any(const struct dw_schema *schema, const struct dw_node *test,
-                       const struct dw_reference *types, size_t count) {
+/* The first of the types that the test admits, other than `except`. */
+static const struct dw_declaration *admitted(const struct dw_schema *schema,
+                                             const struct dw_node *test,
+                                             const struct dw_reference *types, size_t count,
+                                             const struct dw_declaration *except) {
     for (size_t i = 0; i < count; i++)
-        if (dw_scope_admits_type(schema, test, types[i].target))
-            return true;
-    return false;
+        if (types[i].target != except && dw_scope_admits_type(schema, test, types[i].target))
+            return types[i].target;
+    return NULL;
+}
+
+bool dw_scope_admits_several(const struct dw_schema *schema, const struct dw_node *test,
+                             const struct dw_reference *types, size_t count) {
+    return admitted(schema, test, types, count, admitted(schema, test, types, count, NULL));
 }
 
 bool dw_scope_reaches(const struct dw_schema *schema, const struct dw_rule *rule,
                       const struct dw_declaration *action) {
     return dw_scope_admits_action(schema, rule, action->uid) &&
-           admits_any(schema, rule->principal, action->principals, action->principal_count) &&
-           admits_any(schema, rule->resource, action->resources, action->resource_count);
+           admitted(schema, rule->principal, action->principals, action->principal_count, NULL) &&
+           admitted(schema, rule->resource, action->resources, action->resource_count, NULL);
 }

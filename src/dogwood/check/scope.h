@@ -17,6 +17,10 @@ bool dw_scope_admits_action(const struct dw_schema *schema, const struct dw_rule
 bool dw_scope_admits_type(const struct dw_schema *schema, const struct dw_node *test,
                           const struct dw_declaration *type);
 
+/* Whether the test admits more than one of the types. */
+bool dw_scope_admits_several(const struct dw_schema *schema, const struct dw_node *test,
+                             const struct dw_reference *types, size_t count);
+
 bool dw_scope_reaches(const struct dw_schema *schema, const struct dw_rule *rule,
                       const struct dw_declaration *action);
 

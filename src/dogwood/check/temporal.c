@@ -18,6 +18,8 @@ static const struct dw_declaration *action_of(const struct dw_checker *c,
 
 static void report_no_field(struct dw_checker *c, const struct dw_node *predicate,
                             const struct dw_node *field, const struct dw_type *group, size_t i) {
+    if (dw_report_unseen(&c->report, field->focus))
+        return;
     struct slice name = field->path.names[i];
     struct suggestion hint = { .typed = name };
     const struct dw_type *context = action_of(c, predicate)->type;
@@ -58,7 +60,7 @@ static void check_field(struct dw_checker *c, const struct dw_node *predicate,
 static void check_predicate(struct dw_checker *c, const struct dw_node *node) {
     const struct dw_event_schema *events = &c->policy->events;
     const struct dw_event_kind *kind = dw_events_kind(events, node->name);
-    if (!kind) {
+    if (!kind && !dw_report_unseen(&c->report, node->focus)) {
         struct suggestion hint = { .typed = node->name };
         for (size_t i = 0; i < events->kind_count; i++)
             suggestion_offer(&hint, events->kinds[i].name);
@@ -171,13 +173,18 @@ static const struct dw_type *path_type(const struct walk *w, const struct dw_tar
     return dw_type_plain(DW_NULL);
 }
 
-/* As a field's pattern, an entity must be of the field's type. A comparison takes any two. */
-static bool comparable(const struct dw_type *a, const struct dw_type *b, bool as_pattern) {
+/* As a field's pattern, an entity must be of the field's type, unless its own type is left open.
+ * A comparison takes any two. Records are not looked into. */
+static bool comparable(struct dw_checker *c, const struct dw_type *a, const struct dw_type *b,
+                       bool as_pattern) {
     if (a->kind == DW_ENTITY && b->kind == DW_ENTITY)
-        return !as_pattern || slice_eq(dw_name_tail(a->name), dw_name_tail(b->name));
+        return !as_pattern || !a->name.len || !b->name.len ||
+               slice_eq(dw_name_tail(a->name), dw_name_tail(b->name));
+    if (a->kind == DW_RECORD && b->kind == DW_RECORD)
+        return true;
     if (a->kind == DW_SET && b->kind == DW_SET)
-        return comparable(a->element, b->element, as_pattern);
-    return dw_types_agree(a, b);
+        return comparable(c, a->element, b->element, as_pattern);
+    return dw_types_agree(c, a, b);
 }
 
 static const struct dw_type *type_of(const struct walk *w, const struct dw_node *node);
@@ -189,7 +196,7 @@ static const struct dw_type *array_type(const struct walk *w, const struct dw_no
         const struct dw_type *next = type_of(w, node->kids[i]);
         if (element->kind == DW_NULL)
             element = next;
-        else if (!comparable(element, next, false))
+        else if (!comparable(w->c, element, next, true))
             element = &mixed;
     }
     return dw_type_new(w->c,
@@ -198,7 +205,7 @@ static const struct dw_type *array_type(const struct walk *w, const struct dw_no
 
 static void require(const struct walk *w, const struct dw_node *node, const struct dw_type *found,
                     const struct dw_type *wanted, bool as_pattern) {
-    if (comparable(found, wanted, as_pattern))
+    if (comparable(w->c, found, wanted, as_pattern))
         return;
     if (node->op != DW_OP_VARIABLE) {
         dw_report_mismatch(w->c, node, found, wanted);
@@ -234,10 +241,10 @@ static void check_operands(const struct walk *w, const struct dw_node *node) {
     const struct dw_type *whole = dw_type_plain(DW_LONG);
     if (node->op == DW_OP_EQ || node->op == DW_OP_NE)
         require(w, node->kids[1], right, left, false);
-    else if (!dw_types_agree(left, whole) || !dw_types_agree(right, whole))
+    else if (!dw_types_agree(w->c, left, whole) || !dw_types_agree(w->c, right, whole))
         dw_report_add(&w->c->report, node->span, NULL,
                       "in a temporal block this operator takes `Long`, not `%s`",
-                      dw_describe(w->c, dw_types_agree(left, whole) ? right : left));
+                      dw_describe(w->c, dw_types_agree(w->c, left, whole) ? right : left));
 }
 
 /* Checks a formula or a term. A formula's type is of no interest. */
@@ -254,10 +261,12 @@ static const struct dw_type *type_of(const struct walk *w, const struct dw_node 
         return array_type(w, node);
     case DW_OP_PRINCIPAL:
     case DW_OP_RESOURCE:
+        if (node->op == DW_OP_PRINCIPAL ? w->c->several_principals : w->c->several_resources)
+            return dw_type_new(w->c, (struct dw_type){ .kind = DW_ENTITY });
         return path_type(w, &w->c->target, node);
     case DW_OP_ATTRIBUTE:
         type = path_type(w, &w->c->target, node);
-        if (dw_types_agree(type, path_type(w, w->first, node)))
+        if (dw_types_agree(w->c, type, path_type(w, w->first, node)))
             return type;
         dw_report_add(&w->c->report, node->focus, NULL,
                       "this has several types; narrow the rule's scope with `is`");

@@ -42,6 +42,10 @@ static bool check_action(struct dw_checker *c, const struct dw_rule *rule,
     const struct dw_schema *schema = &c->policy->schema;
     struct dw_target first = { 0 };
     bool possible = false;
+    c->several_principals = dw_scope_admits_several(schema, rule->principal, action->principals,
+                                                    action->principal_count);
+    c->several_resources =
+        dw_scope_admits_several(schema, rule->resource, action->resources, action->resource_count);
     for (size_t i = 0; i < action->principal_count * action->resource_count && dw_checker_step(c);
          i++) {
         c->target =
@@ -73,11 +77,15 @@ static void check_rule(struct dw_checker *c, const struct dw_rule *rule) {
     if (rule->action && c->report.errors == errors)
         check_action_list(c, rule->action->kids[1]);
     bool reaches = false, possible = false;
-    for (size_t i = 0; i < schema->actions.count && dw_checker_step(c); i++)
-        if (dw_scope_reaches(schema, rule, &schema->actions.items[i])) {
+    size_t listed = rule->action ? rule->action->kids[1]->count : 0;
+    for (size_t i = 0; i < schema->actions.count && dw_checker_step(c); i++) {
+        const struct dw_declaration *action = &schema->actions.items[i];
+        c->steps += listed + (action->principal_count + action->resource_count) / 4;
+        if (dw_scope_reaches(schema, rule, action)) {
             reaches = true;
-            possible = check_action(c, rule, &schema->actions.items[i], blocks) || possible;
+            possible = check_action(c, rule, action, blocks) || possible;
         }
+    }
     if (c->steps > DW_MAX_CHECK_STEPS)
         dw_report_add(&c->report, rule->head, NULL,
                       "checking passes the limit of %d steps here; narrow the rules' scopes",

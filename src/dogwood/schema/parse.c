@@ -146,6 +146,7 @@ static void entity(struct reader *r) {
             dw_expected(p, "at least one id", NULL);
         while (dw_list_next(p, body.choice_count, "]", false))
             *ARENA_PUSH(p->arena, body.choices, body.choice_count) = dw_parse_string(p);
+        dw_choices_sort(&body);
     } else {
         if (dw_accept(p, "in"))
             body.parent_count = references(p, entity_type_name, &body.parents);

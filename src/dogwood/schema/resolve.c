@@ -53,6 +53,8 @@ static struct bulk resolve_common(struct resolver *r, const struct dw_declaratio
 }
 
 static void report_unknown_type(struct resolver *r, const struct dw_type *t) {
+    if (dw_report_unseen(r->report, t->span))
+        return;
     struct suggestion hint = { .typed = t->name };
     const struct dw_table *tables[] = { &r->schema->commons, &r->schema->entities };
     for (size_t i = 0; i < COUNT(builtins); i++)

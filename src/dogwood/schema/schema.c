@@ -41,17 +41,26 @@ bool dw_is_action_type(struct slice type) {
     return slice_is(dw_name_tail(type), "Action");
 }
 
+static int compare_choices(const void *left, const void *right) {
+    return slice_cmp(*(const struct slice *)left, *(const struct slice *)right);
+}
+
+void dw_choices_sort(struct dw_declaration *type) {
+    if (type->choice_count)
+        qsort(type->choices, type->choice_count, sizeof *type->choices, compare_choices);
+}
+
 bool dw_entity_admits(const struct dw_declaration *type, struct slice id) {
-    for (size_t i = 0; i < type->choice_count; i++)
-        if (slice_eq(type->choices[i], id))
-            return true;
-    return type->choice_count == 0;
+    return type->choice_count == 0 ||
+           bsearch(&id, type->choices, type->choice_count, sizeof id, compare_choices);
 }
 
 bool dw_schema_check_type(const struct dw_schema *schema, struct slice type, struct span at,
                           struct dw_report *report) {
     if (dw_schema_entity(schema, type))
         return true;
+    if (dw_report_unseen(report, at))
+        return false;
     /* Namespaces are left out of the comparison: a shared one makes any two names look close. */
     struct suggestion tail = { .typed = dw_name_tail(type) }, hint = { 0 };
     for (size_t i = 0; i < schema->entities.count; i++) {
@@ -67,6 +76,8 @@ static bool check_action(const struct dw_schema *schema, struct dw_uid uid, stru
                          struct dw_report *report) {
     if (dw_table_find(&schema->actions, uid))
         return true;
+    if (dw_report_unseen(report, at))
+        return false;
     SCOPED(buf_free) struct buf closest = { 0 };
     struct suggestion id = { .typed = uid.id };
     for (size_t i = 0; i < schema->actions.count; i++) {
@@ -91,6 +102,8 @@ bool dw_schema_check_uid(const struct dw_schema *schema, struct dw_uid uid, stru
         return dw_schema_check_type(schema, uid.type, at, report);
     if (dw_entity_admits(type, uid.id))
         return true;
+    if (dw_report_unseen(report, at))
+        return false;
     SCOPED(buf_free) struct buf choices = { 0 };
     struct suggestion hint = { .typed = uid.id };
     for (size_t i = 0; i < type->choice_count; i++)

@@ -15,7 +15,7 @@ struct dw_declaration {
 
     struct dw_type *type;  /* An entity's attributes, an action's context, or a common type. */
     struct dw_type *tags;  /* Null if the entity has none. */
-    struct slice *choices; /* The ids of an enumerated entity type. */
+    struct slice *choices; /* The ids of an enumerated entity type, in order. */
     size_t choice_count;
     struct dw_reference *principals, *resources; /* An action applies to these. */
     size_t principal_count, resource_count;
@@ -46,6 +46,7 @@ MUST_USE bool dw_schema_parse(const struct source *source, struct arena *a,
                               struct dw_report *report, struct dw_schema *out);
 
 void dw_table_sort(struct dw_table *table);
+void dw_choices_sort(struct dw_declaration *type);
 const struct dw_declaration *dw_table_find(const struct dw_table *table, struct dw_uid uid);
 
 static inline const struct dw_declaration *dw_schema_entity(const struct dw_schema *schema,

@@ -25,20 +25,6 @@ void dw_type_offer(const struct dw_type *record, struct suggestion *s) {
         suggestion_offer(s, record->attributes[i].name);
 }
 
-bool dw_types_agree(const struct dw_type *a, const struct dw_type *b) {
-    if (a == b || a->kind == DW_NULL || b->kind == DW_NULL)
-        return true;
-    if (a->kind != b->kind || a->count != b->count || !slice_eq(a->name, b->name))
-        return false;
-    for (size_t i = 0; i < a->count; i++) {
-        const struct dw_attribute *mine = &a->attributes[i];
-        const struct dw_attribute *other = dw_type_attribute(b, mine->name);
-        if (!other || other->optional != mine->optional || !dw_types_agree(mine->type, other->type))
-            return false;
-    }
-    return a->kind != DW_SET || dw_types_agree(a->element, b->element);
-}
-
 static void describe(struct buf *out, const struct dw_type *type) {
     if (type->kind == DW_SET) {
         buf_add_str(out, "Set<");

@@ -30,7 +30,4 @@ const struct dw_type *dw_type_plain(enum dw_kind kind);
 const struct dw_attribute *dw_type_attribute(const struct dw_type *record, struct slice name);
 void dw_type_offer(const struct dw_type *record, struct suggestion *s);
 
-/* Whether they differ in nothing but what is known of their Bools. */
-bool dw_types_agree(const struct dw_type *a, const struct dw_type *b);
-
 const char *dw_type_describe(struct arena *a, const struct dw_type *type);

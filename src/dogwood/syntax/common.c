@@ -58,7 +58,7 @@ struct dw_node *dw_parse_reference(struct dw_parser *p) {
     enum dw_op op = p->token.kind == DW_TOKEN_PARAMETER ? DW_OP_PARAMETER
                     : p->token.kind == DW_TOKEN_FRESH   ? DW_OP_FRESH
                                                         : DW_OP_VARIABLE;
-    struct slice name = op == DW_OP_VARIABLE ? dw_parse_name(p, "a variable") : dw_advance(p).text;
+    struct slice name = op == DW_OP_VARIABLE ? dw_parse_name(p, "a variable") : dw_take_name(p);
     struct dw_node *node = dw_make(p, op, start);
     node->name = name;
     return node;

@@ -175,7 +175,7 @@ static void parameters(struct dw_parser *p, struct dw_macro *m) {
         for (size_t i = 0; i < m->parameter_count; i++)
             if (slice_eq(m->parameters[i], p->token.text))
                 dw_fail(p, dw_here(p), NULL, "this parameter is given twice; rename one");
-        *ARENA_PUSH(p->arena, m->parameters, m->parameter_count) = dw_advance(p).text;
+        *ARENA_PUSH(p->arena, m->parameters, m->parameter_count) = dw_take_name(p);
     }
 }
 

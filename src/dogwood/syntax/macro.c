@@ -38,6 +38,8 @@ static const struct dw_macro *find_macro(const struct dw_expander *x, const stru
         for (size_t i = 0; i < files[f]->macro_count; i++)
             if (slice_eq(files[f]->macros[i].name, call->name))
                 return &files[f]->macros[i];
+    if (dw_report_unseen(x->report, call->focus))
+        return NULL;
     struct suggestion hint = { .typed = call->name };
     for (size_t f = 0; f < COUNT(files); f++)
         for (size_t i = 0; i < files[f]->macro_count; i++)
@@ -85,8 +87,10 @@ static struct dw_node *expand_call(struct dw_expander *x, const struct dw_node *
 /* The node itself, without its kids. */
 static struct dw_node *copy(struct dw_expander *x, const struct dw_node *node,
                             const struct expansion *within) {
-    if (x->nodes++ >= DW_MAX_NODES) {
-        if (x->nodes == DW_MAX_NODES + 1)
+    size_t before = x->nodes;
+    x->nodes += dw_node_weight(node);
+    if (x->nodes > DW_MAX_NODES) {
+        if (before <= DW_MAX_NODES)
             dw_report_add(x->report, within ? within->call->span : node->span, NULL,
                           "expansion passes the limit of %d syntax nodes", DW_MAX_NODES);
         return NULL;

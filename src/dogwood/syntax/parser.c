@@ -197,10 +197,21 @@ struct span dw_since(const struct dw_parser *p, struct span start) {
     return start;
 }
 
+static void limit_name(struct dw_parser *p, size_t length) {
+    if (length > DW_MAX_NAME_BYTES)
+        dw_fail(p, dw_here(p), NULL, "this passes the limit of %d bytes in a name",
+                DW_MAX_NAME_BYTES);
+}
+
+struct slice dw_take_name(struct dw_parser *p) {
+    limit_name(p, p->token.text.len);
+    return dw_advance(p).text;
+}
+
 struct slice dw_parse_name(struct dw_parser *p, const char *what) {
     if (p->token.kind != DW_TOKEN_NAME)
         dw_expected(p, what, NULL);
-    return dw_advance(p).text;
+    return dw_take_name(p);
 }
 
 struct slice dw_parse_string(struct dw_parser *p) {
@@ -244,6 +255,7 @@ struct slice dw_parse_qualified(struct dw_parser *p, const char *what) {
     buf_add(&name, dw_parse_type_word(p, what));
     while (dw_at(p, "::") && dw_peek(p, 1).kind == DW_TOKEN_NAME) {
         buf_add(&name, dw_advance(p).text);
+        limit_name(p, name.len + p->token.text.len);
         buf_add(&name, dw_parse_type_word(p, what));
     }
     return arena_copy(p->arena, buf_slice(&name));

@@ -66,6 +66,7 @@ struct span dw_since(const struct dw_parser *p, struct span start); /* To the la
 
 bool dw_is_keyword(struct slice name); /* One of Cedar's. */
 
+struct slice dw_take_name(struct dw_parser *p); /* Whatever comes next, if it is not too long. */
 struct slice dw_parse_name(struct dw_parser *p, const char *what);
 struct slice dw_parse_type_word(struct dw_parser *p, const char *what); /* Not a reserved name. */
 struct slice dw_parse_string(struct dw_parser *p);

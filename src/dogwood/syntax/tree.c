@@ -1,5 +1,7 @@
 #include "dogwood/syntax/tree.h"
 
+#include "dogwood/limits.h"
+
 const struct dw_node *dw_node_find(const struct dw_node *node,
                                    bool (*test)(const struct dw_node *node, void *context),
                                    void *context) {
@@ -55,6 +57,18 @@ bool dw_node_alike(const struct dw_node *a, const struct dw_node *b) {
         if (!dw_node_alike(a->kids[i], b->kids[i]))
             return false;
     return true;
+}
+
+size_t dw_node_weight(const struct dw_node *node) {
+    const struct dw_value *v = &node->value;
+    size_t bytes = node->name.len;
+    if (v->kind == DW_STRING || v->kind == DW_RAW_DECIMAL)
+        bytes += v->string.len;
+    if (v->kind == DW_ENTITY)
+        bytes += v->entity.id.len;
+    for (size_t i = 0; i < node->pattern.count; i++)
+        bytes += node->pattern.runs[i].len + 1;
+    return 1 + bytes / DW_NODE_BYTES;
 }
 
 int64_t dw_node_horizon(const struct dw_node *node) {

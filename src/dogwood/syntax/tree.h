@@ -137,6 +137,9 @@ bool dw_path_is(struct dw_path path, const char *dotted);
 /* Whether two Cedar expressions or two terms are written alike. */
 bool dw_node_alike(const struct dw_node *a, const struct dw_node *b);
 
+/* 1, and more for the node's own text if that is long. */
+size_t dw_node_weight(const struct dw_node *node);
+
 /* How many seconds back a formula can look. */
 int64_t dw_node_horizon(const struct dw_node *node);
 

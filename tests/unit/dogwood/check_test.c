@@ -119,7 +119,7 @@ TEST(cedar_is_typed_strictly) {
           WHEN("principal.hasTag(\"a\") && principal.getTag(\"a\") == \"b\"") },
         { WHEN("context.input.amount == \"1\""), "expected `Long`", WHEN("principal != resource") },
         { WHEN("context.input.amount"), "expected `Bool`", WHEN("true || context.input.amount") },
-        { WHEN("context.input.method == Shop::Method::\"cheque\""), "`cash`, `card`",
+        { WHEN("context.input.method == Shop::Method::\"cheque\""), "`card`, `cash`",
           WHEN("context.input.method == Shop::Method::\"cash\"") },
         { WHEN("principal is Shop::Usr"), "did you mean `Shop::User`?",
           WHEN("principal is Shop::User") },
@@ -161,6 +161,29 @@ TEST(entity_types_in_a_cycle_are_all_in_each_other) {
                    "no action");
 }
 
+TEST(a_block_compares_any_two_records_and_a_principal_of_several_types) {
+    const char *schema = "entity A, B, C; action a appliesTo { principal: [A, B], resource: A,"
+                         "context: { input: { who: A, all: Set<A>, r: { x: Long }, s: {} } } };";
+    static const struct mistake cases[] = {
+        { "permit (principal is B) when temporal { Action::\"a\"::request{ input.who: principal } "
+          "};",
+          "expected `A`",
+          "permit () when temporal { Action::\"a\"::request{ input.who: principal } };" },
+        { "permit () when temporal { Action::\"a\"::request{ input.all: [A::\"x\", C::\"x\"] } };",
+          "mixed types",
+          "permit () when temporal { Action::\"a\"::request{ input.all: [A::\"x\", A::\"y\"] } "
+          "};" },
+        { "permit () when temporal { exists (t: Timepoint). tp(t) && context.input.r == 1 };",
+          "expected `{x: Long}`",
+          "permit () when temporal { exists (t: Timepoint). tp(t) && "
+          "context.input.r == context.input.s };" },
+    };
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        assert_refused((struct texts){ cases[i].wrong, .schema = schema }, cases[i].message);
+        assert_accepted((struct texts){ cases[i].right, .schema = schema });
+    }
+}
+
 TEST(a_scope_lists_the_actions_of_one_namespace) {
     const char *schema = "entity A; action a, b appliesTo { principal: A, resource: A };"
                          "namespace N { action c appliesTo { principal: A, resource: A }; }";
@@ -169,6 +192,31 @@ TEST(a_scope_lists_the_actions_of_one_namespace) {
     assert_refused(
         (struct texts){ "permit (action in [Action::\"a\", N::Action::\"c\"]);", .schema = schema },
         "two namespaces");
+}
+
+TEST(errors_past_those_shown_are_counted) {
+    SCOPED(drop_str)
+    char *policy = repeated("", "permit (principal is Shop::Usr);", "", "", "", 300);
+    SCOPED(unload) struct loaded l = { 0 };
+    must_load(&l, (struct texts){ .policy = policy });
+    assert_false(dw_policy_validate(l.policy, &l.diags));
+    assert_int_equal(l.diags.errors, 300);
+    assert_int_equal(l.diags.count, DIAGS_MAX / 2);
+}
+
+TEST(comparing_wide_records_counts_towards_the_limit_on_checking) {
+    SCOPED(buf_free) struct buf schema = { 0 };
+    for (int side = 0; side < 2; side++) {
+        buf_add_str(&schema, side ? "}; type Down = {" : "type Up = {");
+        for (int i = 0; i < 1000; i++)
+            buf_printf(&schema, "f%d: Long,", side ? 999 - i : i);
+    }
+    buf_add_str(&schema, "}; entity A { up: Up, down: Down };"
+                         "action a appliesTo { principal: A, resource: A };");
+    const char *rule = "permit () when { principal.up == principal.down };";
+    SCOPED(drop_str) char *many = repeated("", rule, "", "", "", 60);
+    assert_accepted((struct texts){ rule, .schema = buf_str(&schema) });
+    assert_refused((struct texts){ many, .schema = buf_str(&schema) }, "limit of 50000000 steps");
 }
 
 TEST(one_run_reports_each_mistake_in_a_file_once) {
@@ -281,7 +329,10 @@ int main(void) {
         cmocka_unit_test(cedar_is_typed_strictly),
         cmocka_unit_test(what_cedar_knows_to_be_unreachable_goes_unchecked),
         cmocka_unit_test(entity_types_in_a_cycle_are_all_in_each_other),
+        cmocka_unit_test(a_block_compares_any_two_records_and_a_principal_of_several_types),
         cmocka_unit_test(a_scope_lists_the_actions_of_one_namespace),
+        cmocka_unit_test(errors_past_those_shown_are_counted),
+        cmocka_unit_test(comparing_wide_records_counts_towards_the_limit_on_checking),
         cmocka_unit_test(one_run_reports_each_mistake_in_a_file_once),
         cmocka_unit_test(a_rule_is_checked_for_every_request_in_its_scope),
         cmocka_unit_test(a_rule_that_can_never_hold_is_valid_but_warned_of),
