@@ -30,6 +30,8 @@ if(BOX_SANITIZE)
 else()
     add_compile_options(-O2 -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 -fstack-protector-strong
                         -fstack-clash-protection)
+    include(CheckIPOSupported)
+    check_ipo_supported(RESULT CMAKE_INTERPROCEDURAL_OPTIMIZATION)
     add_link_options(-pie LINKER:-z,relro,-z,now,-z,noexecstack,--as-needed)
 endif()
 

@@ -32,13 +32,6 @@ struct dw_history {
     struct dw_search search;
 };
 
-static struct audience *audience_of(struct dw_history *h, const struct dw_feed *feed) {
-    for (size_t i = 0; i < feed->steps.count; i++)
-        if (feed->steps.items[i]->kind == DW_STEP_MATCH)
-            return &h->by_action[dw_action_number(h->policy, feed->steps.items[i]->action)];
-    return &h->of_all;
-}
-
 struct dw_history *dw_history_new(const struct dw_policy *p, int64_t ticks_per_second,
                                   bool ordered) {
     struct dw_history *h = xcalloc(1, sizeof *h);
@@ -49,7 +42,8 @@ struct dw_history *dw_history_new(const struct dw_policy *p, int64_t ticks_per_s
     h->slices = (struct dw_track){ (unsigned)h->plan.feed_count, .sliced = true };
     for (size_t i = 0; i < h->plan.feed_count; i++) {
         const struct dw_feed *feed = h->plan.feeds[i];
-        struct audience *audience = audience_of(h, feed);
+        struct audience *audience =
+            feed->guard ? &h->by_action[dw_action_number(p, feed->guard->action)] : &h->of_all;
         *ARENA_PUSH(a, audience->feeds, audience->count) = i;
         if (feed->track.retention > h->slices.retention)
             h->slices.retention = feed->track.retention;
@@ -101,7 +95,8 @@ static bool enter_slice(struct dw_history *h, const struct dw_event *event) {
 
 static bool offer(struct dw_history *h, struct dw_feed *feed) {
     struct dw_search *s = &h->search;
-    if (!dw_search_holds(s, feed->steps))
+    if ((feed->guard && !slice_eq(feed->guard->node->name, s->event->kind)) ||
+        !dw_search_holds(s, feed->steps))
         return false;
     dw_track_add(&h->store, &feed->track, dw_track_key(&h->store, &feed->track, s->slice, s->env),
                  s->now, s->env);

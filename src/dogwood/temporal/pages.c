@@ -31,7 +31,7 @@ static void add_chunk(struct dw_pages *p) {
         keep_spare(p, chunk + size - DW_PAGE_BYTES);
 }
 
-static void *allocate(struct dw_pages *p) {
+void *dw_pages_scratch(struct dw_pages *p) {
     if (!p->spare)
         add_chunk(p);
     void *bytes = p->spare;
@@ -52,7 +52,7 @@ uint32_t dw_pages_take(struct dw_pages *p) {
         dw_page_list_add(&p->unused, (uint32_t)p->count++);
     }
     uint32_t page = p->unused.items[--p->unused.count];
-    p->resident[page] = allocate(p);
+    p->resident[page] = dw_pages_scratch(p);
     return page;
 }
 
@@ -84,7 +84,7 @@ bool dw_pages_copy(struct dw_pages *p, size_t page, void *out) {
 }
 
 void *dw_pages_fetch(struct dw_pages *p, uint32_t page) {
-    void *bytes = allocate(p);
+    void *bytes = dw_pages_scratch(p);
     if (!dw_pages_copy(p, page, bytes))
         memset(bytes, 0, DW_PAGE_BYTES);
     return p->resident[page] = bytes;

@@ -74,6 +74,13 @@ static struct split split_steps(struct arena *a, struct dw_steps list) {
     return s;
 }
 
+static const struct dw_step *first_match(struct dw_steps list) {
+    for (size_t i = 0; i < list.count; i++)
+        if (list.items[i]->kind == DW_STEP_MATCH)
+            return list.items[i];
+    return NULL;
+}
+
 static bool has_timepoint(struct dw_steps list, dw_mask among) {
     for (size_t i = 0; i < list.count; i++)
         if (list.items[i]->kind == DW_STEP_TP && list.items[i]->uses & among)
@@ -98,6 +105,7 @@ static void plan_operand(struct planner *p, struct dw_operand *o, struct setting
     t->befores = p->sliced && !are_timeless(s.late);
 
     feed->steps = s.early;
+    feed->guard = first_match(s.early);
     plan_steps(p, &feed->steps, (struct setting){ .wanted = t->keys | t->columns });
     t->number = (unsigned)p->plan->feed_count;
     *ARENA_PUSH(p->arena, p->plan->feeds, p->plan->feed_count) = feed;
@@ -236,10 +244,7 @@ static void plan_steps(struct planner *p, struct dw_steps *list, struct setting 
 /* For the inside of a negation or a tally. At a past moment the event is gone, so whatever the list
  * asks of it is recalled from a track. */
 static void plan_within(struct planner *p, struct dw_steps *list, struct setting at) {
-    bool needs_event = false;
-    for (size_t i = 0; i < list->count; i++)
-        needs_event |= list->items[i]->kind == DW_STEP_MATCH;
-    if (!at.past || !needs_event) {
+    if (!at.past || !first_match(*list)) {
         plan_steps(p, list, at);
         return;
     }

@@ -13,6 +13,7 @@
 struct dw_feed {
     struct dw_track track;
     struct dw_steps steps;
+    const struct dw_step *guard; /* Its first predicate, if it has one. */
 };
 
 struct dw_plan {

@@ -16,13 +16,10 @@ enum {
 _Static_assert(sizeof(struct dw_slot) == 64, "a slot is one cache line");
 
 struct dw_bucket {
+    uint8_t
+        *tags; /* 0 for an empty slot. Null, with `used` 0, until the page is first looked at. */
     uint8_t depth; /* How many low bits its keys share. */
     uint8_t used;
-    bool tagged; /* False for a saved page that has not been looked at: `used` is unknown too. */
-};
-
-struct dw_tags {
-    uint8_t of[SLOTS]; /* 0 for an empty slot. */
 };
 
 static uint32_t page_of(const struct dw_slots *t, struct dw_cell key) {
@@ -38,22 +35,36 @@ static uint8_t tag_of(struct dw_cell key) {
     return tag ? tag : 1;
 }
 
-static struct dw_slot *open_bucket(struct dw_slots *t, struct dw_pages *p, uint32_t page) {
-    struct dw_slot *slots = dw_pages_at(p, page);
-    struct dw_bucket *bucket = &t->buckets[page];
-    for (size_t i = 0; !bucket->tagged && i < SLOTS; i++)
-        if (slots[i].key.high && bucket->used < FULL) {
-            t->tags[page].of[i] = tag_of(slots[i].key);
+static void make_tags(struct dw_slots *t, struct dw_pages *p, struct dw_bucket *bucket,
+                      const struct dw_slot *slots) {
+    size_t nth = t->tagged++ % (DW_PAGE_BYTES / SLOTS);
+    if (nth == 0)
+        t->tag_memory = dw_pages_scratch(p);
+    bucket->tags = t->tag_memory + nth * SLOTS;
+    for (size_t i = 0; i < SLOTS && bucket->used < FULL; i++)
+        if (slots[i].key.high) {
+            bucket->tags[i] = tag_of(slots[i].key);
             bucket->used++;
         }
-    bucket->tagged = true;
+}
+
+static struct dw_slot *open_bucket(struct dw_slots *t, struct dw_pages *p, uint32_t page) {
+    struct dw_slot *slots = dw_pages_at(p, page);
+    if (!t->buckets[page].tags)
+        make_tags(t, p, &t->buckets[page], slots);
     return slots;
 }
 
+static void prefetch_home(const struct dw_slot *slots, size_t home) {
+    for (size_t i = 0; i < 3; i++)
+        __builtin_prefetch(&slots[(home + i) % SLOTS]);
+}
+
 /* Where the key is, or the empty place where it belongs. */
-static size_t probe(const struct dw_tags *tags, const struct dw_slot *slots, struct dw_cell key) {
+static size_t probe(const uint8_t *tags, const struct dw_slot *slots, struct dw_cell key) {
     size_t at = home_of(key);
-    while (tags->of[at] && (tags->of[at] != tag_of(key) || !dw_cell_eq(slots[at].key, key)))
+    prefetch_home(slots, at);
+    while (tags[at] && (tags[at] != tag_of(key) || !dw_cell_eq(slots[at].key, key)))
         at = (at + 1) % SLOTS;
     return at;
 }
@@ -64,9 +75,8 @@ struct dw_slot *dw_slot_find(struct dw_slots *t, struct dw_pages *p, struct dw_c
         return NULL;
     uint32_t page = page_of(t, key);
     struct dw_slot *slots = open_bucket(t, p, page);
-    __builtin_prefetch(&slots[home_of(key)]);
-    size_t at = probe(&t->tags[page], slots, key);
-    return t->tags[page].of[at] && slots[at].until >= now ? &slots[at] : NULL;
+    size_t at = probe(t->buckets[page].tags, slots, key);
+    return t->buckets[page].tags[at] && slots[at].until >= now ? &slots[at] : NULL;
 }
 
 void dw_slot_prefetch(const struct dw_slots *t, const struct dw_pages *p, struct dw_cell key) {
@@ -74,19 +84,17 @@ void dw_slot_prefetch(const struct dw_slots *t, const struct dw_pages *p, struct
         return;
     uint32_t page = page_of(t, key);
     const struct dw_slot *slots = p->resident[page];
-    __builtin_prefetch(&t->tags[page].of[home_of(key)]);
-    for (size_t i = 0; slots && i < 2; i++)
-        __builtin_prefetch(&slots[(home_of(key) + i) % SLOTS]);
+    if (!t->buckets[page].tags)
+        return;
+    __builtin_prefetch(&t->buckets[page].tags[home_of(key)]);
+    prefetch_home(slots, home_of(key));
 }
 
 static uint32_t add_bucket(struct dw_slots *t, struct dw_pages *p, unsigned depth) {
     uint32_t page = dw_pages_take(p);
-    if (page >= t->bucket_cap) {
-        t->buckets = xgrow(t->buckets, page, &t->bucket_cap, sizeof *t->buckets);
-        t->tags = xreallocarray(t->tags, t->bucket_cap, sizeof *t->tags);
-    }
-    t->buckets[page] = (struct dw_bucket){ (uint8_t)depth, 0, true };
-    t->tags[page] = (struct dw_tags){ 0 };
+    t->buckets = xgrow(t->buckets, page, &t->bucket_cap, sizeof *t->buckets);
+    t->buckets[page] = (struct dw_bucket){ .depth = (uint8_t)depth };
+    open_bucket(t, p, page);
     return page;
 }
 
@@ -109,8 +117,8 @@ static void split(struct dw_slots *t, struct dw_pages *p, struct dw_cell key) {
 static struct dw_slot *insert(struct dw_slots *t, struct dw_pages *p, struct dw_cell key) {
     uint32_t page = page_of(t, key);
     struct dw_slot *slots = dw_pages_at(p, page);
-    size_t at = probe(&t->tags[page], slots, key);
-    t->tags[page].of[at] = tag_of(key);
+    size_t at = probe(t->buckets[page].tags, slots, key);
+    t->buckets[page].tags[at] = tag_of(key);
     t->buckets[page].used++;
     return &slots[at];
 }
@@ -122,10 +130,10 @@ static void make_room(struct dw_slots *t, struct dw_pages *p, struct dw_cell key
     size_t count = 0;
     for (size_t i = 0; i < SLOTS; i++) {
         live[count] = slots[i];
-        count += (t->tags[page].of[i] != 0) & (slots[i].until >= now);
+        count += (t->buckets[page].tags[i] != 0) & (slots[i].until >= now);
     }
     memset(slots, 0, DW_PAGE_BYTES);
-    t->tags[page] = (struct dw_tags){ 0 };
+    memset(t->buckets[page].tags, 0, SLOTS);
     t->buckets[page].used = 0;
     if (count > FULL * 5 / 8)
         split(t, p, key);
@@ -139,9 +147,9 @@ struct dw_slot *dw_slot_claim(struct dw_slots *t, struct dw_pages *p, struct dw_
         dw_page_list_add(&t->directory, add_bucket(t, p, 0));
     uint32_t page = page_of(t, key);
     struct dw_slot *slots = open_bucket(t, p, page);
-    size_t at = probe(&t->tags[page], slots, key);
+    size_t at = probe(t->buckets[page].tags, slots, key);
     struct dw_slot *slot = &slots[at];
-    if (!t->tags[page].of[at]) {
+    if (!t->buckets[page].tags[at]) {
         while (t->buckets[page_of(t, key)].used == FULL)
             make_room(t, p, key, now);
         slot = insert(t, p, key);
@@ -163,7 +171,6 @@ void dw_slots_restore(struct dw_slots *t, const struct dw_pages *p, struct wire 
     size_t count = t->directory.count;
     t->bucket_cap = p->count;
     t->buckets = xcalloc(p->count, sizeof *t->buckets);
-    t->tags = xcalloc(p->count, sizeof *t->tags);
     for (size_t i = 0; i < count; i++)
         t->buckets[t->directory.items[i]].depth = (uint8_t)wire_u64(in, __builtin_ctzll(count));
     in->bad |= (count & (count - 1)) != 0;
@@ -172,5 +179,4 @@ void dw_slots_restore(struct dw_slots *t, const struct dw_pages *p, struct wire 
 void dw_slots_free(struct dw_slots *t) {
     free(t->directory.items);
     free(t->buckets);
-    free(t->tags);
 }

@@ -26,8 +26,9 @@ struct dw_slot {
 struct dw_slots {
     struct dw_page_list directory; /* By a key's low bits. Its length is a power of two. */
     struct dw_bucket *buckets;     /* By page number. */
-    struct dw_tags *tags;          /* Likewise. */
     size_t bucket_cap;
+    uint8_t *tag_memory; /* The scratch page that the next bucket takes its tags from. */
+    size_t tagged;
 };
 
 /* Null if the key has no slot, or it has lapsed. The address holds until the next claim. */
