@@ -47,16 +47,25 @@ struct variable {
 };
 
 struct process_config {
-    struct strings command; /* Element 0 is as written. */
-    const char *launch;     /* Element 0, absolute, its last component's links not followed. */
-    const char *program;    /* The file that it resolves to. */
-    const char *workspace;
+    const char *tool;        /* NAME of [tool.NAME]. Null for the agent. */
+    struct strings command;  /* Element 0 is as written. */
+    const char *launch;      /* Element 0, absolute, its last component's links not followed. */
+    const char *program;     /* The file that it resolves to. */
+    const char *workspace;   /* Null for a tool that names none. */
     const char *home;        /* env.HOME, else the operator's. Exists. */
     const char *search_path; /* The text of $PATH inside. */
     struct variable *env;
     size_t env_count;
     struct grant *grants;
     size_t grant_count;
+    struct strings reach, unwatched, sockets;
+    struct strings credential_reads; /* The stores that a tool's lists name, spelt as "~/.aws". */
+    bool direct_network;             /* A tool's network.contain_egress = false. */
+};
+
+/* For the whole box. Zero is no limit. */
+struct limits_config {
+    uint64_t memory_bytes, processes, seconds;
 };
 
 /* One [egress.NAME] table. */
@@ -95,6 +104,9 @@ struct config {
     struct authority file;
     struct authority *policy; /* Null when none is named, which denies everything. */
     struct process_config agent;
+    struct process_config *tools;
+    size_t tool_count;
+    struct limits_config limits;
     struct gateway_config gateway;
 };
 
