@@ -166,8 +166,20 @@ static const char *hierarchy_fault(const struct dw_event *event, struct arena *a
     return NULL;
 }
 
+static bool holds_raw_decimal(const struct dw_value *v) {
+    for (size_t i = 0; v->kind == DW_SET && i < v->set.count; i++)
+        if (holds_raw_decimal(&v->set.items[i]))
+            return true;
+    for (size_t i = 0; v->kind == DW_RECORD && i < v->record.count; i++)
+        if (holds_raw_decimal(&v->record.fields[i].value))
+            return true;
+    return v->kind == DW_RAW_DECIMAL;
+}
+
 const char *dw_entities_fault(const struct dw_schema *schema, const struct dw_event *event,
                               struct arena *a) {
+    if (holds_raw_decimal(&event->context))
+        return "the context holds a decimal that is too large or has more than 4 places";
     for (size_t i = 0; i < event->entity_count; i++) {
         const char *fault = entity_fault(schema, event, &event->entities[i], a);
         if (fault)

@@ -78,7 +78,7 @@ static struct dw_attribute member(struct reader *r) {
     } else if (dw_accept(p, "principalType") || dw_accept(p, "resourceType")) {
         selector(r);
     } else {
-        dw_parse_qualified(p, "a type");
+        dw_parse_value_type(p);
     }
     if (pinned != dw_accept(p, "="))
         dw_fail(p, at, NULL, "`pin` and a source go together, as in `pin f: String = context.f`");

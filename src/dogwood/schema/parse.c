@@ -52,7 +52,7 @@ static void attributes(struct dw_parser *p, struct dw_type *record) {
     }
 }
 
-/* type = "Set" "<" type ">" | "{" attributes | "__cedar" "::" NAME | qualified */
+/* type = "Set" "<" type ">" | "{" attributes | qualified */
 static struct dw_type *type(struct dw_parser *p) {
     struct dw_type *t = new_type(p, DW_NULL);
     if (!dw_enter(p))
@@ -65,12 +65,8 @@ static struct dw_type *type(struct dw_parser *p) {
         dw_advance(p);
         t->element = type(p);
         dw_expect(p, ">");
-    } else if (dw_ahead(p, 1, "::") && dw_accept(p, "__cedar")) {
-        dw_advance(p);
-        struct slice builtin = dw_parse_name(p, "a type");
-        t->name = slice_of(arena_format(p->arena, "__cedar::%.*s", SLICE_ARG(builtin)));
     } else {
-        t->name = dw_parse_qualified(p, "a type");
+        t->name = dw_parse_value_type(p);
     }
     t->span = dw_since(p, t->span);
     dw_leave(p);

@@ -75,7 +75,7 @@ struct dw_node *dw_parse_attribute(struct dw_parser *p, struct span start, struc
 
 struct dw_node *dw_parse_type_name(struct dw_parser *p, struct dw_node *node) {
     struct span start = dw_here(p);
-    node->name = dw_parse_qualified(p, "a type");
+    node->name = node->op == DW_OP_IS ? dw_parse_qualified(p, "a type") : dw_parse_value_type(p);
     node->focus = dw_since(p, start);
     return dw_close(p, node);
 }

@@ -121,7 +121,7 @@ static bool begins_item(const struct dw_parser *p) {
 }
 
 /* rule = { annotation } ( "permit" | "forbid" ) scope { clause } ";" */
-static struct dw_rule rule(struct dw_parser *p) {
+static void rule(struct dw_parser *p, struct dw_file *file) {
     struct dw_rule r = { .span = dw_here(p) };
     r.annotation_count = dw_parse_annotations(p, &r.annotations);
     r.head = dw_here(p);
@@ -135,9 +135,11 @@ static struct dw_rule rule(struct dw_parser *p) {
         dw_adopt(p, r.condition, clause(p, &r));
     if (p->token.kind == DW_TOKEN_NAME && !begins_item(p))
         dw_expected(p, "`when`, `unless` or `;`", "when unless");
+    bool checkable = !p->failed; /* Even if the semicolon is missing. */
     dw_expect(p, ";");
     r.span = dw_since(p, r.span);
-    return r;
+    if (checkable)
+        *ARENA_PUSH(p->arena, file->rules, file->rule_count) = r;
 }
 
 struct body_check {
@@ -220,13 +222,10 @@ void dw_parse_file(const struct source *source, struct arena *a, struct dw_repor
         return;
     while (p.token.kind != DW_TOKEN_END) {
         struct span start = dw_here(&p);
-        if (dw_accept(&p, "def")) {
+        if (dw_accept(&p, "def"))
             macro(&p, out);
-        } else {
-            struct dw_rule r = rule(&p);
-            if (!p.failed)
-                *ARENA_PUSH(a, out->rules, out->rule_count) = r;
-        }
+        else
+            rule(&p, out);
         dw_parser_settle(&p, start, begins_item);
     }
 }

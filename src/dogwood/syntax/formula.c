@@ -161,8 +161,10 @@ static struct dw_node *bare_primary(struct dw_parser *p) {
     }
     if (dw_accept(p, "*") || dw_accept(p, "_"))
         return dw_make(p, DW_OP_WILDCARD, start);
-    if (p->token.kind == DW_TOKEN_PARAMETER || p->token.kind == DW_TOKEN_FRESH)
+    if (p->token.kind == DW_TOKEN_PARAMETER)
         return fields(p, dw_parse_reference(p));
+    if (p->token.kind == DW_TOKEN_FRESH)
+        return dw_parse_reference(p);
     if (p->token.kind != DW_TOKEN_NAME)
         dw_expected(p, "a condition or a value", NULL);
     return named(p);

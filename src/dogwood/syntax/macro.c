@@ -81,6 +81,8 @@ static struct dw_node *expand_call(struct dw_expander *x, const struct dw_node *
     struct dw_node *result = expand(x, m->body, &e, temporal);
     if (result && m->body->op != DW_OP_PARAMETER)
         result->span = call->span;
+    else if (result && temporal && !dw_shape_check(result, x->report))
+        return NULL; /* A temporal body that is no aggregate is a condition. */
     return result;
 }
 

@@ -261,6 +261,14 @@ struct slice dw_parse_qualified(struct dw_parser *p, const char *what) {
     return arena_copy(p->arena, buf_slice(&name));
 }
 
+struct slice dw_parse_value_type(struct dw_parser *p) {
+    if (!dw_ahead(p, 1, "::") || !dw_accept(p, "__cedar"))
+        return dw_parse_qualified(p, "a type");
+    dw_advance(p);
+    struct slice builtin = dw_parse_name(p, "a type");
+    return slice_of(arena_format(p->arena, "__cedar::%.*s", SLICE_ARG(builtin)));
+}
+
 struct dw_uid dw_parse_uid(struct dw_parser *p) {
     struct span start = dw_here(p);
     struct dw_uid uid = { .type = dw_parse_qualified(p, "an entity, as in `Type::\"id\"`") };

@@ -73,6 +73,7 @@ struct slice dw_parse_string(struct dw_parser *p);
 struct dw_pattern dw_parse_runs(struct dw_parser *p, bool is_pattern);  /* See dw_unescape. */
 struct slice dw_parse_key(struct dw_parser *p, const char *what);       /* A name or a string. */
 struct slice dw_parse_qualified(struct dw_parser *p, const char *what); /* A::B::C */
+struct slice dw_parse_value_type(struct dw_parser *p); /* That, or `__cedar::Long` and its like. */
 struct dw_uid dw_parse_uid(struct dw_parser *p);
 struct dw_path dw_parse_path(struct dw_parser *p);
 int64_t dw_parse_integer(struct dw_parser *p); /* With its minus sign, if any. */

@@ -225,6 +225,7 @@ TEST(one_run_reports_each_mistake_in_a_file_once) {
     } lines[] = {
         { WHEN("1 +"), { "expected an expression" } },
         { WHEN("context.input.amont > 1"), { "did you mean `amount`?" } },
+        { "permit () when { 1 }", { "expected `Bool`", "expected `;`" } },
         { "def cedar broken() { 1 + };", { "expected an expression" } },
         { WHEN("broken() && context.input.note == \"\""), { NULL } },
         { "permit (principal is Shop::Usr) when { one() && two() };",

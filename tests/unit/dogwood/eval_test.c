@@ -1,5 +1,7 @@
 #include "fixture.h"
 
+#include "dogwood/extension.h"
+
 enum outcome { HOLDS, FAILS };
 
 /* Ann pays 40. She is in the day team, which is in the staff. */
@@ -208,6 +210,24 @@ TEST(long_and_deep_sets_are_compared) {
     assert_verdicts((struct texts){ .policy = buf_str(&policy) }, &(struct step){ 0 }, 1, "y");
 }
 
+TEST(a_malformed_decimal_in_the_context_denies_though_no_rule_reads_it) {
+    static const char *const rates[] = { "1.2345", "1.23456" };
+    SCOPED(unload) struct loaded l = { 0 };
+    must_load(&l, (struct texts){ .policy = "permit ();" });
+    for (size_t i = 0; i < COUNT(rates); i++) {
+        struct dw_value input = RECORD(FIELD("rate", dw_decimal_of(slice_of(rates[i]))));
+        struct dw_event event = { .action = UID("Shop::Action", "Pay"),
+                                  .kind = SLICE("request"),
+                                  .context = RECORD(FIELD("input", input)),
+                                  .principal = ENTITY("Shop::User", "ann"),
+                                  .resource = ENTITY("Shop::Till", "front") };
+        dw_engine_observe(l.engine, &event);
+        struct dw_decision d = dw_engine_decide(l.engine, &event);
+        assert_int_equal(d.allow, i == 0);
+        assert_int_equal(d.error_count, i);
+    }
+}
+
 TEST(a_request_without_a_principal_denies) {
     SCOPED(unload) struct loaded l = { 0 };
     must_load(&l, (struct texts){ .policy = "permit ();" });
@@ -232,6 +252,7 @@ int main(void) {
         cmocka_unit_test(an_entity_that_does_not_fit_the_schema_denies),
         cmocka_unit_test(entities_that_contradict_each_other_or_the_action_groups_deny),
         cmocka_unit_test(long_and_deep_sets_are_compared),
+        cmocka_unit_test(a_malformed_decimal_in_the_context_denies_though_no_rule_reads_it),
         cmocka_unit_test(a_request_without_a_principal_denies),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
