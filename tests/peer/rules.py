@@ -205,7 +205,8 @@ class Rule:
 
     def type_test(self, depth):
         subject = self.text(("entity", self.entity_type()), depth, SUM)
-        return f"{subject} is {'Nobody' if self.slip() else self.entity_type()}", RELATION
+        stranger = self.rng.choice(["Nobody", "Nobody::Action"])
+        return f"{subject} is {stranger if self.slip() else self.entity_type()}", RELATION
 
     def like(self, depth):
         odd = self.rng.choice(literals.ODD_STRINGS)

@@ -17,7 +17,8 @@ static void check_names(struct dw_checker *c, const struct dw_node *node,
         dw_check_block(c, node);
         return;
     }
-    if (node->op == DW_OP_IS)
+    /* As in Cedar, every namespace has an `Action` type, even one that declares no action. */
+    if (node->op == DW_OP_IS && !dw_is_action_type(node->name))
         dw_schema_check_type(&c->policy->schema, node->name, node->focus, &c->report);
     else if (node->value.kind == DW_ENTITY)
         dw_schema_check_uid(&c->policy->schema, node->value.entity, node->span, &c->report);

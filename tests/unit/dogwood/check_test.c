@@ -146,6 +146,8 @@ TEST(what_cedar_knows_to_be_unreachable_goes_unchecked) {
           WHEN("action in [" LOGIN ", action] || context.no") },
         { WHEN("principal.hasTag(\"a\") && (principal.hasTag(\"b\") || context.no)"), "no field",
           WHEN("principal.hasTag(\"a\") && (principal.hasTag(\"a\") || context.no)") },
+        { WHEN("!(action is Other::Act)"), "unknown entity type",
+          WHEN("!(action is Other::Action)") },
         { WHEN("(!true) != 1"), "expected `Bool`", WHEN("(true && (false || true)) != 1") },
     };
     assert_mistakes(cases, COUNT(cases));
