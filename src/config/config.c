@@ -95,6 +95,8 @@ static void read_meaning(struct loader *l, const struct toml_value *root) {
     read_policy(l, toml_get(root, "policy"));
     read_box_dir(l, toml_get(root, "box_dir"), name->at);
     process_read(l, toml_get(root, "agent"), &c->agent);
+    tools_read(l, toml_get(root, "tool"));
+    limits_read(l, toml_get(root, "limits"), &c->limits);
     egress_read(l, toml_get(root, "egress"), &c->gateway);
     gateway_read(l, toml_get(root, "gateway"), &c->gateway);
 }
@@ -132,7 +134,10 @@ struct config *config_load(const char *path, struct diags *d) {
 }
 
 void config_free(struct config *c) {
-    if (c)
-        arena_free(&c->arena);
+    if (!c)
+        return;
+    for (size_t i = 0; i < c->agent.sockets.count; i++)
+        close(c->agent.socket_files[i]);
+    arena_free(&c->arena);
     free(c);
 }

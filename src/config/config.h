@@ -36,11 +36,16 @@ enum grant_kind {
 
 struct grant {
     enum grant_kind kind;
-    const char *path; /* Exists, except perhaps for GRANT_DENY. */
+    const char *path;  /* Exists, except perhaps for GRANT_DENY. */
+    const char *store; /* The credential store that it exposes, spelt as "~/.aws", or null. */
     struct span at;
 };
 
 const char *grant_kind_name(enum grant_kind kind); /* Its key in box.toml. */
+
+static inline bool grant_writes(const struct grant *g) {
+    return g->kind == GRANT_WRITE || g->kind == GRANT_WRITE_FILE;
+}
 
 struct variable {
     const char *name, *value;
@@ -58,7 +63,11 @@ struct process_config {
     size_t env_count;
     struct grant *grants;
     size_t grant_count;
+    struct strings interpreters; /* What the program's `#!` line leads to, `env` step included. */
+    struct strings links;        /* Where each link to those, the program or `resolver` lies. */
+    const char *resolver;        /* With direct_network, what /etc/resolv.conf leads to, or null. */
     struct strings reach, unwatched, sockets;
+    int *socket_files; /* O_PATH of each of `sockets`, which keeps its inode number its own. */
     struct strings credential_reads; /* The stores that a tool's lists name, spelt as "~/.aws". */
     bool direct_network;             /* A tool's network.contain_egress = false. */
 };

@@ -24,47 +24,6 @@ const char *grant_kind_name(enum grant_kind kind) {
     return lists[kind].name;
 }
 
-/* Sets g->path to the entry with `~` expanded. */
-static bool read_spelling(struct loader *l, const char *text, struct grant *g) {
-    bool at_home = text[0] == '~' && (text[1] == '/' || !text[1]);
-    if (text[0] != '/' && !at_home)
-        return load_error(l, g->at, "expected an absolute path; begin it with `/` or `~/`");
-    if (has_control(text))
-        return load_error(l, g->at, "a path here may hold no control character; remove it");
-    if (strpbrk(text, "*?[]{}"))
-        return load_error(l, g->at,
-                          "a path here is no pattern, and may hold none of * ? [ ] { }; name a "
-                          "directory, which covers all that is below it");
-    if (strstr(text, "/../") || slice_ends(slice_of(text), SLICE("/..")))
-        return load_error(l, g->at, "a path here may hold no `..`; write it out in full");
-    g->path = at_home ? arena_format(l->arena, "%s%s", l->config->operator_home, text + 1) : text;
-    return true;
-}
-
-static bool check_place(struct loader *l, const struct grant *g, const char *path) {
-    const char *why = place_bars_grant(l, path, g->kind);
-    return !why || load_error(l, g->at, "`%s` cannot name %s, which %s; remove it%s",
-                              lists[g->kind].name, path, why,
-                              place_is_kernel(path) ? "" : ", or name only what the agent needs");
-}
-
-static bool check_canonical(struct loader *l, const struct grant *g) {
-    enum resolve how = g->kind == GRANT_DENY ? RESOLVE_MAY_BE_MISSING : RESOLVE_EXISTING;
-    struct strings links = { 0 };
-    const char *real = file_resolve(l->arena, g->path, how, &links);
-    if (!real && errno == ENOENT)
-        return load_error(l, g->at, "%s does not exist; create it, or remove this entry", g->path);
-    if (!real)
-        return load_error(l, g->at, "cannot reach %s: %m; correct or remove this entry", g->path);
-    if (strcmp(real, g->path) == 0)
-        return true;
-    if (!check_place(l, g, real)) /* Do not advise a spelling that would be refused in turn. */
-        return false;
-    if (links.count)
-        return load_error(l, g->at, "%s is a symbolic link; write \"%s\"", links.items[0], real);
-    return load_error(l, g->at, "this is not the path's canonical spelling; write \"%s\"", real);
-}
-
 static bool is_authority(const struct authority *file, const struct stat *st) {
     return file && file->device == st->st_dev && file->inode == st->st_ino;
 }
@@ -115,7 +74,7 @@ static void check_overlap(struct loader *l, const struct process_config *p, cons
 static void warn_if_writable(struct loader *l, const struct process_config *p,
                              const struct grant *exec) {
     for (const struct grant *g = p->grants; g < p->grants + p->grant_count; g++)
-        if (lists[g->kind].operation == GRANT_WRITE &&
+        if (grant_writes(g) &&
             (path_within(g->path, exec->path) || path_within(exec->path, g->path))) {
             diag_warn(l->diags, exec->at,
                       "this `exec` entry overlaps the `%s` entry %s, so the agent can run programs "
@@ -128,14 +87,19 @@ static void warn_if_writable(struct loader *l, const struct process_config *p,
 void grants_read(struct loader *l, const struct toml_value *table, struct process_config *out) {
     for (enum grant_kind kind = 0; kind < GRANT_KINDS; kind++) {
         const struct toml_value *list = toml_get(table, lists[kind].name);
+        bool denies = kind == GRANT_DENY;
+        const struct list_rules rules = { lists[kind].name,
+                                          denies ? RESOLVE_MAY_BE_MISSING : RESOLVE_EXISTING,
+                                          place_bars_grant, kind };
         for (size_t i = 0; list && i < list->count; i++) {
-            struct grant g = { .kind = kind, .at = list->items[i]->at };
-            if (!read_spelling(l, list->items[i]->text.ptr, &g) ||
-                (kind != GRANT_DENY && place_is_harmless_device(g.path)))
+            const struct toml_value *entry = list->items[i];
+            if (!denies && place_is_harmless_device(entry->text.ptr))
                 continue;
-            if (check_place(l, &g, g.path) && check_canonical(l, &g) &&
-                (kind == GRANT_DENY || check_object(l, &g)))
-                *ARENA_PUSH(l->arena, out->grants, out->grant_count) = g;
+            struct grant g = { kind, entry_read(l, entry, &rules), .at = entry->at };
+            if (!g.path || (!denies && !check_object(l, &g)))
+                continue;
+            g.store = denies || kind == GRANT_METADATA ? NULL : place_store(l, g.path);
+            *ARENA_PUSH(l->arena, out->grants, out->grant_count) = g;
         }
     }
     for (size_t i = 0; i < out->grant_count; i++) {

@@ -14,7 +14,7 @@ struct loader {
     struct diags *diags;
     const char *directory; /* Where the config really lies. */
     const char *boxes;     /* The directory that holds every default box_dir. */
-    struct strings stores; /* The credential stores, as named and as resolved. */
+    struct strings stores; /* Each credential store as named, then as resolved. */
 };
 
 /* False, for `return load_error(...)`. */
@@ -76,17 +76,42 @@ const char *place_to_live(struct loader *l, const char *what, const char *path, 
 /* Each gives the reason why not, as a phrase that follows the path, or null. */
 const char *place_bars_grant(struct loader *l, const char *path, enum grant_kind kind);
 const char *place_bars_living(struct loader *l, const char *path); /* A workspace or a home. */
+const char *place_bars_reach(struct loader *l, const char *path, enum grant_kind unused);
+
+/* The credential store that holds `path`, spelt as "~/.aws", or null. */
+const char *place_store(struct loader *l, const char *path);
 
 /* environment.c */
 const char *variable_bars_name(const char *name); /* As for places. */
 bool variable_is_inherited(const char *name);     /* From the operator, unless `env` sets it. */
 void environment_read(struct loader *l, const struct toml_value *env, struct process_config *out);
 
-/* process.c */
-void process_read(struct loader *l, const struct toml_value *table, struct process_config *out);
+/* command.c. `dirs` is the search path. */
+void command_read(struct loader *l, const struct toml_value *command, struct strings dirs,
+                  struct process_config *out);
 
-/* grants.c, egress.c and gateway.c. A table may be null. */
+/* process.c. The agent is read first. */
+void process_read(struct loader *l, const struct toml_value *table, struct process_config *out);
+void tools_read(struct loader *l, const struct toml_value *tables);
+
+/* entry.c: what every list of paths asks of its entries. */
+struct list_rules {
+    const char *key;
+    enum resolve how;
+    const char *(*bars)(struct loader *l, const char *path, enum grant_kind kind);
+    enum grant_kind kind; /* For `bars`. */
+};
+
+/* The entry's path with `~` expanded, or null after an error. */
+const char *entry_read(struct loader *l, const struct toml_value *entry,
+                       const struct list_rules *rules);
+
+/* lists.c: `reach`, `unwatched` and `sockets`, from a process's table. Needs its grants. */
+void lists_read(struct loader *l, const struct toml_value *table, struct process_config *out);
+
+/* grants.c, limits.c, egress.c and gateway.c. A table may be null. */
 void grants_read(struct loader *l, const struct toml_value *table, struct process_config *out);
+void limits_read(struct loader *l, const struct toml_value *table, struct limits_config *out);
 void egress_read(struct loader *l, const struct toml_value *tables, struct gateway_config *out);
 void gateway_read(struct loader *l, const struct toml_value *table, struct gateway_config *out);
 bool egress_is_unsupported_reference(struct slice ref);

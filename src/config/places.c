@@ -110,6 +110,20 @@ const char *place_bars_grant(struct loader *l, const char *path, enum grant_kind
     return why ? why : bars_state(l, path, kind == GRANT_METADATA);
 }
 
+/* What is guarded inside the reach stays guarded, so the reach may enclose it. */
+const char *place_bars_reach(struct loader *l, const char *path, enum grant_kind unused) {
+    (void)unused;
+    const char *why = bars_system(path, 0);
+    return why ? why : bars_state(l, path, true);
+}
+
+const char *place_store(struct loader *l, const char *path) {
+    for (size_t i = 0; i < l->stores.count; i++)
+        if (path_within(path, l->stores.items[i]))
+            return arena_format(l->arena, "~/%s", credential_stores[i / 2]);
+    return NULL;
+}
+
 const char *place_bars_living(struct loader *l, const char *path) {
     const char *why = bars_system(path, 0);
     for (size_t i = 0; i < l->stores.count && !why; i++)

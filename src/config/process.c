@@ -2,11 +2,13 @@
 #include "base/path.h"
 #include "config/loader.h"
 
-#include <sys/stat.h>
+enum { TOOLS_MAX = 256 };
 
 static void read_workspace(struct loader *l, const struct toml_value *table,
                            struct process_config *out) {
     const struct toml_value *value = toml_get(table, "workspace");
+    if (!value && out->tool)
+        return;
     struct span at = value ? value->at : table->at;
     const char *what = value ? "the workspace" : "the default workspace (the current directory)";
     const char *path = value ? value->text.ptr : file_directory(l->arena, ".");
@@ -49,79 +51,67 @@ static void warn_of_search_path(struct loader *l, struct strings dirs, const cha
     }
 }
 
-static bool check_argument(struct loader *l, const struct toml_value *arg) {
-    static const char *const tokens[] = {
-        "${OTEL_EXPORTER_OTLP_ENDPOINT}",
-        "${OTEL_EXPORTER_OTLP_TRACES_ENDPOINT}",
-        "${OTEL_EXPORTER_OTLP_PROTOCOL}",
-    };
-    const char *token = strstr(arg->text.ptr, "${");
-    if (!token)
-        return true;
-    for (size_t i = 0; i < COUNT(tokens); i++)
-        if (slice_starts(slice_of(token), slice_of(tokens[i])))
-            return load_error(l, arg->at, "`%s` is not supported by this version of box; remove it",
-                              tokens[i]);
-    return load_error(l, arg->at,
-                      "`${` is reserved in `command`, which expands no variables; write the value "
-                      "out, write $NAME for a shell to expand, or pass the argument after `--`");
-}
-
-/* Sets `launch` and `program` if `path` can be run, and errno if not. */
-static bool try_program(struct loader *l, const char *path, struct process_config *out) {
-    struct stat st;
-    if (stat(path, &st) < 0 || access(path, X_OK) < 0)
-        return false;
-    if (!S_ISREG(st.st_mode)) {
-        errno = S_ISDIR(st.st_mode) ? EISDIR : EACCES;
-        return false;
-    }
-    const char *dir = file_directory(l->arena, file_parent(l->arena, path));
-    if (!dir)
-        return false;
-    out->launch = file_join(l->arena, dir, path_name(path));
-    out->program = file_resolve(l->arena, out->launch, RESOLVE_EXISTING, NULL);
-    return out->program != NULL;
-}
-
-static bool find_program(struct loader *l, const struct toml_value *first, struct strings dirs,
-                         struct process_config *out) {
-    const char *name = first->text.ptr;
-    if (strchr(name, '/'))
-        return file_check_absolute(l, "a program with a `/`", name, first->at) &&
-               (try_program(l, name, out) ||
-                load_error(l, first->at, "cannot run %s: %m; name an executable file", name));
-    for (size_t i = 0; i < dirs.count; i++)
-        if (dirs.items[i][0] == '/' &&
-            try_program(l, file_join(l->arena, dirs.items[i], name), out))
-            return true;
-    return load_error(l, first->at, "there is no program `%s` on the PATH %s; %s", name,
-                      out->search_path,
-                      strchr(name, ' ') ? "make each argument a string of its own"
-                                        : "install it, give its absolute path, or set env.PATH");
-}
-
-static void read_command(struct loader *l, const struct toml_value *command, struct strings dirs,
-                         struct process_config *out) {
-    if (command->count == 0 || command->items[0]->text.len == 0) {
-        load_error(l, command->at, "`command` names no program; write command = [\"bash\"], say");
-        return;
-    }
-    for (size_t i = 0; i < command->count; i++) {
-        const struct toml_value *arg = command->items[i];
-        if (check_argument(l, arg) && i == 0)
-            find_program(l, arg, dirs, out);
-        *ARENA_PUSH(l->arena, out->command.items, out->command.count) = arg->text.ptr;
-    }
-}
-
 void process_read(struct loader *l, const struct toml_value *table, struct process_config *out) {
     const struct toml_value *env = toml_get(table, "env"), *path = toml_get(env, "PATH");
     read_workspace(l, table, out);
     environment_read(l, env, out);
     struct strings dirs = split_search_path(l->arena, out->search_path);
-    read_command(l, toml_get(table, "command"), dirs, out);
+    command_read(l, toml_get(table, "command"), dirs, out);
+    size_t before = l->diags->errors;
     grants_read(l, toml_get(table, "filesystem"), out);
-    if (l->diags->errors == 0)
-        warn_of_search_path(l, dirs, out->workspace, path ? path->at : table->at);
+    if (l->diags->errors == before)
+        lists_read(l, table, out);
+    if (l->diags->errors == 0 && (path || !out->tool))
+        warn_of_search_path(l, dirs, l->config->agent.workspace, path ? path->at : table->at);
+}
+
+static void note_stores(struct loader *l, struct process_config *tool) {
+    struct strings *stores = &tool->credential_reads;
+    for (const struct grant *g = tool->grants; g < tool->grants + tool->grant_count; g++) {
+        bool fresh = g->store;
+        for (size_t i = 0; fresh && i < stores->count; i++)
+            fresh = strcmp(stores->items[i], g->store) != 0;
+        if (fresh)
+            *ARENA_PUSH(l->arena, stores->items, stores->count) = g->store;
+    }
+}
+
+static bool same_command(const struct process_config *a, const struct process_config *b) {
+    bool same = a->program && b->program && strcmp(a->program, b->program) == 0 &&
+                a->command.count == b->command.count;
+    for (size_t i = 1; same && i < a->command.count; i++)
+        same = strcmp(a->command.items[i], b->command.items[i]) == 0;
+    return same;
+}
+
+static void read_tool(struct loader *l, const struct toml_entry *entry) {
+    struct config *c = l->config;
+    struct process_config *tool = ARENA_PUSH(l->arena, c->tools, c->tool_count);
+    tool->tool = entry->key.ptr;
+    process_read(l, entry->value, tool);
+    note_stores(l, tool);
+
+    const struct toml_value *contain =
+        toml_get(toml_get(entry->value, "network"), "contain_egress");
+    tool->direct_network = contain && !contain->boolean;
+    if (tool->direct_network)
+        tool->resolver = file_resolve(l->arena, "/etc/resolv.conf", RESOLVE_EXISTING, &tool->links);
+
+    const struct process_config *twin = c->tools;
+    while (twin < tool && !same_command(twin, tool))
+        twin++;
+    if (twin < tool)
+        load_error(l, toml_get(entry->value, "command")->at,
+                   "[tool.%s] also runs %s with these arguments, so a launch would match both; "
+                   "remove one, or give it a further fixed argument",
+                   twin->tool, tool->program);
+}
+
+void tools_read(struct loader *l, const struct toml_value *tables) {
+    if (tables && tables->count > TOOLS_MAX) {
+        load_error(l, tables->at, "a box is limited to %d tools; remove some", TOOLS_MAX);
+        return;
+    }
+    for (const struct toml_entry *e = toml_entries(tables); e; e = e->next)
+        read_tool(l, e);
 }

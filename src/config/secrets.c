@@ -19,6 +19,7 @@ struct finding {
 
 struct screen {
     struct loader *l;
+    struct strings bound; /* The variables that references name, set or not. */
     struct secret *secrets;
     size_t secret_count;
     struct finding *findings;
@@ -104,20 +105,13 @@ static void search_value(struct screen *s, const struct toml_value *v, bool give
 }
 
 /* `ref` is whatever stands where a reference should. Anything else may be the secret itself. */
-static void screen_reference(struct screen *s, const struct toml_value *ref,
-                             const struct toml_value *env) {
+static void screen_reference(struct screen *s, const struct toml_value *ref) {
     if (!ref || ref->type != TOML_STRING)
         return;
     struct slice rest = ref->text;
     if (slice_skip(&rest, SLICE("env://"))) {
         note_secret(s, rest.ptr);
-        const struct toml_value *shadow = toml_get(env, rest.ptr);
-        if (shadow && !was_masked(shadow) && !variable_is_inherited(rest.ptr))
-            add_finding(s, shadow->at,
-                        arena_format(s->l->arena,
-                                     "%s is a bound secret, so the box sets it to a placeholder; "
-                                     "remove it from `env`",
-                                     rest.ptr));
+        *ARENA_PUSH(s->l->arena, s->bound.items, s->bound.count) = rest.ptr;
     } else if (!egress_is_unsupported_reference(ref->text)) {
         add_finding(s, ref->at,
                     "expected a reference to a secret, never the secret itself; export it as a "
@@ -125,16 +119,33 @@ static void screen_reference(struct screen *s, const struct toml_value *ref,
     }
 }
 
+/* What a process is given. */
+static void screen_process(struct screen *s, const struct toml_value *table) {
+    const struct toml_value *env = toml_get(table, "env");
+    for (size_t i = 0; i < s->bound.count; i++) {
+        const char *name = s->bound.items[i];
+        const struct toml_value *shadow = toml_get(env, name);
+        if (shadow && !was_masked(shadow) && !variable_is_inherited(name))
+            add_finding(s, shadow->at,
+                        arena_format(s->l->arena,
+                                     "%s is a bound secret, so the box sets it to a placeholder; "
+                                     "remove it from `env`",
+                                     name));
+    }
+    search_value(s, env, true);
+    search_value(s, toml_get(table, "command"), true);
+}
+
 bool secrets_screen(struct loader *l, const struct toml_value *root) {
     struct screen s = { .l = l };
-    const struct toml_value *agent = toml_get(root, "agent"), *env = toml_get(agent, "env");
     for (const struct toml_entry *e = toml_entries(toml_get(root, "egress")); e; e = e->next) {
         const struct toml_value *secret = toml_get(e->value, "secret");
-        screen_reference(&s, secret, env);
-        screen_reference(&s, toml_get(secret, "ref"), env);
+        screen_reference(&s, secret);
+        screen_reference(&s, toml_get(secret, "ref"));
     }
-    search_value(&s, env, true);
-    search_value(&s, toml_get(agent, "command"), true);
+    screen_process(&s, toml_get(root, "agent"));
+    for (const struct toml_entry *e = toml_entries(toml_get(root, "tool")); e; e = e->next)
+        screen_process(&s, e->value);
     search_value(&s, root, false);
     search_text(&s);
     for (size_t i = 0; i < s.finding_count; i++)

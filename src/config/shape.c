@@ -6,6 +6,8 @@ enum { ITEMS_MAX = 1024, LABEL_MAX = 32 };
 
 enum shape {
     UNSUPPORTED, /* Part of the format, but this version cannot honour it. */
+    BOOLEAN,
+    INTEGER,
     STRING,
     STRINGS,    /* An array of them. */
     STRING_MAP, /* A table of them, under keys that the operator chooses. */
@@ -29,8 +31,8 @@ static const struct key filesystem_keys[] = {
     { "metadata", .shape = STRINGS },
     { "exec", .shape = STRINGS },
     { "deny", .shape = STRINGS },
-    { "reach", .shape = UNSUPPORTED },
-    { "unwatched", .shape = UNSUPPORTED },
+    { "reach", .shape = STRINGS },
+    { "unwatched", .shape = STRINGS },
     { 0 },
 };
 
@@ -40,9 +42,37 @@ static const struct key agent_keys[] = {
     { "env", .shape = STRING_MAP },
     { "filesystem", TABLE, .members = filesystem_keys },
     { "isolation", .shape = UNSUPPORTED },
-    { "network", .shape = UNSUPPORTED },
-    { "sockets", .shape = UNSUPPORTED },
-    { "unwatched", .shape = UNSUPPORTED },
+    { "sockets", .shape = STRINGS },
+    { "unwatched", .shape = STRINGS },
+    { 0 },
+};
+
+static const struct key tool_filesystem_keys[] = {
+    { "read", .shape = STRINGS },      { "write", .shape = STRINGS },
+    { "read_file", .shape = STRINGS }, { "write_file", .shape = STRINGS },
+    { "list", .shape = STRINGS },      { "deny", .shape = STRINGS },
+    { "unwatched", .shape = STRINGS }, { 0 },
+};
+
+static const struct key network_keys[] = {
+    { "contain_egress", .shape = BOOLEAN },
+    { 0 },
+};
+
+static const struct key tool_keys[] = {
+    { "command", STRINGS, .required = "command = [\"git\"]" },
+    { "workspace", .shape = STRING },
+    { "env", .shape = STRING_MAP },
+    { "filesystem", TABLE, .members = tool_filesystem_keys },
+    { "network", TABLE, .members = network_keys },
+    { "unwatched", .shape = STRINGS },
+    { 0 },
+};
+
+static const struct key limits_keys[] = {
+    { "memory", .shape = STRING },
+    { "processes", .shape = INTEGER },
+    { "time", .shape = STRING },
     { 0 },
 };
 
@@ -81,13 +111,13 @@ static const struct key top_keys[] = {
     { "box_dir", .shape = STRING },
     { "policy", .shape = STRING },
     { "agent", TABLE, "[agent], and below it command = [\"bash\"]", agent_keys },
+    { "tool", TABLES, .members = tool_keys },
+    { "limits", TABLE, .members = limits_keys },
     { "egress", TABLES, .members = egress_keys },
     { "gateway", TABLE, .members = gateway_keys },
     { "isolation", .shape = UNSUPPORTED },
-    { "limits", .shape = UNSUPPORTED },
     { "mcp", .shape = UNSUPPORTED },
     { "telemetry", .shape = UNSUPPORTED },
-    { "tool", .shape = UNSUPPORTED },
     { 0 },
 };
 
@@ -211,6 +241,12 @@ static void check_entry(struct check *c, const struct toml_entry *entry, const s
     case UNSUPPORTED:
         load_error(c->l, entry->at, "`%s` is not supported by this version of box; remove it",
                    path);
+        break;
+    case BOOLEAN:
+        check_type(c, v, TOML_BOOL, path, "write true or false, without quotes");
+        break;
+    case INTEGER:
+        check_type(c, v, TOML_INTEGER, path, "write a whole number, without quotes");
         break;
     case STRING:
         check_string(c, v, path);

@@ -15,6 +15,13 @@ static const unsigned covered[GRANT_KINDS] = {
                     OP(FS_SYMLINK) | OP(FS_REMOVE_FILE) | OP(FS_REMOVE_DIR) | OP(FS_RENAME),
 };
 
+static bool is_command(const struct process_config *process, const char *path) {
+    for (size_t i = 0; i < process->interpreters.count; i++)
+        if (strcmp(path, process->interpreters.items[i]) == 0)
+            return true;
+    return strcmp(path, process->program) == 0;
+}
+
 bool grants_cover(const struct process_config *process, enum fs_operation operation,
                   const char *path, const char *floor) {
     for (size_t i = 0; i < process->grant_count; i++) {
@@ -23,8 +30,14 @@ bool grants_cover(const struct process_config *process, enum fs_operation operat
             path_within(g->path, floor))
             return true;
     }
-    return operation == FS_READ_CONTENT && strcmp(floor, "/") == 0 &&
-           strcmp(path, process->program) == 0;
+    return operation == FS_READ_CONTENT && strcmp(floor, "/") == 0 && is_command(process, path);
+}
+
+bool grants_unwatched(const struct process_config *process, const char *path) {
+    for (size_t i = 0; i < process->unwatched.count; i++)
+        if (path_within(path, process->unwatched.items[i]))
+            return true;
+    return false;
 }
 
 bool grants_cover_launch(const struct process_config *process, const char *path) {

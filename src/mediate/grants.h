@@ -8,4 +8,6 @@
 bool grants_cover(const struct process_config *process, enum fs_operation operation,
                   const char *path, const char *floor);
 
+bool grants_unwatched(const struct process_config *process, const char *path);
+
 bool grants_cover_launch(const struct process_config *process, const char *path);

@@ -65,7 +65,7 @@ static void add_in_home(struct guards *g, enum guard_kind kind, const char *rela
 
 /* Replacing a link on the way to the file would change what the next run loads. */
 static void add_authority(struct guards *g, const struct authority *file, bool readable) {
-    readable = readable || path_within(file->path, g->process->workspace);
+    readable = readable || path_within(file->path, g->config->agent.workspace);
     add(g, readable ? GUARD_SETTING : GUARD_AUTHORITY, file->path, file);
     for (size_t i = 0; i < file->links.count; i++)
         add(g, GUARD_SETTING, file->links.items[i], NULL);

@@ -30,10 +30,29 @@ int judge_refuse(struct call *c, enum fs_operation operation, const char *path,
     return -EACCES;
 }
 
+static int refuse_ungranted(struct call *c, enum fs_operation operation, const char *path) {
+    const char *tool = c->m->process->tool;
+    const char *reason =
+        tool ? arena_format(&c->arena,
+                            "is not granted for that in [tool.%s.filesystem], and no policy may "
+                            "widen a tool's lists",
+                            tool)
+             : "is under `unwatched` in box.toml, where only what the lists grant is allowed";
+    return judge_refuse(c, operation, path, (struct refusal){ "lists", reason });
+}
+
 static int ask(struct call *c, enum fs_operation operation, const char *path, enum manner manner) {
+    const struct process_config *process = c->m->process;
+    bool granted = manner == GRANTED || grants_cover(process, operation, path, "/");
+    bool unwatched = grants_unwatched(process, path);
+    if (!granted && (process->tool || unwatched))
+        return refuse_ungranted(c, operation, path);
+    if (unwatched)
+        return call_is_waiting(c) ? 0 : -ESRCH;
+
     struct request request = request_for(c, operation, path);
     request.no_outcome = manner == DEPARTING;
-    request.granted = manner == GRANTED || grants_cover(c->m->process, operation, path, "/");
+    request.granted = granted;
     if (!call_is_waiting(c))
         return -ESRCH;
     struct permit *permit = policy_ask(c->m->policy, &request, &c->denial);
@@ -134,6 +153,7 @@ static int judge_with(struct call *c, enum fs_operation operation, const struct 
     case AREA_DEVICES:
         return judge_device(operation, t);
     case AREA_SKELETON:
+    case AREA_LINK:
         return reads ? 0 : -EROFS;
     default:
         return -EACCES;

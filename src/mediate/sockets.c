@@ -52,21 +52,37 @@ static void remember_bound(struct bound_sockets *b, int fd) {
     b->fds[b->count++] = fd;
 }
 
+static bool is_among(const struct target *t, const int *fds, size_t count) {
+    struct stat st;
+    for (size_t i = 0; i < count; i++)
+        if (fstat(fds[i], &st) == 0 && st.st_dev == t->st.st_dev && st.st_ino == t->st.st_ino)
+            return true;
+    return false;
+}
+
 static bool was_bound_inside(struct call *c, const struct target *t) {
     if (!t->nameless && layout_find(c->m->sandbox->layout, t->path)->area == AREA_PRIVATE)
         return true;
     struct bound_sockets *b = c->m->bound_sockets;
     LOCKED(&b->mutex);
-    struct stat st;
-    for (size_t i = 0; i < b->count; i++)
-        if (fstat(b->fds[i], &st) == 0 && st.st_dev == t->st.st_dev && st.st_ino == t->st.st_ino)
-            return true;
-    return false;
+    return is_among(t, b->fds, b->count);
+}
+
+static bool is_abstract(const struct address *a) {
+    return a->any.sa_family == AF_UNIX && a->length > offsetof(struct sockaddr_un, sun_path) &&
+           a->local.sun_path[0] == '\0';
 }
 
 static int read_address(struct call *c, struct address *a) {
     *a = (struct address){ .bytes = { 0 }, .length = (socklen_t)c->values[2] };
-    return a->length < sizeof a->bytes ? call_read(c, c->values[1], a->bytes, a->length) : -EINVAL;
+    if (a->length >= sizeof a->bytes)
+        return -EINVAL;
+    int failed = call_read(c, c->values[1], a->bytes, a->length);
+    if (failed || !c->m->process->direct_network || !is_abstract(a))
+        return failed;
+    buf_printf(&c->denial, "refused an abstract Unix socket, because with `contain_egress = false` "
+                           "its name is shared with the whole machine.");
+    return -EACCES;
 }
 
 static const char *file_named(const struct address *a) {
@@ -105,10 +121,13 @@ static int find_listener(struct call *c, struct address *a, struct target *t) {
         return judge_unresolved(c, FS_WRITE_CONTENT, t, failed);
     if (!S_ISSOCK(t->st.st_mode))
         return -ECONNREFUSED;
-    if (!was_bound_inside(c, t))
-        return judge_refuse(c, FS_WRITE_CONTENT, t->path,
-                            (struct refusal){ "socket", "is a socket that was not bound inside "
-                                                        "this sandbox" });
+    const struct process_config *process = c->m->process;
+    if (!is_among(t, process->socket_files, process->sockets.count) && !was_bound_inside(c, t))
+        return judge_refuse(
+            c, FS_WRITE_CONTENT, t->path,
+            (struct refusal){ "socket",
+                              "is a socket that was not bound inside "
+                              "this sandbox, nor named by `sockets` when the box started" });
     return spell(a, fd_path(t->fd).text);
 }
 

@@ -57,14 +57,75 @@ static void add_reach(struct layout *l, const char *path, bool writable) {
         add(l, path, AREA_REACH, writable);
 }
 
-static void add_grant(struct layout *l, const struct grant *g) {
-    bool writes = g->kind == GRANT_WRITE || g->kind == GRANT_WRITE_FILE;
+static void add_grant(struct layout *l, const struct process_config *p, const struct grant *g) {
     bool system = in_system_dir(g->path);
     /* Metadata is never decided, so that grant has only to make a tree visible. It must not put the
      * machine's /tmp in place of the private one. */
     bool needless = g->kind == GRANT_METADATA && (system || strcmp(g->path, "/tmp") == 0);
+    /* A rule may let the agent write where it was granted less. No rule widens a tool's lists. */
     if (g->kind != GRANT_DENY && !needless)
-        add_reach(l, g->path, writes || !system);
+        add_reach(l, g->path, grant_writes(g) || (!system && !p->tool));
+}
+
+static bool shows(const struct layout *l, const char *path) {
+    enum area area = layout_find(l, path)->area;
+    return area == AREA_SYSTEM || area == AREA_REACH;
+}
+
+/* For a single file or link. */
+static void show(struct layout *l, const char *path, enum area area) {
+    const struct region *r = layout_find(l, path);
+    if (!shows(l, path) && strcmp(r->path, path) != 0 && r->area != AREA_PROC)
+        add(l, path, area, false);
+}
+
+static void show_each(struct layout *l, struct strings paths, enum area area) {
+    for (size_t i = 0; i < paths.count; i++)
+        show(l, paths.items[i], area);
+}
+
+static void show_command(struct layout *l, const struct process_config *p) {
+    show(l, p->program, AREA_REACH);
+    show_each(l, p->interpreters, AREA_REACH);
+    show_each(l, p->links, AREA_LINK);
+}
+
+/* The operator's files may lie in a system directory, as a project in /opt does. */
+static void hide_from_tool(struct layout *l, const char *path) {
+    if (layout_find(l, path)->area == AREA_SYSTEM)
+        add(l, path, AREA_SKELETON, false);
+}
+
+static void add_for_tool(struct layout *l, const struct config *c, const struct process_config *p) {
+    hide_from_tool(l, c->operator_home);
+    hide_from_tool(l, c->agent.home);
+    hide_from_tool(l, c->agent.workspace);
+    for (size_t i = 0; i < c->agent.reach.count; i++)
+        hide_from_tool(l, c->agent.reach.items[i]);
+    if (!shows(l, p->workspace) && strcmp(layout_find(l, p->workspace)->path, p->workspace) != 0)
+        add(l, p->workspace, AREA_SKELETON, false);
+    if (p->resolver)
+        show(l, p->resolver, AREA_SYSTEM);
+}
+
+static void add_for_agent(struct layout *l, const struct config *c,
+                          const struct process_config *p) {
+    add_reach(l, c->operator_home, true);
+    add_reach(l, p->home, true);
+    add_reach(l, p->workspace, true);
+    for (size_t i = 0; i < p->reach.count; i++)
+        add_reach(l, p->reach.items[i], true);
+    show_each(l, p->sockets, AREA_REACH);
+    for (size_t i = 0; i < c->tool_count; i++)
+        show_command(l, &c->tools[i]);
+}
+
+/* Names neither move nor link across a mount's edge. So a file enters or leaves an unwatched path
+ * only as a copy, whose watched half is decided like any other read or write. */
+static void set_apart(struct layout *l, const char *path) {
+    const struct region *r = layout_find(l, path);
+    if (strcmp(r->path, path) != 0)
+        add(l, path, AREA_REACH, r->writable);
 }
 
 void layout_build(struct layout *l, const struct config *c, const struct process_config *process,
@@ -75,19 +136,20 @@ void layout_build(struct layout *l, const struct config *c, const struct process
     for (size_t i = 0; i < COUNT(system_dirs); i++)
         add(l, system_dirs[i], AREA_SYSTEM, false);
 
-    add_reach(l, c->operator_home, true);
-    add_reach(l, process->home, true);
-    add_reach(l, process->workspace, true);
     for (size_t i = 0; i < process->grant_count; i++)
-        add_grant(l, &process->grants[i]);
-    enum area program_area = layout_find(l, process->program)->area;
-    if (program_area != AREA_SYSTEM && program_area != AREA_REACH)
-        add_reach(l, process->program, false);
+        add_grant(l, process, &process->grants[i]);
+    if (process->tool)
+        add_for_tool(l, c, process);
+    else
+        add_for_agent(l, c, process);
+    show_command(l, process);
 
     add(l, arena_str(&l->arena, slice_of(private_dir)), AREA_SEALED, false);
     add(l, arena_format(&l->arena, "%s/" BOX_TRUST_DIR, c->box_dir), AREA_OFFERED, false);
     add(l, arena_format(&l->arena, "%s/" BOX_RUN_DIR, c->box_dir), AREA_OFFERED, false);
     merge_nested_reach(l);
+    for (size_t i = 0; i < process->unwatched.count; i++)
+        set_apart(l, process->unwatched.items[i]);
 }
 
 void layout_free(struct layout *l) {

@@ -6,6 +6,7 @@
 
 enum area {
     AREA_SKELETON, /* The empty, read-only directories that hold the other regions. */
+    AREA_LINK,     /* A copy of one symbolic link, on the way to a program. */
     AREA_SYSTEM,   /* The machine's programs and settings; world-readable files only. */
     AREA_PRIVATE,  /* Scratch space that lasts as long as the sandbox. */
     AREA_DEVICES,
@@ -33,7 +34,8 @@ struct layout {
 #define BOX_TRUST_DIR "trust"
 #define BOX_RUN_DIR "run"
 
-/* `private_dir` is the box's private state. Borrows from the config. */
+/* `private_dir` is the box's private state. Borrows from the config. A tool's `workspace` must be
+ * set, and is an empty directory unless its lists cover it. */
 void layout_build(struct layout *l, const struct config *c, const struct process_config *process,
                   const char *private_dir);
 void layout_free(struct layout *l);

@@ -73,11 +73,21 @@ static bool attach(const struct view *v, int tree, const char *path) {
            move_mount(tree, "", place, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) == 0;
 }
 
+static bool copy_link(const struct view *v, const char *path) {
+    char target[PATH_MAX];
+    SCOPED(drop_str) char *parent_path = xformat("%.*s", SLICE_ARG(path_parent(path)));
+    SCOPED(drop_fd) int link = open_beneath(v->old_root, path, O_PATH | O_NOFOLLOW);
+    if (link < 0 || !read_link(link, "", target))
+        return false;
+    SCOPED(drop_fd) int parent = make_place(v, parent_path, true);
+    return parent >= 0 && symlinkat(target, parent, path_name(path)) == 0;
+}
+
 /* A system directory may be missing, or be a link, as /bin is to usr/bin. */
 static bool attach_system(const struct view *v, const char *path) {
     char target[PATH_MAX];
     if (read_link(v->old_root, path + 1, target))
-        return symlinkat(target, v->new_root, path + 1) == 0 || errno == ENOENT;
+        return copy_link(v, path);
     return errno != EINVAL || attach(v, copy_tree(v, path, INERT | MOUNT_ATTR_RDONLY), path);
 }
 
@@ -107,7 +117,9 @@ static bool attach_region(const struct view *v, const struct region *r) {
     unsigned attributes = r->writable ? INERT : INERT | MOUNT_ATTR_RDONLY;
     switch (r->area) {
     case AREA_SKELETON:
-        return true;
+        return strcmp(r->path, "/") == 0 || attach(v, new_tmpfs("0755", INERT), r->path);
+    case AREA_LINK:
+        return copy_link(v, r->path);
     case AREA_SYSTEM:
         return attach_system(v, r->path);
     case AREA_PRIVATE:
@@ -130,6 +142,14 @@ static bool attach_region(const struct view *v, const struct region *r) {
     return false;
 }
 
+/* The skeleton stays writable until it holds a place for every other region. */
+static bool harden(const struct view *v, const struct region *r) {
+    if (r->area != AREA_SKELETON)
+        return true;
+    SCOPED(drop_fd) int top = open_beneath(v->new_root, r->path, O_PATH);
+    return top >= 0 && restrict_mount(top, 0, MOUNT_ATTR_RDONLY);
+}
+
 bool view_enter(const struct region *regions, size_t count, struct err *e) {
     if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
         return err_set(e, "take over the mount namespace: %m; if AppArmor restricts user "
@@ -145,9 +165,12 @@ bool view_enter(const struct region *regions, size_t count, struct err *e) {
     for (size_t i = 0; i < count; i++)
         if (!attach_region(&v, &regions[i]))
             return err_set(e, "mount %s: %m", regions[i].path);
+    for (size_t i = 0; i < count; i++)
+        if (!harden(&v, &regions[i]))
+            return err_set(e, "make %s read-only: %m", regions[i].path);
 
-    if (!restrict_mount(new_root, 0, MOUNT_ATTR_RDONLY) || fchdir(new_root) < 0 ||
-        syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0 || chdir("/") < 0)
+    if (fchdir(new_root) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 ||
+        umount2(".", MNT_DETACH) < 0 || chdir("/") < 0)
         return err_set(e, "enter the sandbox's root: %m");
     return true;
 }

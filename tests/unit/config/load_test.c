@@ -113,15 +113,9 @@ TEST(one_mistake_gives_one_message_with_its_place_and_fix) {
 
 TEST(a_key_that_is_not_built_is_refused_by_name) {
     static const struct refusal cases[] = {
-        { "[tool.git]\ncommand = ['git']", "`tool` is not supported by this version" },
         { "[mcp.files]", "`mcp` is not supported" },
         { "[telemetry.log]", "`telemetry` is not supported" },
-        { "[limits]", "`limits` is not supported" },
         { "isolation = 'auto'", "`agent.isolation` is not supported" },
-        { "sockets = []", "`agent.sockets` is not supported" },
-        { "network.contain_egress = false", "`agent.network` is not supported" },
-        { "filesystem.reach = []", "`agent.filesystem.reach` is not supported" },
-        { "filesystem.unwatched = []", "`agent.filesystem.unwatched` is not supported" },
         { "[egress.a]\nonly = []", "`egress.a.only` is not supported" },
         { "[egress.a]\nsecret.param = 'k'", "`egress.a.secret.param` is not supported" },
         { "[gateway]\npassthrough = []", "`gateway.passthrough` is not supported" },
