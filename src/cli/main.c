@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "gateway/gateway.h"
+#include "mediate/tools.h"
 #include "sandbox/sandbox.h"
 
 #include <fcntl.h>
@@ -108,6 +109,8 @@ static void fill_standard_streams(void) {
 }
 
 int main(int argc, char **argv) {
+    if (relay_is_self())
+        return relay_main(argv[0]);
     if (argc == 1 && strcmp(argv[0], SANDBOX_PROCESS_NAME) == 0)
         return sandbox_init_main();
     if (argc == 1 && strcmp(argv[0], GATEWAY_PROCESS_NAME) == 0)

@@ -140,8 +140,16 @@ bool gateway_serve(struct gateway *g, int listener, struct buf *ca_pem, struct e
         return err_set(e, "start the gateway: %s", buf_str(&cause));
     }
     buf_add(ca_pem, text);
+    return gateway_add_listener(g, listener, e);
+}
+
+bool gateway_add_listener(const struct gateway *g, int listener, struct err *e) {
     return message_send(g->control, "L", 1, &listener, 1) ||
            err_set(e, "give the gateway its listener: %m");
+}
+
+void gateway_retire_listener(int listener) {
+    shutdown(listener, SHUT_RDWR); /* The gateway's next accept fails with EINVAL. */
 }
 
 void gateway_drain(struct gateway *g) {

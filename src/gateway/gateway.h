@@ -29,6 +29,11 @@ MUST_USE bool gateway_start(struct gateway *g, const struct config *c, bool need
  * close, and appends the PEM certificate of this run's CA. */
 MUST_USE bool gateway_serve(struct gateway *g, int listener, struct buf *ca_pem, struct err *e);
 
+/* Gives it one more listener, which also stays the caller's. It serves that until the caller
+ * retires it. Any thread may call these. */
+MUST_USE bool gateway_add_listener(const struct gateway *g, int listener, struct err *e);
+void gateway_retire_listener(int listener);
+
 /* Asks the gateway to accept no more, and to exit once each request already sent has its status.
  * Keep serving the channel until it closes, for as long as you care to wait. */
 void gateway_drain(struct gateway *g);

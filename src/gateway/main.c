@@ -1,4 +1,4 @@
-/* The gateway process: its start, and the three descriptors that it serves. When it loses the
+/* The gateway process: its start, and the descriptors that it serves. When it loses the
  * monitor it exits in silence, since the monitor is the one to say what went wrong. */
 #include "base/io.h"
 #include "gateway/confine.h"
@@ -12,26 +12,40 @@
 enum {
     CONNECTIONS_MAX = 2048,
     TURNED_AWAY_MAX = 32, /* Connections past the limit that are being told so. */
-    SPARE_FDS = 32 + TURNED_AWAY_MAX,
+    SPARE_FDS = 160 /* Most are for tools' listeners. */ + TURNED_AWAY_MAX,
     ACCEPTS_PER_TURN = 32,
 };
 
 struct process {
     struct proxy proxy;
     size_t connections_max;
-    int listener;
-    uv_poll_t accepting, control, channel;
+    uv_poll_t control, channel;
     bool channel_full;
     uv_prepare_t before_waiting;
 };
 
+/* One for each sandbox. */
+struct listener {
+    uv_poll_t poll; /* First, so that one converts to the other. */
+    int fd;
+};
+
+static void on_listener_closed(uv_handle_t *handle) {
+    struct listener *l = (struct listener *)handle;
+    close(l->fd);
+    free(l);
+}
+
 static void on_listener(uv_poll_t *poll, int status, int events) {
     (void)events;
     struct process *p = poll->data;
-    if (status < 0)
-        die("gateway: the listener failed");
     for (size_t i = 0; i < ACCEPTS_PER_TURN; i++) {
-        int fd = accept4(p->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        bool over = status < 0 || p->proxy.draining;
+        int fd =
+            over ? -1
+                 : accept4(((struct listener *)poll)->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        if (fd < 0 && (over || errno == EINVAL))
+            uv_close((uv_handle_t *)poll, on_listener_closed);
         if (fd < 0)
             return;
         if (p->proxy.connections < p->connections_max)
@@ -43,13 +57,27 @@ static void on_listener(uv_poll_t *poll, int status, int events) {
     }
 }
 
+static void watch(struct process *p, uv_poll_t *poll, int fd, uv_poll_cb readable) {
+    int failure = uv_poll_init(&p->proxy.loop, poll, fd);
+    if (failure)
+        die("gateway: watch a socket: %s", uv_strerror(failure));
+    poll->data = p;
+    uv_poll_start(poll, UV_READABLE, readable);
+}
+
 static void on_control(uv_poll_t *poll, int status, int events) {
     (void)status, (void)events;
     struct process *p = poll->data;
+    struct enclosed with;
+    char byte;
+    if (message_receive(CONTROL_FD, &byte, 1, &with) > 0 && with.fds[0] >= 0) {
+        struct listener *l = xcalloc(1, sizeof *l);
+        l->fd = with.fds[0];
+        watch(p, &l->poll, l->fd, on_listener);
+        return;
+    }
     p->proxy.draining = true;
     uv_poll_stop(&p->control);
-    uv_poll_stop(&p->accepting);
-    drop_fd(&p->listener);
 }
 
 static void on_channel(uv_poll_t *poll, int status, int events) {
@@ -98,14 +126,6 @@ static bool prepare(struct process *p, struct buf *ca_pem, struct err *e) {
     return confine_enter(tls_roots_dir(), &p->proxy.loop, e);
 }
 
-static void watch(struct process *p, uv_poll_t *poll, int fd, uv_poll_cb readable) {
-    int failure = uv_poll_init(&p->proxy.loop, poll, fd);
-    if (failure)
-        die("gateway: watch a socket: %s", uv_strerror(failure));
-    poll->data = p;
-    uv_poll_start(poll, UV_READABLE, readable);
-}
-
 int gateway_main(void) {
     static struct process p;
     struct err e;
@@ -121,14 +141,9 @@ int gateway_main(void) {
         buf_truncate(&reply, 0);
         buf_printf(&reply, "%c%s", CONTROL_FAILED, e.msg);
     }
-    struct enclosed with;
-    char byte;
-    if (send(CONTROL_FD, reply.ptr, reply.len, 0) < 0 || !ready ||
-        message_receive(CONTROL_FD, &byte, 1, &with) <= 0 || with.fds[0] < 0)
+    if (send(CONTROL_FD, reply.ptr, reply.len, 0) < 0 || !ready)
         _exit(1);
 
-    p.listener = with.fds[0];
-    watch(&p, &p.accepting, p.listener, on_listener);
     watch(&p, &p.control, CONTROL_FD, on_control);
     watch(&p, &p.channel, CHANNEL_FD, on_channel);
     uv_prepare_init(&p.proxy.loop, &p.before_waiting);

@@ -22,6 +22,7 @@ struct call {
     struct worker *worker;
     uint64_t id;
     pid_t tid;
+    uint64_t resumes_at; /* The address after the system call instruction. */
 
     /* The arguments, sorted by the call's shape. */
     struct path_argument first, second;

@@ -25,7 +25,7 @@ static call_handler *const handlers[CALL_KINDS] = {
     [CALL_CHOWN] = on_chown,     [CALL_UTIME] = on_utime,       [CALL_UTIMES] = on_utimes,
     [CALL_UTIMENS] = on_utimens, [CALL_SETXATTR] = on_setxattr, [CALL_REMOVEXATTR] = on_removexattr,
     [CALL_WATCH] = on_watch,     [CALL_CONNECT] = on_connect,   [CALL_BIND] = on_bind,
-    [CALL_EXEC] = on_exec,       [CALL_EXIT] = on_exit_group,
+    [CALL_EXEC] = on_exec,       [CALL_EXIT] = on_exit_group,   [CALL_RELAY] = on_relay,
 };
 
 /* A thread's own memory. */
@@ -81,6 +81,7 @@ static void serve(void *context, void *scratch, struct worker *self) {
         .m = m,
         .worker = self,
         .id = desk->notice.id,
+        .resumes_at = desk->notice.data.instruction_pointer,
         .tid = (pid_t)desk->notice.pid,
         .first.dir = AT_FDCWD,
         .second.dir = AT_FDCWD,
@@ -135,7 +136,8 @@ static void init_tree_lock(struct mediator *m) {
     pthread_rwlockattr_t attributes;
     pthread_rwlockattr_init(&attributes);
     pthread_rwlockattr_setkind_np(&attributes, PTHREAD_RWLOCK_PREFER_WRITER_NONRECURSIVE_NP);
-    pthread_rwlock_init(&m->tree, &attributes);
+    m->tree = &m->own_tree;
+    pthread_rwlock_init(m->tree, &attributes);
     pthread_rwlockattr_destroy(&attributes);
 }
 
@@ -153,9 +155,9 @@ static void find_search_dirs(struct mediator *m) {
     }
 }
 
-struct mediator *mediator_start(const struct config *c, const struct process_config *process,
-                                struct sandbox *sandbox, struct policy *policy,
-                                struct denials *denials, struct err *e) {
+static struct mediator *mediator_new(const struct config *c, const struct process_config *process,
+                                     struct sandbox *sandbox, struct policy *policy,
+                                     struct denials *denials) {
     struct mediator *m = xcalloc(1, sizeof *m);
     *m = (struct mediator){
         c,
@@ -169,7 +171,6 @@ struct mediator *mediator_start(const struct config *c, const struct process_con
         .public_dirs = public_dirs_new(sandbox->root),
         .bound_sockets = bound_sockets_new(),
     };
-    init_tree_lock(m);
     find_search_dirs(m);
     for (const struct mediated_call *rule = mediated_calls; rule->name; rule++) {
         int number = filter_call_number(rule->name);
@@ -178,17 +179,43 @@ struct mediator *mediator_start(const struct config *c, const struct process_con
     }
     /* Caller and monitor take turns, so one core serves both best. Older kernels decline. */
     ioctl(sandbox->calls, SECCOMP_IOCTL_NOTIF_SET_FLAGS, SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
+    return m;
+}
 
+/* Stops the mediator if it fails. */
+static bool begin_serving(struct mediator *m, struct err *e) {
     if (m->proc < 0 || m->own_fds < 0)
         err_format(e, "open /proc: %m");
-    else if ((m->processes = processes_new(policy, m->proc, sandbox->agent, e)))
+    else if (m->processes && processes_expect(m->processes, m->sandbox->agent, e))
         m->pool = pool_start(
             (struct pool_work){ sizeof(struct desk), receive, serve, should_interrupt, release, m },
             e);
     if (m->pool)
-        return m;
+        return true;
     mediator_stop(m);
-    return NULL;
+    return false;
+}
+
+bool mediator_start(struct mediator **out, const struct config *c, struct sandbox *sandbox,
+                    struct policy *policy, struct denials *denials, struct tool_host host,
+                    struct err *e) {
+    struct mediator *m = *out = mediator_new(c, &c->agent, sandbox, policy, denials);
+    m->tool_host = host;
+    m->processes = processes_new(policy, m->proc, e);
+    init_tree_lock(m);
+    if (!begin_serving(m, e))
+        *out = NULL;
+    return *out;
+}
+
+struct mediator *mediator_start_beside(const struct mediator *agents,
+                                       const struct process_config *tool, struct sandbox *sandbox,
+                                       struct err *e) {
+    struct mediator *m =
+        mediator_new(agents->config, tool, sandbox, agents->policy, agents->denials);
+    m->processes = agents->processes;
+    m->tree = agents->tree;
+    return begin_serving(m, e) ? m : NULL;
 }
 
 bool mediator_needs_exit_calls(void) {
@@ -206,7 +233,10 @@ int mediator_exits_fd(const struct mediator *m) {
 void mediator_stop(struct mediator *m) {
     if (m->pool)
         pool_stop(m->pool);
-    processes_free(m->processes);
+    if (m->process->tool)
+        processes_collect(m->processes);
+    else
+        processes_free(m->processes);
     bound_sockets_free(m->bound_sockets);
     public_dirs_free(m->public_dirs);
     guards_free(m->guards);

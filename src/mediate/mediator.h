@@ -7,7 +7,7 @@
 #pragma once
 
 #include "mediate/denials.h"
-#include "policy/policy.h"
+#include "mediate/tools.h"
 #include "sandbox/sandbox.h"
 
 struct mediator;
@@ -16,12 +16,17 @@ struct mediator;
  * with `notify_exit`. */
 bool mediator_needs_exit_calls(void);
 
-/* Serves sandbox->calls on threads of its own, which inherit the caller's signal mask. Borrows
- * every argument. The process's umask must be 0. Null after an error. */
-MUST_USE struct mediator *mediator_start(const struct config *c,
-                                         const struct process_config *process,
-                                         struct sandbox *sandbox, struct policy *policy,
-                                         struct denials *denials, struct err *e);
+/* Serves the agent's sandbox->calls on threads of its own, which inherit the caller's signal mask.
+ * Borrows every argument. The process's umask must be 0. *out is set before any call is served, and
+ * is null after an error. */
+MUST_USE bool mediator_start(struct mediator **out, const struct config *c, struct sandbox *sandbox,
+                             struct policy *policy, struct denials *denials, struct tool_host host,
+                             struct err *e);
+
+/* The same for a tool's sandbox. Stop it before the agent's. Null after an error. */
+MUST_USE struct mediator *mediator_start_beside(const struct mediator *agents,
+                                                const struct process_config *tool,
+                                                struct sandbox *sandbox, struct err *e);
 
 /* Records the status of every launched program that has ended. Call before a decision made
  * elsewhere, and when mediator_exits_fd is readable. */

@@ -20,16 +20,17 @@ struct mediator {
     int proc;    /* The monitor's /proc, where callers have the ids that notifications give. */
     int own_fds; /* /proc/self/fd */
 
-    /* Every change that a workload makes to the directory tree comes through here. An operation
-     * holds this shared from resolving its paths until it has pinned or changed its object; one
-     * that moves names, or that needs them to stand still, holds it alone. */
-    pthread_rwlock_t tree;
+    /* Every change that any of a box's sandboxes makes to the directory tree comes through here. An
+     * operation holds this shared from resolving its paths until it has pinned or changed its
+     * object; one that moves names, or that needs them to stand still, holds it alone. */
+    pthread_rwlock_t *tree, own_tree;
 
+    struct tool_host tool_host;
     struct pool *pool;
     struct guards *guards;
     struct public_dirs *public_dirs;
     struct bound_sockets *bound_sockets;
-    struct processes *processes;
+    struct processes *processes; /* The agent's mediator owns this, and the tree's lock. */
 };
 
 static inline void drop_lock(pthread_rwlock_t **lock) {
@@ -40,11 +41,11 @@ static inline void drop_lock(pthread_rwlock_t **lock) {
 
 /* For SCOPED(drop_lock). */
 static inline pthread_rwlock_t *tree_share(struct mediator *m) {
-    pthread_rwlock_rdlock(&m->tree);
-    return &m->tree;
+    pthread_rwlock_rdlock(m->tree);
+    return m->tree;
 }
 
 static inline pthread_rwlock_t *tree_freeze(struct mediator *m) {
-    pthread_rwlock_wrlock(&m->tree);
-    return &m->tree;
+    pthread_rwlock_wrlock(m->tree);
+    return m->tree;
 }

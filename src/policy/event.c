@@ -116,6 +116,12 @@ static void launch_input(struct fields *in, const struct request *r, const char 
     if (r->action == ACTION_SHELL_SPAWN)
         fields_add(in, "program_path", path);
     fields_add(in, "cwd", spelt(a, r->launch.cwd, home));
+    if (r->launch.store_count) {
+        struct dw_value *stores = arena_alloc(a, r->launch.store_count, sizeof *stores);
+        for (size_t i = 0; i < r->launch.store_count; i++)
+            stores[i] = copied(a, r->launch.stores[i]);
+        fields_add(in, "credential_reads", value_set(stores, r->launch.store_count));
+    }
     if (count >= 1)
         fields_add(in, "arg1", args[0]);
     if (count >= 2)

@@ -218,10 +218,17 @@ static void sync_journal(struct policy *p, uint64_t sequence) {
 
 /* Needs the lock. */
 static void log_decision(struct policy *p, const struct question *q) {
-    const struct decided decided = { &q->event, q->subject, q->request->caller, &q->verdict };
-    bool urgent = q->verdict.cause != CAUSE_PERMITTED || leaves_machine(q->request->action);
+    const struct request *r = q->request;
+    bool permitted = q->verdict.cause == CAUSE_PERMITTED;
+    bool native = permitted && r->action == ACTION_SHELL_SPAWN && r->launch.direct_network;
+    struct event event = q->event;
+    const struct decided decided = { &event, q->subject, r->caller, &q->verdict };
     struct err e;
-    if (!telemetry_decision(p->records, &decided, &e) || (urgent && !records_flush(p->records, &e)))
+    bool logged = telemetry_decision(p->records, &decided, &e);
+    /* Nothing that such a tool sends is decided, so its launch is logged once more, as that. */
+    event.action = SLICE("egress:native");
+    if (!logged || (native && !telemetry_decision(p->records, &decided, &e)) ||
+        ((!permitted || native || leaves_machine(r->action)) && !records_flush(p->records, &e)))
         fail(p, BOX_TELEMETRY_DIR, &e);
 }
 

@@ -56,6 +56,9 @@ struct request {
             const char *path, *cwd;
             const char *const *args; /* After the program. */
             size_t arg_count;
+            const char *const *stores; /* A tool's credential_reads, already spelt. */
+            size_t store_count;
+            bool direct_network;
         } launch;
     };
 };

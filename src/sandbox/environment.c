@@ -32,6 +32,8 @@ struct strings environment_build(struct arena *a, const struct process_config *p
     set(a, &env, "PWD", process->workspace);
     set(a, &env, "USER", "strands-box");
     set(a, &env, "BOX_DENIALS", box->denials_path);
+    if (process->direct_network)
+        return env;
     const char *proxy = arena_format(a, "http://127.0.0.1:%u", box->gateway_port);
     for (size_t i = 0; i < COUNT(proxy_names); i++)
         set(a, &env, proxy_names[i], proxy);

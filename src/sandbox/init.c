@@ -39,11 +39,14 @@ static struct order next_order(struct enclosed *with) {
     return order;
 }
 
-/* Loopback is the namespace's only interface, so this listener is the only way out. */
-static bool open_network(int *listener, struct err *e) {
+/* Loopback is the namespace's only interface, so this listener is the only way out. In the
+ * machine's own network the socket is left unbound, and only tells which network that is. */
+static bool open_network(bool direct, int *listener, struct err *e) {
     struct ifreq loopback = { .ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK };
     struct sockaddr_in address = { .sin_family = AF_INET, .sin_addr = { htonl(INADDR_LOOPBACK) } };
     *listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (direct && *listener >= 0)
+        return true;
     if (*listener < 0 || ioctl(*listener, SIOCSIFFLAGS, &loopback) < 0 ||
         bind(*listener, (struct sockaddr *)&address, sizeof address) < 0 ||
         listen(*listener, SOMAXCONN) < 0)
@@ -54,18 +57,18 @@ static bool open_network(int *listener, struct err *e) {
 static bool build(struct init *init, struct err *e) {
     SCOPED(enclosed_close) struct enclosed with;
     SCOPED(drop_fd) int listener = -1;
-    bool notify_exit;
+    struct sandbox_options options = { 0 };
     if (next_order(&with).kind != ORDER_BUILD ||
-        !plan_read_layout(with.fds[0], &init->layout, &notify_exit))
+        !plan_read_layout(with.fds[0], &init->layout, &options))
         return err_set(e, "read the sandbox's layout");
-    if (!view_enter(init->layout.regions, init->layout.count, e) || !open_network(&listener, e) ||
-        !privileges_renounce(e))
+    if (!view_enter(init->layout.regions, init->layout.count, e) ||
+        !open_network(options.direct_network, &listener, e) || !privileges_renounce(e))
         return false;
     SCOPED(drop_fd) int root = open("/", O_PATH | O_CLOEXEC);
     if (root < 0)
         return err_set(e, "open the sandbox's root: %m");
     note_send(NOTE_BUILT, 0, (int[]){ root, listener }, 2);
-    return filter_compile(notify_exit, &init->filter, e);
+    return filter_compile(options.notify_exit, &init->filter, e);
 }
 
 static bool launch(struct init *init, struct err *e) {
@@ -85,6 +88,8 @@ static bool launch(struct init *init, struct err *e) {
         return err_set(e, "start the workload: %m");
     if (init->agent == 0)
         workload_become(&plan, &init->layout, buf_slice(&init->filter));
+    /* Whoever is at the streams' other end must see them close when the workload closes them. */
+    close_range(STDIN_FILENO, STDERR_FILENO, 0);
     return true;
 }
 
@@ -151,7 +156,7 @@ int sandbox_init_main(void) {
         die("%s is started by `box run`", SANDBOX_PROCESS_NAME);
     /* Should the monitor have died before this, its socket is closed, which also ends us. */
     if (prctl(PR_SET_PDEATHSIG, (long)SIGKILL) < 0 || prctl(PR_SET_DUMPABLE, 0L) < 0 ||
-        prctl(PR_SET_NAME, SANDBOX_PROCESS_NAME) < 0 || setpgid(0, 0) < 0)
+        prctl(PR_SET_NAME, SANDBOX_PROCESS_NAME) < 0)
         die("start the sandbox's init: %m");
     if (!build(&init, &e) || !launch(&init, &e))
         note_failure(&e);

@@ -13,9 +13,10 @@ static bool open_plan(int file, struct arena *a, struct wire *in) {
     return true;
 }
 
-int plan_write_layout(const struct layout *l, bool notify_exit) {
+int plan_write_layout(const struct layout *l, const struct sandbox_options *options) {
     SCOPED(buf_free) struct buf out = { 0 };
-    wire_put_u64(&out, notify_exit);
+    wire_put_u64(&out, options->notify_exit);
+    wire_put_u64(&out, options->direct_network);
     wire_put_u64(&out, l->count);
     for (size_t i = 0; i < l->count; i++) {
         wire_put_str(&out, l->regions[i].path);
@@ -25,11 +26,12 @@ int plan_write_layout(const struct layout *l, bool notify_exit) {
     return sealed_file("layout", buf_slice(&out));
 }
 
-bool plan_read_layout(int file, struct layout *l, bool *notify_exit) {
+bool plan_read_layout(int file, struct layout *l, struct sandbox_options *options) {
     struct wire in;
     if (!open_plan(file, &l->arena, &in))
         return false;
-    *notify_exit = wire_u64(&in, 1);
+    options->notify_exit = wire_u64(&in, 1);
+    options->direct_network = wire_u64(&in, 1);
     l->count = wire_u64(&in, in.rest.len);
     l->regions = arena_alloc(&l->arena, l->count, sizeof *l->regions);
     for (size_t i = 0; i < l->count; i++) {

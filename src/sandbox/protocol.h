@@ -12,7 +12,7 @@
 #pragma once
 
 #include "base/err.h"
-#include "sandbox/layout.h"
+#include "sandbox/sandbox.h"
 
 #include <sys/un.h>
 
@@ -43,8 +43,8 @@ struct launch_plan {
 };
 
 /* A writer gives a sealed file, or -1. A reader fills its result from the arena. */
-MUST_USE int plan_write_layout(const struct layout *l, bool notify_exit);
-MUST_USE bool plan_read_layout(int file, struct layout *l, bool *notify_exit);
+MUST_USE int plan_write_layout(const struct layout *l, const struct sandbox_options *options);
+MUST_USE bool plan_read_layout(int file, struct layout *l, struct sandbox_options *options);
 MUST_USE int plan_write_launch(const struct launch_plan *plan);
 MUST_USE bool plan_read_launch(int file, struct arena *a, struct launch_plan *plan);
 

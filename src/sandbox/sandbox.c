@@ -18,13 +18,20 @@ static bool write_setting(const char *path, const char *text) {
     return fd >= 0 && write_all(fd, text, strlen(text));
 }
 
+static bool adopt_streams(const int *streams) {
+    for (int fd = 0; streams && fd <= STDERR_FILENO; fd++)
+        if (dup2(streams[fd], fd) < 0)
+            return false;
+    return (streams ? setsid() : setpgid(0, 0)) >= 0;
+}
+
 /* Runs between clone and exec, so it may only make system calls. The exec leaves the monitor's
  * memory, history and descriptors behind. */
-static _Noreturn void become_init(int control, int binder, const char *uid_map,
+static _Noreturn void become_init(int control, int binder, const int *streams, const char *uid_map,
                                   const char *gid_map) {
     control = fcntl(control, F_DUPFD, BINDER_FD + 1);
     binder = fcntl(binder, F_DUPFD, BINDER_FD + 1);
-    if (dup2(control, CONTROL_FD) < 0 || dup2(binder, BINDER_FD) < 0)
+    if (!adopt_streams(streams) || dup2(control, CONTROL_FD) < 0 || dup2(binder, BINDER_FD) < 0)
         _exit(1);
     if (prctl(PR_SET_PDEATHSIG, (long)SIGKILL) == 0 && close_range(BINDER_FD + 1, ~0U, 0) == 0 &&
         write_setting("/proc/self/setgroups", "deny") &&
@@ -51,8 +58,8 @@ static bool send_plan(struct sandbox *s, struct order order, int plan, struct er
     return true;
 }
 
-bool sandbox_start(struct sandbox *s, const struct layout *layout, bool notify_exit,
-                   struct err *e) {
+bool sandbox_start(struct sandbox *s, const struct layout *layout,
+                   const struct sandbox_options *options, struct err *e) {
     *s = (struct sandbox){
         layout, .init = -1, .control = -1, .binder = -1, .root = -1, .listener = -1, .calls = -1,
     };
@@ -71,15 +78,15 @@ bool sandbox_start(struct sandbox *s, const struct layout *layout, bool notify_e
     SCOPED(drop_str) char *gid_map = xformat("%u %u 1", getgid(), getgid());
     /* The pidfd comes back through the third argument on every architecture that we support. */
     long pid = syscall(SYS_clone,
-                       CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC |
+                       CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID |
+                           (options->direct_network ? 0 : CLONE_NEWNET) | CLONE_NEWIPC |
                            CLONE_NEWUTS | CLONE_NEWCGROUP | CLONE_PIDFD | SIGCHLD,
                        NULL, &s->init, NULL, NULL);
     if (pid < 0)
         return refuse_namespaces(e);
     if (pid == 0)
-        become_init(its_control, its_binder, uid_map, gid_map);
-    return send_plan(s, (struct order){ ORDER_BUILD, 0 }, plan_write_layout(layout, notify_exit),
-                     e);
+        become_init(its_control, its_binder, options->streams, uid_map, gid_map);
+    return send_plan(s, (struct order){ ORDER_BUILD, 0 }, plan_write_layout(layout, options), e);
 }
 
 /* False at the end of the channel. A failure's cause is left in `e`. */
@@ -153,6 +160,10 @@ enum sandbox_event sandbox_next_event(struct sandbox *s, int *status, struct err
     if (note.kind == NOTE_STOPPED)
         return SANDBOX_STOPPED;
     return note.kind == NOTE_EXITED ? SANDBOX_EXITED : SANDBOX_FAILED;
+}
+
+int shell_status(int wait_status) {
+    return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
 }
 
 static void send_order(struct sandbox *s, struct order order) {

@@ -24,10 +24,16 @@ struct sandbox {
     pid_t agent;      /* In the monitor's pid namespace; also its process group. */
 };
 
-/* Starts init, and does not wait for it. Call from the main thread: the sandbox dies with the
- * thread that made it. `notify_exit` hands exit_group to the mediator. Borrows the layout. */
-MUST_USE bool sandbox_start(struct sandbox *s, const struct layout *layout, bool notify_exit,
-                            struct err *e);
+struct sandbox_options {
+    bool notify_exit;    /* Hand exit_group to the mediator. */
+    bool direct_network; /* Stay in the machine's network, with no listener for the gateway. */
+    const int *streams;  /* Three, and no controlling terminal; or null for the monitor's own. */
+};
+
+/* Starts init, and does not wait for it. The sandbox dies with the thread that made it. Borrows the
+ * layout. Whether or not it succeeds, call sandbox_close. */
+MUST_USE bool sandbox_start(struct sandbox *s, const struct layout *layout,
+                            const struct sandbox_options *options, struct err *e);
 
 /* Waits for the mounts and the network. Sets root, listener, port and network. */
 MUST_USE bool sandbox_await(struct sandbox *s, struct err *e);
@@ -46,6 +52,9 @@ enum sandbox_event {
 };
 
 MUST_USE enum sandbox_event sandbox_next_event(struct sandbox *s, int *status, struct err *e);
+
+/* A wait status as a shell reports it. */
+int shell_status(int wait_status);
 
 void sandbox_signal(struct sandbox *s, int signal); /* To the agent's process group. */
 void sandbox_end(struct sandbox *s);                /* SIGTERM to all, then SIGKILL after 1 s. */

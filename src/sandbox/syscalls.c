@@ -48,6 +48,7 @@ const struct mediated_call mediated_calls[] = {
     { "bind",              CALL_BIND,        "...",   0 },
     { "execveat",          CALL_EXEC,        "dp..f", 0 },
     { "execve",            CALL_EXEC,        "p..",   0 },
+    { "acct",              CALL_RELAY,       "",      0 }, /* Borrowed: see mediate/tools.h. */
     { "exit_group",        CALL_EXIT,        ".",     0 }, /* Only where pidfds give no status. */
     { 0 },
 };

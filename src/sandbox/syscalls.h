@@ -26,6 +26,7 @@ enum call_kind {
     CALL_BIND,
     CALL_EXEC,
     CALL_EXIT,
+    CALL_RELAY,
     CALL_KINDS
 };
 

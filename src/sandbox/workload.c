@@ -25,7 +25,8 @@ static bool restrict_files(const struct layout *layout, struct err *e) {
     const uint64_t terminal = LANDLOCK_READ_FILE | LANDLOCK_WRITE_FILE | LANDLOCK_IOCTL_DEV;
     struct landlock rules;
     if (!landlock_begin(&rules, e) || !landlock_allow(&rules, "/dev/tty", terminal, e) ||
-        !landlock_allow(&rules, "/dev/pts", terminal, e))
+        !landlock_allow(&rules, "/dev/pts", terminal, e) ||
+        !landlock_allow(&rules, "/proc/self/exe", rights_in(AREA_SYSTEM), e)) /* A tool's relay. */
         return false;
     for (size_t i = 0; i < layout->count; i++) {
         const struct region *r = &layout->regions[i];

@@ -4,12 +4,16 @@
 #include "gateway/gateway.h"
 #include "mediate/mediator.h"
 #include "policy/channel_server.h"
+#include "sandbox/environment.h"
 #include "sandbox/terminal.h"
 
 struct box {
     struct arena arena;
     const struct config *config;
     struct policy *policy;
+    const char *private_dir;
+    struct sandbox_options options; /* These two are the agent's; a tool's start from them. */
+    struct box_settings settings;
     struct layout layout;
     struct gateway gateway;
     struct sandbox sandbox;
@@ -17,6 +21,7 @@ struct box {
     struct denials *denials;
     struct mediator *mediator;
     struct channel_server *channel;
+    struct tools *tools;
     int signals;
     bool has_gateway, has_sandbox;
 };

@@ -5,7 +5,6 @@
 #include "sandbox/privileges.h"
 
 #include <sys/stat.h>
-#include <sys/wait.h>
 
 struct options {
     const char *config;
@@ -75,7 +74,7 @@ static int run_agent(struct box *b, const struct options *o, mode_t operator_uma
     box_stop(b);
     if (!ran)
         return fail(&e);
-    return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+    return shell_status(status);
 }
 
 int command_run(int argc, char **argv) {

@@ -1,7 +1,7 @@
 #include "cli/run/box.h"
 
 #include "base/io.h"
-#include "sandbox/environment.h"
+#include "cli/run/tools.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -49,7 +49,8 @@ static int offer_file(struct box *b, const char *folder, const char *name, const
 }
 
 /* The gateway and the sandbox are built side by side, then joined by the listener. */
-static bool build(struct box *b, struct box_settings *settings, struct err *e) {
+static bool build(struct box *b, struct err *e) {
+    struct box_settings *settings = &b->settings;
     const struct config *c = b->config;
     SCOPED(drop_fd)
     int denials = offer_file(b, BOX_RUN_DIR, DENIALS_FILE, &settings->denials_path, e);
@@ -62,11 +63,11 @@ static bool build(struct box *b, struct box_settings *settings, struct err *e) {
     b->has_gateway = gateway_start(&b->gateway, c, policy_reads_body_bytes(b->policy), e);
     if (!b->has_gateway)
         return false;
-    layout_build(&b->layout, c, &c->agent,
-                 arena_format(&b->arena, "%s/" BOX_PRIVATE_DIR, c->box_dir));
+    b->private_dir = arena_format(&b->arena, "%s/" BOX_PRIVATE_DIR, c->box_dir);
+    b->options.notify_exit = mediator_needs_exit_calls();
+    layout_build(&b->layout, c, &c->agent, b->private_dir);
     b->has_sandbox = true;
-    if (!sandbox_start(&b->sandbox, &b->layout, mediator_needs_exit_calls(), e) ||
-        !sandbox_await(&b->sandbox, e))
+    if (!sandbox_start(&b->sandbox, &b->layout, &b->options, e) || !sandbox_await(&b->sandbox, e))
         return err_wrap(e, "cannot contain the agent");
 
     SCOPED(buf_free) struct buf certificate = { 0 };
@@ -98,9 +99,8 @@ static void raise_descriptor_limit(void) {
 
 bool box_start(struct box *b, struct strings arguments, mode_t umask, struct err *e) {
     const struct process_config *agent = &b->config->agent;
-    struct box_settings settings = { 0 };
     terminal_open(&b->terminal);
-    if (!catch_signals(b, e) || !build(b, &settings, e))
+    if (!catch_signals(b, e) || !build(b, e) || !(b->tools = tools_new(b, e)))
         return false;
     raise_descriptor_limit();
 
@@ -109,7 +109,7 @@ bool box_start(struct box *b, struct strings arguments, mode_t umask, struct err
         *ARENA_PUSH(&b->arena, argv.items, argv.count) = agent->command.items[i];
     for (size_t i = 0; i < arguments.count; i++)
         *ARENA_PUSH(&b->arena, argv.items, argv.count) = arguments.items[i];
-    if (!sandbox_launch(&b->sandbox, agent, argv, environment_build(&b->arena, agent, &settings),
+    if (!sandbox_launch(&b->sandbox, agent, argv, environment_build(&b->arena, agent, &b->settings),
                         umask, e))
         return err_wrap(e, "cannot contain the agent");
 
@@ -117,13 +117,15 @@ bool box_start(struct box *b, struct strings arguments, mode_t umask, struct err
     b->channel = channel_server_new(
         b->policy, b->gateway.channel,
         (struct channel_hooks){ before_network_decision, after_network_denial, b });
-    b->mediator = mediator_start(b->config, agent, &b->sandbox, b->policy, b->denials, e);
-    return b->mediator;
+    return mediator_start(&b->mediator, b->config, &b->sandbox, b->policy, b->denials,
+                          (struct tool_host){ tools_start, b->tools }, e);
 }
 
 void box_stop(struct box *b) {
     if (b->has_sandbox)
         sandbox_kill(&b->sandbox);
+    if (b->tools)
+        tools_stop(b->tools);
     terminal_reclaim(&b->terminal, true);
     if (b->has_gateway)
         gateway_stop(&b->gateway);
@@ -133,6 +135,7 @@ void box_stop(struct box *b) {
         mediator_stop(b->mediator);
     if (b->has_sandbox)
         sandbox_close(&b->sandbox);
+    tools_free(b->tools);
     denials_free(b->denials);
     layout_free(&b->layout);
     drop_fd(&b->terminal.fd);

@@ -2,6 +2,7 @@
 #include "cli/run/box.h"
 
 #include "base/clock.h"
+#include "cli/run/tools.h"
 
 #include <poll.h>
 #include <signal.h>
@@ -46,6 +47,7 @@ static bool hear_sandbox(struct watch *w, struct err *e) {
         return true;
     case SANDBOX_GONE:
         sandbox_kill(&b->sandbox);
+        tools_stop(b->tools);
         gateway_drain(&b->gateway);
         w->sources[ON_SANDBOX].fd = -1;
         w->drain_until = monotonic_ms() + DRAIN_MS;

@@ -1,6 +1,7 @@
 #include "mediate/launch/exit_status.h"
 
 #include "mediate/task.h"
+#include "sandbox/sandbox.h"
 
 #include <sched.h>
 #include <sys/ioctl.h>
@@ -56,5 +57,5 @@ int exit_status_of(int proc, int pidfd, pid_t pid, int announced) {
     if (!status_of_reaped(pidfd, &wait_status) &&
         !status_of_zombie(proc, pidfd, pid, &wait_status) && !status_of_reaped(pidfd, &wait_status))
         return announced;
-    return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+    return shell_status(wait_status);
 }

@@ -5,7 +5,7 @@
 #include "mediate/grants.h"
 #include "mediate/judge.h"
 #include "mediate/launch/processes.h"
-#include "mediate/launch/trace.h"
+#include "mediate/launch/relay.h"
 #include "mediate/pool.h"
 #include "mediate/task.h"
 
@@ -21,6 +21,8 @@ struct launch {
     struct image image;
     struct buf arguments; /* After the first. */
     bool is_env_step;
+    bool is_relay;                     /* The second half of a tool's launch. */
+    const struct process_config *tool; /* The first half. */
 };
 
 static void drop_launch(struct launch *l) {
@@ -34,11 +36,17 @@ static void drop_launch(struct launch *l) {
 
 static struct request request_for(struct launch *l) {
     const struct program *p = &l->program;
-    return (struct request){
-        .action = program_is_builtin(p) ? ACTION_SHELL_EXEC : ACTION_SHELL_SPAWN,
+    struct request request = {
+        .action = program_is_builtin(p) && !l->tool ? ACTION_SHELL_EXEC : ACTION_SHELL_SPAWN,
         .caller = call_program(l->c),
         .launch = { p->name, p->file.path, l->cwd.path, p->argv.items + 1, p->argv.count - 1 },
     };
+    if (l->tool) {
+        request.launch.stores = l->tool->credential_reads.items;
+        request.launch.store_count = l->tool->credential_reads.count;
+        request.launch.direct_network = l->tool->direct_network;
+    }
+    return request;
 }
 
 static int refuse(struct launch *l, const char *reason) {
@@ -48,16 +56,31 @@ static int refuse(struct launch *l, const char *reason) {
 }
 
 /* The workload can change PATH, so only an interpreter with a trusted name passes as the script's
- * own. The agent's command starts under the config's PATH. */
+ * own. A sandbox's own command starts under the config's PATH. */
 static bool takes_env_step(const struct launch *l) {
     struct slice expected = buf_slice(&l->process->env_step), given = buf_slice(&l->arguments);
     return expected.len && slice_ends(given, expected) &&
            (given.len == expected.len || given.ptr[given.len - expected.len - 1] == '\0') &&
-           (l->program.name || l->process->starts_agent);
+           (l->program.name || l->process->starts_command);
 }
 
 static bool is_event(const struct launch *l) {
-    return !l->is_env_step && !l->process->starts_agent && !program_is_shell(&l->program);
+    return l->tool ||
+           (!l->is_env_step && !l->process->starts_command && !program_is_shell(&l->program));
+}
+
+/* A tool's sandbox runs what it starts itself. A program that a table names runs only as a tool,
+ * except for those that Strands Box's shell would never have looked for among the tables. */
+static int choose_tool(struct launch *l) {
+    if (l->c->m->process->tool || l->is_env_step || l->process->starts_command)
+        return 0;
+    struct tool_choice choice = tool_choose(l->c->m->config, &l->program);
+    l->tool = choice.tool;
+    if (l->tool || !choice.file_is_named || program_is_shell(&l->program) ||
+        program_is_builtin(&l->program))
+        return 0;
+    return refuse(l, "runs only as a tool, and no `[tool.<name>] command` matches this program and "
+                     "its leading arguments");
 }
 
 /* A refusal is reused only for another spelling, so that a deliberate second try is decided anew.
@@ -83,8 +106,9 @@ static int decide(struct launch *l) {
         return attempt->permit ? 0 : -EACCES;
 
     processes_abandon(m->processes, l->process);
-    bool sheltered = processes_is_sheltered(m->processes, l->process);
-    request.granted = sheltered || (!l->program.file.nameless &&
+    bool sheltered =
+        !l->tool && (m->process->tool || processes_is_sheltered(m->processes, l->process));
+    request.granted = sheltered || (!l->tool && !l->program.file.nameless &&
                                     grants_cover_launch(m->process, l->program.file.path));
     attempt->permit = policy_ask(m->policy, &request, &l->c->denial);
     attempt->shelters =
@@ -112,15 +136,26 @@ static int examine(struct launch *l) {
         return refuse(l, "cannot be started by a traced process, because the box has to trace each "
                          "launch itself");
 
+    l->is_relay = l->process->attempt.tool && relay_is_program(c, &l->program);
+    if (l->is_relay) {
+        l->image = (struct image){ .file = l->program.file.st, .is_system = true };
+        strings_join(&l->image.cmdline, l->program.argv, 0);
+        return 0;
+    }
+    if (l->process->attempt.tool)
+        processes_abandon(c->m->processes, l->process);
+
     strings_join(&l->arguments, l->program.argv, 1);
     l->is_env_step = takes_env_step(l);
     if (l->process->env_step.len && !l->is_env_step)
-        l->process->starts_agent = false;
+        l->process->starts_command = false;
+    if ((failed = choose_tool(l)))
+        return failed;
     if (!is_event(l))
         processes_abandon(c->m->processes, l->process);
     else if ((failed = decide(l)))
         return failed;
-    return program_predict(c, &l->program, l->process->starts_agent, &l->image);
+    return l->tool ? 0 : program_predict(c, &l->program, l->process->starts_command, &l->image);
 }
 
 static void record_start(struct launch *l) {
@@ -131,7 +166,7 @@ static void record_start(struct launch *l) {
     if (l->image.script_at && slice_take(&cmdline, l->image.script_at, &before))
         buf_add(&p->env_step, cmdline);
     else
-        p->starts_agent = false;
+        p->starts_command = false;
 }
 
 /* The process is stopped in a program that must not run. */
@@ -148,6 +183,23 @@ static void stop_impostor(struct launch *l, struct trace trace) {
     trace_kill(trace);
 }
 
+static struct trace run_program(struct launch *l) {
+    struct call *c = l->c;
+    /* The reads are in history before anything of those files can show in the process. */
+    bool recorded = judge_settle(c, 0, OUTCOME_DESCRIPTOR) == 0;
+    struct trace trace = trace_across_exec(c);
+    if (trace.stop != TRACE_LOADED)
+        return trace;
+    if (!recorded || !trace_matches(c, &l->image, &l->cwd) ||
+        judge_settle(c, 0, OUTCOME_DESCRIPTOR)) {
+        stop_impostor(l, trace);
+        return (struct trace){ .stop = TRACE_GONE };
+    }
+    if (!l->is_relay)
+        record_start(l);
+    return trace;
+}
+
 long on_exec(struct call *c) {
     SCOPED(drop_launch)
     struct launch l = { c, .program.file = { .fd = -1, .dir = -1 },
@@ -155,6 +207,9 @@ long on_exec(struct call *c) {
     int failed = examine(&l);
     if (failed)
         return failed;
+    int lent = l.tool ? relay_lend_program(c) : 0;
+    if (lent < 0)
+        return lent;
     worker_step_aside(c->worker);
     if (!trace_begin(c))
         return !call_is_waiting(c) ? -ESRCH
@@ -162,17 +217,9 @@ long on_exec(struct call *c) {
                                                 "let the box trace the launch (see "
                                                 "kernel.yama.ptrace_scope)");
 
-    /* The reads are in history before anything of those files can show in the process. */
-    bool recorded = judge_settle(c, 0, OUTCOME_DESCRIPTOR) == 0;
-    struct trace trace = trace_across_exec(c);
-    if (trace.stop == TRACE_LOADED) {
-        if (!recorded || !trace_matches(c, &l.image, &l.cwd) ||
-            judge_settle(c, 0, OUTCOME_DESCRIPTOR)) {
-            stop_impostor(&l, trace);
-            return -EACCES;
-        }
-        record_start(&l);
-    }
+    if (l.tool)
+        l.process->attempt.tool = tool_launch_new(l.tool, &l.program, l.cwd.path);
+    struct trace trace = l.tool ? relay_redirect(c, &l.program, lent) : run_program(&l);
     /* Its next launch may come the moment that it runs again. */
     processes_close(c->m->processes, l.process);
     l.process = NULL;

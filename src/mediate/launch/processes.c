@@ -58,6 +58,7 @@ static void report(struct processes *all, struct permit *permit, int status) {
 void processes_abandon(struct processes *all, struct process *p) {
     if (p->attempt.permit)
         report(all, p->attempt.permit, UNABLE_TO_START);
+    tool_launch_free(p->attempt.tool);
     buf_free(&p->attempt.launch);
     buf_free(&p->attempt.spelling);
     p->attempt = (struct attempt){ 0 };
@@ -98,20 +99,24 @@ static void collect(struct processes *all) {
     } while (count == COUNT(ended));
 }
 
-struct processes *processes_new(struct policy *policy, int proc, pid_t agent, struct err *e) {
-    struct processes *all = xcalloc(1, sizeof *all);
-    pthread_mutex_init(&all->mutex, NULL);
-    all->policy = policy;
-    all->proc = proc;
-    all->exits = epoll_create1(EPOLL_CLOEXEC);
-    struct record *first = all->exits < 0 ? NULL : add(all, agent);
-    if (!first) {
+struct processes *processes_new(struct policy *policy, int proc, struct err *e) {
+    int exits = epoll_create1(EPOLL_CLOEXEC);
+    if (exits < 0) {
         err_format(e, "watch the workload: %m");
-        processes_free(all);
         return NULL;
     }
-    first->process.starts_agent = true;
+    struct processes *all = xcalloc(1, sizeof *all);
+    *all = (struct processes){ PTHREAD_MUTEX_INITIALIZER, policy, proc, .exits = exits };
     return all;
+}
+
+bool processes_expect(struct processes *all, pid_t first, struct err *e) {
+    struct process *p = processes_open(all, first);
+    if (!p)
+        return err_set(e, "watch the workload: %m");
+    p->starts_command = true;
+    processes_close(all, p);
+    return true;
 }
 
 void processes_free(struct processes *all) {

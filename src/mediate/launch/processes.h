@@ -2,15 +2,16 @@
  * permits that await its exit status, and what its launches mean for later ones. Thread-safe. */
 #pragma once
 
-#include "policy/policy.h"
+#include "mediate/tools.h"
 
 #include <sys/types.h>
 
 struct processes;
 
-/* `agent` has yet to start its command. */
-MUST_USE struct processes *processes_new(struct policy *policy, int proc, pid_t agent,
-                                         struct err *e);
+MUST_USE struct processes *processes_new(struct policy *policy, int proc, struct err *e);
+
+/* For a sandbox's first process, which has yet to start the config's command. */
+MUST_USE bool processes_expect(struct processes *all, pid_t first, struct err *e);
 void processes_free(struct processes *all); /* Settles every launch that is still open. */
 
 int processes_fd(const struct processes *all); /* Readable when one has ended. */
@@ -23,13 +24,14 @@ struct attempt {
     struct buf launch;     /* The file, the directory and the arguments. Empty if there is none. */
     struct buf spelling;   /* The path as it was given. */
     struct permit *permit; /* Null if it was refused. */
+    struct tool_launch *tool; /* Set while the process is on its way to being a relay. */
     bool shelters;
     int64_t when_ms;
 };
 
 /* A process's record. One thread at a time has it, from processes_open to processes_close. */
 struct process {
-    bool starts_agent;   /* It has not yet got past the config's command and its `env` step. */
+    bool starts_command; /* It has not yet got past the config's command and its `env` step. */
     struct buf env_step; /* After `#!/usr/bin/env`: the arguments that the next launch ends in. */
     struct attempt attempt;
 };
