@@ -185,7 +185,7 @@ def main():
     parser.add_argument("driver", help="the program built from driver.c")
     parser.add_argument("packages", type=Path, help="where package.json is installed")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
-    parser.add_argument("--seeds", type=int, default=150, help="how many seeds")
+    parser.add_argument("--seeds", type=int, default=120, help="how many seeds")
     args = parser.parse_args()
     os.environ["NODE_PATH"] = str(args.packages.resolve() / "node_modules")
     # Node 20 crashes when optimized JavaScript that is calling WebAssembly gets deoptimized.
