@@ -96,7 +96,7 @@ static void read_meaning(struct loader *l, const struct toml_value *root) {
     read_box_dir(l, toml_get(root, "box_dir"), name->at);
     process_read(l, toml_get(root, "agent"), &c->agent);
     tools_read(l, toml_get(root, "tool"));
-    limits_read(l, toml_get(root, "limits"), &c->limits);
+    limits_table_read(l, toml_get(root, "limits"), &c->limits);
     egress_read(l, toml_get(root, "egress"), &c->gateway);
     gateway_read(l, toml_get(root, "gateway"), &c->gateway);
 }

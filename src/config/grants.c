@@ -95,7 +95,7 @@ void grants_read(struct loader *l, const struct toml_value *table, struct proces
             const struct toml_value *entry = list->items[i];
             if (!denies && place_is_harmless_device(entry->text.ptr))
                 continue;
-            struct grant g = { kind, entry_read(l, entry, &rules), .at = entry->at };
+            struct grant g = { kind, listed_path(l, entry, &rules), .at = entry->at };
             if (!g.path || (!denies && !check_object(l, &g)))
                 continue;
             g.store = denies || kind == GRANT_METADATA ? NULL : place_store(l, g.path);

@@ -36,7 +36,8 @@ static uint64_t read_quantity(struct loader *l, const struct toml_value *v,
     return 0;
 }
 
-void limits_read(struct loader *l, const struct toml_value *table, struct limits_config *out) {
+void limits_table_read(struct loader *l, const struct toml_value *table,
+                       struct limits_config *out) {
     out->memory_bytes = read_quantity(l, toml_get(table, "memory"), &memory);
     out->seconds = read_quantity(l, toml_get(table, "time"), &duration);
     const struct toml_value *processes = toml_get(table, "processes");

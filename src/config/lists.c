@@ -69,7 +69,7 @@ static void read_list(struct loader *l, const struct toml_value *table, const ch
     const struct toml_value *list = toml_get(table, key);
     for (size_t i = 0; list && i < list->count; i++) {
         struct span at = list->items[i]->at;
-        const char *path = entry_read(l, list->items[i], &rules);
+        const char *path = listed_path(l, list->items[i], &rules);
         if (path && check_needed(l, p, *out, path, at) && check(l, p, path, at))
             *ARENA_PUSH(l->arena, out->items, out->count) = path;
     }

@@ -94,7 +94,7 @@ void command_read(struct loader *l, const struct toml_value *command, struct str
 void process_read(struct loader *l, const struct toml_value *table, struct process_config *out);
 void tools_read(struct loader *l, const struct toml_value *tables);
 
-/* entry.c: what every list of paths asks of its entries. */
+/* listed.c: what every list of paths asks of its entries. */
 struct list_rules {
     const char *key;
     enum resolve how;
@@ -103,15 +103,15 @@ struct list_rules {
 };
 
 /* The entry's path with `~` expanded, or null after an error. */
-const char *entry_read(struct loader *l, const struct toml_value *entry,
-                       const struct list_rules *rules);
+const char *listed_path(struct loader *l, const struct toml_value *entry,
+                        const struct list_rules *rules);
 
 /* lists.c: `reach`, `unwatched` and `sockets`, from a process's table. Needs its grants. */
 void lists_read(struct loader *l, const struct toml_value *table, struct process_config *out);
 
 /* grants.c, limits.c, egress.c and gateway.c. A table may be null. */
 void grants_read(struct loader *l, const struct toml_value *table, struct process_config *out);
-void limits_read(struct loader *l, const struct toml_value *table, struct limits_config *out);
+void limits_table_read(struct loader *l, const struct toml_value *table, struct limits_config *out);
 void egress_read(struct loader *l, const struct toml_value *tables, struct gateway_config *out);
 void gateway_read(struct loader *l, const struct toml_value *table, struct gateway_config *out);
 bool egress_is_unsupported_reference(struct slice ref);

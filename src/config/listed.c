@@ -45,8 +45,8 @@ static bool check_canonical(struct loader *l, const struct list_rules *rules, co
     return load_error(l, at, "this is not the path's canonical spelling; write \"%s\"", real);
 }
 
-const char *entry_read(struct loader *l, const struct toml_value *entry,
-                       const struct list_rules *rules) {
+const char *listed_path(struct loader *l, const struct toml_value *entry,
+                        const struct list_rules *rules) {
     const char *path = entry->text.ptr;
     if (!check_spelling(l, path, entry->at))
         return NULL;
