@@ -39,9 +39,8 @@ endif()
 # its own part, so a dependency that points the wrong way fails to link.
 function(add_part name)
     file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${name}/*.c)
-    file(GLOB_RECURSE headers src/${name}/*.h)
-    add_library(${name} STATIC ${sources} ${headers})
-    set_target_properties(${name} PROPERTIES LINKER_LANGUAGE C)
+    add_library(${name} STATIC ${sources})
+    set(parts ${name} ${parts} PARENT_SCOPE)
     target_include_directories(${name} PUBLIC src)
     target_link_libraries(${name} PUBLIC ${ARGN})
 endfunction()
@@ -57,7 +56,8 @@ add_part(gateway config policy PkgConfig::ssl PkgConfig::crypto PkgConfig::uv Pk
 
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(box ${cli_sources})
-target_link_libraries(box PRIVATE mediate gateway)
+# Whole archives, so that a name that two parts define is an error rather than a silent choice.
+target_link_libraries(box PRIVATE -Wl,--whole-archive ${parts} -Wl,--no-whole-archive)
 
 add_executable(engine-bench EXCLUDE_FROM_ALL bench/engine.c)
 target_link_libraries(engine-bench PRIVATE policy)
