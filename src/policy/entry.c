@@ -211,7 +211,7 @@ static enum entry_kind kind_named(struct slice name) {
     return ENTRY_UNKNOWN;
 }
 
-bool entry_decode(struct arena *a, struct slice bytes, struct entry *out) {
+bool entry_read(struct arena *a, struct slice bytes, struct entry *out) {
     struct dw_value entry;
     if (!entry_decode(a, bytes, &entry))
         return false;

@@ -45,7 +45,7 @@ struct entry {
 
 /* Both distrust `bytes`, and borrow from them. */
 MUST_USE bool entry_decode(struct arena *a, struct slice bytes, struct dw_value *entry);
-MUST_USE bool entry_decode(struct arena *a, struct slice bytes, struct entry *out);
+MUST_USE bool entry_read(struct arena *a, struct slice bytes, struct entry *out);
 
 static inline bool entry_is_event(const struct entry *entry) {
     return entry->kind >= ENTRY_REQUEST && entry->kind <= ENTRY_ERROR;

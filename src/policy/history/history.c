@@ -94,7 +94,7 @@ bool history_pending_event(struct arena *a, const struct pending_request *r, str
                            struct err *e) {
     struct entry entry;
     arena_reset(a);
-    if (!entry_decode(a, (struct slice){ r->entry, r->entry_len }, &entry))
+    if (!entry_read(a, (struct slice){ r->entry, r->entry_len }, &entry))
         return err_set(e, "request %" PRIu64 " is of an unknown form", r->request);
     *out = entry.event;
     return true;

@@ -34,7 +34,7 @@ static enum journal_step replay(struct history *h, struct replay *r, struct err 
     while ((step = journal_next(reader, &record, e)) == JOURNAL_RECORD) {
         struct entry entry;
         arena_reset(&h->scratch);
-        if (!entry_decode(&h->scratch, record.bytes, &entry)) {
+        if (!entry_read(&h->scratch, record.bytes, &entry)) {
             err_format(e, "record %" PRIu64 " is of an unknown form; use a newer Boxwood",
                        record.sequence);
             return JOURNAL_FAILED;

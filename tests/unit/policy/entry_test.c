@@ -20,7 +20,7 @@ TEST(format_1_is_read_and_written_byte_for_byte) {
     struct dw_value entry;
     struct entry read;
     assert_true(entry_decode(&a, SAMPLE, &entry));
-    assert_true(entry_decode(&a, SAMPLE, &read) && entry_is_event(&read));
+    assert_true(entry_read(&a, SAMPLE, &read) && entry_is_event(&read));
     struct event event = read.event;
     assert_true(slice_is(event.kind, "response") && slice_is(event.action, "fs:read"));
     assert_int_equal(event.request, 300);
