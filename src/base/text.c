@@ -70,7 +70,7 @@ void text_add_inert(struct buf *out, struct slice s, size_t limit) {
     }
 }
 
-enum { WORD_MAX = 64 };
+enum { WORD_MAX = 64, EFFORT_MAX = 1 << 20 };
 
 static size_t smaller(size_t a, size_t b) {
     return a < b ? a : b;
@@ -93,8 +93,9 @@ static size_t edit_distance(struct slice a, struct slice b) {
 }
 
 void suggestion_offer(struct suggestion *s, struct slice candidate) {
-    if (s->typed.len > WORD_MAX || candidate.len > WORD_MAX)
+    if (s->typed.len > WORD_MAX || candidate.len > WORD_MAX || s->effort > EFFORT_MAX)
         return;
+    s->effort += (s->typed.len + 1) * (candidate.len + 1);
     size_t distance = edit_distance(s->typed, candidate);
     size_t longer = s->typed.len > candidate.len ? s->typed.len : candidate.len;
     if (distance <= (longer + 2) / 3 && (s->best.len == 0 || distance < s->distance)) {

@@ -20,6 +20,7 @@ void text_add_inert(struct buf *out, struct slice s, size_t limit);
 struct suggestion {
     struct slice typed, best;
     size_t distance;
+    size_t effort; /* Bounded, so that thousands of long candidates cannot stall an error. */
 };
 
 void suggestion_offer(struct suggestion *s, struct slice candidate);

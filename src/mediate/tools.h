@@ -29,6 +29,6 @@ struct tool_host {
 /* Closes and frees. The permit must have been reported. */
 void tool_launch_free(struct tool_launch *launch);
 
-/* For main: whether this process is a relay, and then its socket, or -1. */
+/* For main: whether this process is a relay, and then its socket, or -1. Block signals first. */
 bool relay_is_self(void);
 int relay_connect(void);

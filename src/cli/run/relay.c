@@ -25,14 +25,13 @@ static void suffer(int number) {
 }
 
 /* A signal that the caller ignored would have been ignored by the program too. */
-static int catch_signals(void) {
-    sigset_t set;
-    sigemptyset(&set);
+static void block_signals(sigset_t *set) {
+    sigemptyset(set);
     struct sigaction current;
     for (int number = 1; number < SIGRTMIN; number++)
         if (sigaction(number, NULL, &current) == 0 && current.sa_handler != SIG_IGN)
-            sigaddset(&set, number);
-    return sigprocmask(SIG_BLOCK, &set, NULL) < 0 ? -1 : signalfd(-1, &set, SFD_CLOEXEC);
+            sigaddset(set, number);
+    sigprocmask(SIG_BLOCK, set, NULL);
 }
 
 static bool pass_on(int socket, int number) {
@@ -53,8 +52,12 @@ static void relay_signal(int signals, int socket) {
 }
 
 int relay_main(const char *name) {
-    int signals = catch_signals(), socket = relay_connect(), status;
-    if (signals < 0 || socket < 0) {
+    sigset_t relayed;
+    block_signals(&relayed);
+    /* Before anything is opened, which would take the number of a stream that is closed. */
+    int socket = relay_connect();
+    int signals = socket < 0 ? -1 : signalfd(-1, &relayed, SFD_CLOEXEC), status;
+    if (signals < 0) {
         say("error: cannot start the tool: %m");
         return UNABLE_TO_START;
     }

@@ -21,6 +21,8 @@ bool dw_parser_open(struct dw_parser *p, const struct source *source, struct are
         return dw_error(report, ((struct span){ source, 0, 0 }),
                         "the file is larger than the limit of %d MiB", DW_MAX_SOURCE_BYTES >> 20);
     size_t valid = utf8_valid_prefix(text);
+    if (text.len >= 2 && (!text.ptr[0] || !text.ptr[1])) /* UTF-16 with no byte order mark. */
+        valid = 0;
     if (valid < text.len)
         return dw_error(report, ((struct span){ source, valid, 1 }),
                         "this is not UTF-8; save the file in that encoding");

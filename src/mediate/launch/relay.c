@@ -123,9 +123,5 @@ bool relay_is_self(void) {
 }
 
 int relay_connect(void) {
-    int fd;
-    do /* With a path, this is harmless even where no mediator answers it. */
-        fd = acct("");
-    while (fd < 0 && errno == EINTR);
-    return fd;
+    return acct(""); /* With a path, this is harmless even where no mediator answers it. */
 }
