@@ -14,6 +14,7 @@ struct walk {
     struct target *t; /* Its path is what has been resolved so far. */
     const char *rest;
     unsigned how, links;
+    bool named; /* The last component taken was a name, and not "..". */
 };
 
 unsigned resolve_how(int at_flags) {
@@ -67,13 +68,18 @@ static struct slice peek(const char *text, const char **after) {
     }
 }
 
+static int access_of(unsigned long flags) {
+    static const int access[] = { [O_RDONLY] = R_OK, [O_WRONLY] = W_OK, [O_RDWR] = R_OK | W_OK, 0 };
+    return flags & O_PATH ? 0 : access[flags & O_ACCMODE];
+}
+
 /* The access that a descriptor grants, given its entry under fdinfo. The descriptor may have been
  * replaced since `object` was opened through it, so the entry must describe that same object. */
-static int held_access(struct call *c, int proc, const char *info_path, int object) {
+static int held_access(struct call *c, const char *info_path, int object) {
     SCOPED(buf_free) struct buf theirs = { 0 };
     SCOPED(buf_free) struct buf ours = { 0 };
     SCOPED(drop_str) char *our_path = xformat("self/fdinfo/%d", object);
-    if (!read_file(proc, info_path, FDINFO_MAX, &theirs) ||
+    if (!read_file(c->m->sandbox->root, info_path, FDINFO_MAX, &theirs) ||
         !read_file(c->m->proc, our_path, FDINFO_MAX, &ours))
         return 0;
     const char *flags = strstr(buf_str(&theirs), "\nflags:");
@@ -83,11 +89,9 @@ static int held_access(struct call *c, int proc, const char *info_path, int obje
     if (!flags || !their_identity || !our_identity || !our_inode)
         return 0;
     size_t len = (size_t)(strchrnul(our_inode + 1, '\n') - our_identity) + 1;
-    unsigned long mode = strtoul(flags + strlen("\nflags:"), NULL, 8);
-    if (strncmp(their_identity, our_identity, len) != 0 || mode & O_PATH)
+    if (strncmp(their_identity, our_identity, len) != 0)
         return 0;
-    static const int access[] = { [O_RDONLY] = R_OK, [O_WRONLY] = W_OK, [O_RDWR] = R_OK | W_OK, 0 };
-    return access[mode & O_ACCMODE];
+    return access_of(strtoul(flags + strlen("\nflags:"), NULL, 8));
 }
 
 /* Makes *t the object behind a descriptor of ours, which it consumes. The kernel's name for the
@@ -107,33 +111,42 @@ static int adopt(struct call *c, int object, struct target *t) {
     return 0;
 }
 
-static struct task_entry descriptor_entry(const struct call *c, const char *folder, int fd) {
-    char name[32];
-    snprintf(name, sizeof name, "%s/%d", folder, fd);
-    return task_entry(c->tid, fd == AT_FDCWD ? "cwd" : name);
-}
-
-static int resolve_descriptor(struct call *c, int fd, struct target *t) {
-    int object = openat(c->m->proc, descriptor_entry(c, "fd", fd).text, O_PATH | O_CLOEXEC);
-    /* A process that is not dumpable hides that folder. */
-    if (object < 0 && errno == EACCES)
-        object = call_borrow_fd(c, fd);
+/* `opened` refuses an O_PATH descriptor, as calls that take no path do. */
+static int resolve_descriptor(struct call *c, int fd, bool opened, struct target *t) {
+    int object =
+        fd == AT_FDCWD
+            ? (int)result_of(openat(c->m->proc, task_entry(c->tid, "cwd").text, O_PATH | O_CLOEXEC))
+            : call_borrow_fd(c, fd);
     if (object < 0)
-        return -EBADF;
+        return object;
+    unsigned flags = (unsigned)fcntl(object, F_GETFL);
     int failed = adopt(c, object, t);
-    if (!failed && t->nameless && fd != AT_FDCWD)
-        t->held = held_access(c, c->m->proc, descriptor_entry(c, "fdinfo", fd).text, t->fd);
+    if (opened && flags & O_PATH)
+        return -EBADF;
+    t->held = access_of(flags);
     return call_is_waiting(c) ? failed : -ESRCH;
 }
 
-/* Sets the path from which a relative one starts. */
-static int start_from(struct call *c, int dir, struct target *t) {
-    if (!read_link(c->m->proc, descriptor_entry(c, "fd", dir).text, t->path)) {
-        int failed = errno == ENAMETOOLONG ? -errno : resolve_descriptor(c, dir, t);
+/* "." and ".." are dealt with as text, but need what looking up any other name there needs. */
+static int check_search(int dir) {
+    struct stat st;
+    return (int)result_of(fstatat(dir, ".", &st, 0));
+}
+
+/* Sets the path from which `text` starts. */
+static int start_from(struct call *c, int dir, const char *text, struct target *t) {
+    char name[32];
+    snprintf(name, sizeof name, "fd/%d", dir);
+    const char *after;
+    /* The short way leaves it to the next name to show that this is a directory. It is closed to a
+     * process that is not dumpable. */
+    if (slice_is(peek(text, &after), "..") ||
+        !read_link(c->m->proc, task_entry(c->tid, dir == AT_FDCWD ? "cwd" : name).text, t->path)) {
+        int failed = resolve_descriptor(c, dir, false, t);
+        if (failed || (failed = check_search(t->fd)))
+            return failed;
         drop_fd(&t->fd);
         t->nameless = false;
-        if (failed)
-            return failed;
     }
     return t->path[0] == '/' ? 0 : -ENOTDIR;
 }
@@ -141,20 +154,39 @@ static int start_from(struct call *c, int dir, struct target *t) {
 /* A link under /proc/PID leads to an object, not to a text. Init's lead nowhere. */
 static int follow_magic(struct walk *w) {
     struct target *t = w->t;
-    int root = w->c->m->sandbox->root;
     if (path_within(t->path, "/proc/1"))
         return -EACCES;
     const char *link = arena_str(&w->c->arena, slice_of(t->path + 1));
-    int object = openat(root, link, O_PATH | O_CLOEXEC);
+    int object = openat(w->c->m->sandbox->root, link, O_PATH | O_CLOEXEC);
     int failed = object < 0 ? -errno : adopt(w->c, object, t);
     if (failed || !t->nameless)
         return failed;
     struct slice folder = path_parent(link);
     if (slice_ends(folder, SLICE("/fd")))
         t->held = held_access(
-            w->c, root,
-            arena_format(&w->c->arena, "%.*sinfo/%s", SLICE_ARG(folder), path_name(link)), t->fd);
+            w->c, arena_format(&w->c->arena, "%.*sinfo/%s", SLICE_ARG(folder), path_name(link)),
+            t->fd);
+    else if (strcmp(path_name(link), "exe") == 0) /* Reading it was decided at its launch. */
+        t->held = R_OK;
     return 0;
+}
+
+/* A process that is not dumpable hides /proc/PID/fd from all but itself, so the monitor takes what
+ * the link leads to from the process. -EACCES if t->path is no such link of the caller's own. */
+static int follow_hidden(struct walk *w) {
+    struct target *t = w->t;
+    struct task task;
+    if (!path_below(t->path, "/proc") || !task_read(w->c->m->proc, w->c->tid, &task))
+        return -EACCES;
+    struct arena *a = &w->c->arena;
+    int fd = (int)(strtoul(path_name(t->path), NULL, 10) & INT_MAX);
+    if (strcmp(t->path, arena_format(a, "/proc/%d/fd/%d", task.inner_process, fd)) != 0 &&
+        strcmp(t->path, arena_format(a, "/proc/%d/task/%d/fd/%d", task.inner_process,
+                                     task.inner_thread, fd)) != 0)
+        return -EACCES;
+    t->via_proc = true;
+    int failed = resolve_descriptor(w->c, fd, false, t);
+    return failed == -EBADF ? -ENOENT : failed;
 }
 
 /* Puts the text of the link at t->path in front of what is left to walk. */
@@ -199,6 +231,7 @@ static int advance(struct walk *w, bool leap) {
         if (taken && (up || !leap))
             break;
         w->rest = after;
+        w->named = !up;
         if (up) {
             target_pop(w->t);
             return 1;
@@ -218,6 +251,18 @@ static int pin_parent(struct call *c, struct target *t) {
     return t->dir < 0 ? -errno : 0;
 }
 
+static int refuse_slash(struct call *c, struct target *t) {
+    int failed = pin_parent(c, t);
+    return failed || (failed = check_search(t->dir)) ? failed : -EISDIR;
+}
+
+/* Whether the walk may go on from where it stands, to `rest`. */
+static int check_onward(const struct target *t, const char *rest) {
+    if (*rest && !S_ISDIR(t->st.st_mode))
+        return -ENOTDIR;
+    return rest[strspn(rest, "/")] == '.' ? check_search(t->fd) : 0;
+}
+
 /* Most paths hold no link, and take one leap. One that does is walked singly up to that link. */
 static int walk(struct walk *w) {
     struct target *t = w->t;
@@ -226,30 +271,34 @@ static int walk(struct walk *w) {
         size_t len_before = strlen(t->path);
         int taken = advance(w, leap);
         int failed = taken < 0 ? taken : pin(w->c, t);
-        if (failed == -ELOOP && taken > 1) {
+        bool passed_link = failed == -ELOOP || (failed == -EACCES && path_below(t->path, "/proc"));
+        if (taken < 0 ? leap : passed_link && taken > 1) {
             w->rest = rest_before;
             t->path[len_before] = '\0';
             leap = false;
             continue;
         }
+        /* Only a directory descriptor can have put a link into the part already resolved. */
+        if (failed == -ELOOP || (!taken && S_ISLNK(t->st.st_mode)))
+            return -ENOTDIR;
         bool last = peek(w->rest, &after).len == 0;
+        bool is_entry = last && taken > 0 && w->named && !strchr(w->rest, '.');
+        bool follows = *w->rest || w->how & RESOLVE_FOLLOW;
         t->wants_dir = last && *w->rest;
-        if (failed == -ENOENT && last && w->how & RESOLVE_MISSING && !strchr(w->rest, '.'))
+        if (is_entry && t->wants_dir && w->how & RESOLVE_FILE)
+            return refuse_slash(w->c, t);
+        if (is_entry && failed == -ENOENT && w->how & RESOLVE_MISSING)
             return pin_parent(w->c, t);
-        if (failed)
-            return failed;
 
-        if (S_ISLNK(t->st.st_mode) && (*w->rest || w->how & RESOLVE_FOLLOW)) {
+        if (failed == -EACCES && follows) {
+            failed = follow_hidden(w);
+        } else if (!failed && S_ISLNK(t->st.st_mode) && follows) {
             leap = true;
-            if ((failed = follow(w)))
-                return failed;
-            if (t->fd < 0)
+            if (!(failed = follow(w)) && t->fd < 0)
                 continue;
         }
-        if (*w->rest && !S_ISDIR(t->st.st_mode))
-            return -ENOTDIR;
-        if (last)
-            return 0;
+        if (failed || (failed = check_onward(t, w->rest)) || last)
+            return failed;
         if (t->nameless)
             return -ENOENT;
     }
@@ -258,16 +307,16 @@ static int walk(struct walk *w) {
 int resolve_text(struct call *c, int dir, const char *text, unsigned how, struct target *t) {
     reset(t);
     if (!*text)
-        return how & RESOLVE_EMPTY ? resolve_descriptor(c, dir, t) : -ENOENT;
-    int failed = *text == '/' ? 0 : start_from(c, dir, t);
-    return failed ? failed : walk(&(struct walk){ c, t, text, how, 0 });
+        return how & RESOLVE_EMPTY ? resolve_descriptor(c, dir, false, t) : -ENOENT;
+    int failed = *text == '/' ? 0 : start_from(c, dir, text, t);
+    return failed ? failed : walk(&(struct walk){ .c = c, .t = t, .rest = text, .how = how });
 }
 
 int resolve(struct call *c, struct path_argument arg, unsigned how, struct target *t) {
     char text[PATH_MAX];
     reset(t);
     if (arg.is_handle)
-        return arg.dir < 0 ? -EBADF : resolve_descriptor(c, arg.dir, t);
+        return arg.dir < 0 ? -EBADF : resolve_descriptor(c, arg.dir, true, t);
     int failed = call_read_string(c, arg.address, text, sizeof text);
     return failed ? failed : resolve_text(c, arg.dir, text, how, t);
 }
@@ -297,13 +346,18 @@ int resolve_entry(struct call *c, struct path_argument arg, struct target *t) {
     t->is_dots = name.len == 0 || slice_is(name, ".") || slice_is(name, "..");
     t->name = name.len ? arena_str(&c->arena, slice_of(name.ptr)) : ".";
     if (t->is_dots)
-        return 0;
+        return check_search(t->dir);
     if ((failed = target_push(t, name)))
         return failed;
     t->fd = openat(t->dir, path_name(t->path), O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    t->is_too_long = t->fd < 0 && errno == ENAMETOOLONG;
     if (t->fd < 0)
         return errno == ENOENT ? 0 : -errno;
     return (int)result_of(fstat(t->fd, &t->st));
+}
+
+int entry_failure(const struct target *t, int failure) {
+    return faccessat(t->dir, ".", W_OK, 0) < 0 && errno == EACCES ? -EACCES : failure;
 }
 
 bool same_mount(int a, int b) {

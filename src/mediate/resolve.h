@@ -23,6 +23,7 @@ struct target {
 
     const char *name; /* For an entry: its last component, as the kernel is to be given it. */
     bool is_dots;     /* That is ".", ".." or "/", which the kernel never changes. */
+    bool is_too_long; /* resolve_entry found the directory, and failed only for that name. */
     char path[PATH_MAX];
 };
 
@@ -40,6 +41,7 @@ enum {
     RESOLVE_FOLLOW = 1,  /* Follow a link in the last component. */
     RESOLVE_MISSING = 2, /* The last component need not exist. */
     RESOLVE_EMPTY = 4,   /* An empty path means the descriptor itself. */
+    RESOLVE_FILE = 8,    /* A last name with a slash after it is EISDIR, as under O_CREAT. */
 };
 
 /* The usual meaning of AT_SYMLINK_NOFOLLOW and AT_EMPTY_PATH. */
@@ -52,6 +54,10 @@ MUST_USE int resolve(struct call *c, struct path_argument arg, unsigned how, str
 
 /* For calls that add or remove a name. The last component is never followed, and may be missing. */
 MUST_USE int resolve_entry(struct call *c, struct path_argument arg, struct target *t);
+
+/* For a change to an entry that is bound to fail with `failure`. The kernel would first complain
+ * if the entry's directory cannot be written. */
+int entry_failure(const struct target *t, int failure);
 
 /* Names move and link only within one mount, and so never between the reach and another area. */
 bool same_mount(int a, int b);

@@ -4,6 +4,8 @@
 
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
 enum { PROC_FILE_MAX = 1 << 20, THREAD_PIDFD = O_EXCL };
@@ -70,6 +72,21 @@ bool task_read_stat(int proc, pid_t tid, struct task_stat *out) {
         .started = numbers[STARTED],
         .wait_status = (int)numbers[STATUS],
     };
+    return true;
+}
+
+bool task_is_out_of_descriptors(int proc, pid_t tid) {
+    struct rlimit limit;
+    if (prlimit(tid, RLIMIT_NOFILE, NULL, &limit) < 0)
+        return false;
+    /* Numbers are given out from the bottom, so the first look nearly always settles it. */
+    for (rlim_t fd = limit.rlim_cur; fd-- > 0;) {
+        char name[32];
+        struct stat st;
+        snprintf(name, sizeof name, "fd/%u", (unsigned)fd);
+        if (fstatat(proc, task_entry(tid, name).text, &st, AT_SYMLINK_NOFOLLOW) < 0)
+            return false;
+    }
     return true;
 }
 

@@ -251,3 +251,35 @@ def test_the_machines_ipc_objects_are_not_listed(box):
     finally:
         box.outside(f"ipcrm -m {outer}")
     assert " 4321 " in listed and " 1234 " not in listed
+
+
+def test_an_open_with_no_descriptor_left_changes_nothing(box):
+    box.write("old", "content")
+    assert box.python("""
+import os, resource
+resource.setrlimit(resource.RLIMIT_NOFILE, (8, 8))
+spare = [os.dup(0) for _ in range(5)]
+for name in ("old", "new"):
+    try:
+        open(name, "w")
+    except OSError as error:
+        print(error.strerror)
+os.close(spare[1])
+open("fits", "w")""") == "Too many open files\n" * 2
+    assert {path.name: path.read_text() for path in box.workspace.iterdir()} == {
+        "old": "content", "fits": ""}
+
+
+def test_a_process_that_is_not_dumpable_reopens_its_own_descriptors(box):
+    box.write("file", "named")
+    assert box.python("""
+import ctypes, os
+assert ctypes.CDLL(None).prctl(4, 0) == 0
+for path in ("/dev/stdin", f"/proc/self/fd/{os.open('file', 0)}",
+             f"/proc/thread-self/fd/{os.open('.', 0)}/file"):
+    print(open(path).read())""", input="piped").split() == ["piped", "named", "named"]
+
+
+def test_a_removed_program_can_start_itself_again(box):
+    assert box.output("""cp /bin/bash gone
+        ./gone -c 'rm gone; exec /proc/self/exe -c "echo again"'""") == "again\n"

@@ -52,6 +52,8 @@ long on_chown(struct call *c) {
 /* A null path, with a descriptor, means that descriptor. Null times mean now. */
 static long set_times(struct call *c, const struct timespec times[2]) {
     c->first.is_handle = c->first.address == 0 && c->first.dir != AT_FDCWD;
+    if (c->first.is_handle && c->flags)
+        return -EINVAL;
     TARGET(t);
     int failed = permit_change(c, &t);
     /* Anyone may `touch /dev/null`, and scripts do. The machine's own device is left as it is. */
@@ -69,6 +71,8 @@ static int read_times(struct call *c, void *out, size_t size) {
 long on_utimens(struct call *c) {
     struct timespec times[2] = { 0 };
     int failed = read_times(c, times, sizeof times);
+    if (!failed && times[0].tv_nsec == UTIME_OMIT && times[1].tv_nsec == UTIME_OMIT)
+        return 0;
     return failed ? failed : set_times(c, times);
 }
 
@@ -93,8 +97,8 @@ long on_utime(struct call *c) {
 
 static int read_attribute_name(struct call *c, char name[XATTR_NAME_MAX + 1]) {
     int failed = call_read_string(c, c->values[0], name, XATTR_NAME_MAX + 1);
-    if (failed)
-        return failed == -ENAMETOOLONG ? -ERANGE : failed;
+    if (failed || !*name)
+        return !failed || failed == -ENAMETOOLONG ? -ERANGE : failed;
     /* The monitor may hold CAP_SETFCAP, which the caller does not. */
     return strcmp(name, "security.capability") == 0 ? -EPERM : 0;
 }
@@ -102,13 +106,14 @@ static int read_attribute_name(struct call *c, char name[XATTR_NAME_MAX + 1]) {
 long on_setxattr(struct call *c) {
     char name[XATTR_NAME_MAX + 1];
     size_t size = c->values[2];
-    if (size > XATTR_SIZE_MAX)
-        return -E2BIG;
+    if ((int)c->values[3] & ~(XATTR_CREATE | XATTR_REPLACE))
+        return -EINVAL;
+    int failed = read_attribute_name(c, name);
+    if (failed || size > XATTR_SIZE_MAX)
+        return failed ? failed : -E2BIG;
     char *value = arena_alloc(&c->arena, size, 1);
     TARGET(t);
-    int failed;
-    if ((failed = read_attribute_name(c, name)) ||
-        (failed = call_read(c, c->values[1], value, size)) || (failed = permit_change(c, &t)))
+    if ((failed = call_read(c, c->values[1], value, size)) || (failed = permit_change(c, &t)))
         return failed;
     return result_of(setxattr(fd_path(t.fd).text, name, value, size, (int)c->values[3]));
 }

@@ -21,6 +21,8 @@ static long make_node(struct call *c, mode_t type) {
     SCOPED(drop_lock) pthread_rwlock_t *lock = tree_share(c->m);
     int failed = find_vacancy(c, c->first, type, &t);
     int mode = failed ? failed : call_creation_mode(c, t.dir, (mode_t)c->values[0]);
+    if (mode >= 0 && (S_ISCHR(type) || S_ISBLK(type)))
+        return entry_failure(&t, -EPERM);
     if ((failed = mode < 0 ? mode : judge(c, creation_of(type), &t)))
         return failed;
     return result_of(S_ISDIR(type) ? mkdirat(t.dir, t.name, (mode_t)mode)
@@ -33,9 +35,10 @@ long on_mkdir(struct call *c) {
 
 long on_mknod(struct call *c) {
     mode_t type = (mode_t)c->values[0] & S_IFMT;
-    if (type == 0 || S_ISREG(type) || S_ISFIFO(type) || S_ISSOCK(type))
+    if (type == 0 || S_ISREG(type) || S_ISFIFO(type) || S_ISSOCK(type) || S_ISCHR(type) ||
+        S_ISBLK(type))
         return make_node(c, type);
-    return S_ISCHR(type) || S_ISBLK(type) || S_ISDIR(type) ? -EPERM : -EINVAL;
+    return S_ISDIR(type) ? -EPERM : -EINVAL;
 }
 
 /* Where the link leads is decided each time that it is followed, not here. */
@@ -74,7 +77,7 @@ long on_link(struct call *c) {
     if (!same_mount(source.fd, link.dir))
         return -EXDEV;
     if (S_ISDIR(source.st.st_mode))
-        return -EPERM;
+        return entry_failure(&link, -EPERM);
     if ((failed = judge_link_source(c, &source)) ||
         (failed = judge(c, creation_of(source.st.st_mode), &link)))
         return failed;
@@ -96,8 +99,11 @@ long on_unlink(struct call *c) {
         return !directory ? -EISDIR : t.name[1] == '.' ? -ENOTEMPTY : -EINVAL;
     if (t.fd < 0)
         return -ENOENT;
-    if (S_ISDIR(t.st.st_mode) ? !directory : directory || t.wants_dir)
-        return S_ISDIR(t.st.st_mode) ? -EISDIR : -ENOTDIR;
+    int mismatch = S_ISDIR(t.st.st_mode) ? -EISDIR : -ENOTDIR;
+    if (!directory && t.wants_dir)
+        return mismatch;
+    if (directory != S_ISDIR(t.st.st_mode))
+        return entry_failure(&t, mismatch);
     failed = judge(c, operation, &t);
     return failed ? failed : result_of(unlinkat(t.dir, t.name, c->flags));
 }

@@ -28,8 +28,6 @@ static int judge_access(struct call *c, const struct target *t, bool read, bool 
 
 /* O_EXCL makes sure that the file opened is a new one, at the path that was judged. */
 static int create(struct call *c, const struct target *t) {
-    if (t->wants_dir)
-        return -EISDIR;
     int mode = call_creation_mode(c, t->dir, (mode_t)c->values[0]);
     int failed = mode < 0 ? mode : judge_access(c, t, reads(c->flags), true);
     if (failed)
@@ -45,8 +43,14 @@ static int create_unnamed(struct call *c, const struct target *t) {
                   : (int)result_of(call_reopen(c, t->fd, c->flags & ~O_NOFOLLOW, (mode_t)mode));
 }
 
-/* The errors that the kernel would give before it looks at permissions. */
-static int check_existing(int flags, mode_t mode) {
+static int refuse_socket(int flags, const struct target *t) {
+    int wanted = (reads(flags) ? R_OK : 0) | (writes(flags) ? W_OK : 0);
+    return access(fd_path(t->fd).text, wanted) < 0 ? -errno : -ENXIO;
+}
+
+/* The errors that the kernel would give whatever the policy says. */
+static int check_existing(int flags, const struct target *t) {
+    mode_t mode = t->st.st_mode;
     if (flags & O_CREAT && flags & O_EXCL)
         return -EEXIST;
     if (flags & O_DIRECTORY && !S_ISDIR(mode))
@@ -55,7 +59,7 @@ static int check_existing(int flags, mode_t mode) {
         return -ELOOP;
     if (S_ISDIR(mode) && !(flags & UNNAMED) && (writes(flags) || flags & O_CREAT))
         return -EISDIR;
-    return S_ISSOCK(mode) ? -ENXIO : 0;
+    return S_ISSOCK(mode) ? refuse_socket(flags, t) : 0;
 }
 
 /* To the monitor, /dev/tty is the operator's terminal. The caller may have another, or none. */
@@ -100,7 +104,7 @@ static int open_once(struct call *c, bool *raced) {
     int flags = c->flags;
     bool exclusive = flags & O_CREAT && flags & O_EXCL;
     unsigned how = (flags & O_NOFOLLOW || exclusive ? 0 : RESOLVE_FOLLOW) |
-                   (flags & O_CREAT ? RESOLVE_MISSING : 0);
+                   (flags & O_CREAT ? RESOLVE_MISSING | RESOLVE_FILE : 0);
     TARGET(t);
     SCOPED(drop_lock) pthread_rwlock_t *lock = tree_share(c->m);
     int failed = resolve(c, c->first, how, &t);
@@ -111,7 +115,7 @@ static int open_once(struct call *c, bool *raced) {
         *raced = fd == -EEXIST && !exclusive;
         return fd;
     }
-    if ((failed = check_existing(flags, t.st.st_mode)))
+    if ((failed = check_existing(flags, &t)))
         return failed;
     if (flags & UNNAMED)
         return create_unnamed(c, &t);
@@ -124,6 +128,11 @@ static int open_once(struct call *c, bool *raced) {
 long on_open(struct call *c) {
     if (c->flags & O_CREAT && c->flags & (O_DIRECTORY | UNNAMED))
         return -EINVAL;
+    if (c->flags & UNNAMED && (!(c->flags & O_DIRECTORY) || (c->flags & O_ACCMODE) == O_RDONLY))
+        return -EINVAL;
+    /* Any other open changes nothing, and can fail when its descriptor is handed over. */
+    if (c->flags & (O_CREAT | O_TRUNC) && task_is_out_of_descriptors(c->m->proc, c->tid))
+        return -EMFILE;
     for (unsigned attempt = 1;; attempt++) {
         bool raced = false;
         int fd = open_once(c, &raced);

@@ -107,19 +107,21 @@ static int check_ends(int flags, const struct target *from, const struct target 
         return -EXDEV;
     if (from->is_dots || to->is_dots)
         return !from->is_dots && flags & RENAME_NOREPLACE ? -EEXIST : -EBUSY;
+    if (from->is_too_long || (from->fd >= 0 && to->is_too_long))
+        return -ENAMETOOLONG;
     if (from->fd < 0 || (exchange && to->fd < 0))
         return -ENOENT;
     if (flags & RENAME_NOREPLACE && to->fd >= 0)
         return -EEXIST;
-    if ((!directory && from->wants_dir) ||
-        (to->wants_dir && !(exchange ? S_ISDIR(to->st.st_mode) : directory)))
-        return -ENOTDIR;
     if (path_below(to->path, from->path))
         return -EINVAL;
     if (path_below(from->path, to->path))
         return exchange ? -EINVAL : -ENOTEMPTY;
+    if ((!directory && from->wants_dir) ||
+        (to->wants_dir && !(exchange ? S_ISDIR(to->st.st_mode) : directory)))
+        return -ENOTDIR;
     if (!exchange && to->fd >= 0 && directory != S_ISDIR(to->st.st_mode))
-        return directory ? -ENOTDIR : -EISDIR;
+        return entry_failure(from, entry_failure(to, directory ? -ENOTDIR : -EISDIR));
     return 0;
 }
 
@@ -130,9 +132,9 @@ long on_rename(struct call *c) {
     TARGET(to);
     SCOPED(drop_lock) pthread_rwlock_t *lock = tree_freeze(c->m);
     int failed = resolve_entry(c, c->first, &from);
-    if (failed)
+    if (failed && !from.is_too_long)
         return judge_unresolved(c, FS_RENAME, &from, failed);
-    if ((failed = resolve_entry(c, c->second, &to)))
+    if ((failed = resolve_entry(c, c->second, &to)) && !to.is_too_long)
         return judge_unresolved(c, FS_RENAME, &to, failed);
     if ((failed = check_ends(c->flags, &from, &to)) || (failed = judge_rename(c, &from, &to)) ||
         (c->flags & RENAME_EXCHANGE && (failed = judge_rename(c, &to, &from))))

@@ -9,8 +9,9 @@
 long on_watch(struct call *c) {
     uint32_t mask = (uint32_t)c->values[1];
     SCOPED(drop_fd) int instance = call_borrow_fd(c, (int)c->values[0]);
-    if (instance < 0)
-        return instance;
+    /* An empty path lets the kernel find fault with the other arguments first. */
+    if (inotify_add_watch(instance, "", mask) < 0 && errno != ENOENT)
+        return -errno;
     TARGET(t);
     SCOPED(drop_lock) pthread_rwlock_t *lock = tree_share(c->m);
     int failed = resolve(c, c->first, mask & IN_DONT_FOLLOW ? 0 : RESOLVE_FOLLOW, &t);
@@ -18,5 +19,7 @@ long on_watch(struct call *c) {
         return judge_unresolved(c, FS_ENUMERATE, &t, failed);
     if (S_ISDIR(t.st.st_mode) && (failed = judge(c, FS_ENUMERATE, &t)))
         return failed;
-    return result_of(inotify_add_watch(instance, fd_path(t.fd).text, mask & ~IN_DONT_FOLLOW));
+    /* Every watch has IN_UNMOUNT. Here it keeps the mask from being empty. */
+    return result_of(
+        inotify_add_watch(instance, fd_path(t.fd).text, (mask & ~IN_DONT_FOLLOW) | IN_UNMOUNT));
 }
