@@ -39,12 +39,12 @@ def isolate_network():
 
 def copy_project(stage, box):
     copy = stage / "project"
-    for part in ("tests", "examples", "docs"):
+    for part in ("tests", "examples", "docs", "src", "bench"):
         shutil.copytree(PROJECT / part, copy / part)
     (copy / "build").mkdir()
     shutil.copy(box, copy / "build/box")
-    for readme in PROJECT.glob("README.md"):
-        shutil.copy(readme, copy)
+    for file in ("README.md", "CMakeLists.txt"):
+        shutil.copy(PROJECT / file, copy)
     subprocess.run(["chmod", "-R", "a+rX", copy], check=True)
     harnesses = PROJECT / "build/harnesses"
     if harnesses.exists():
