@@ -6,9 +6,11 @@
 #include "base/lock.h"
 #include "base/mem.h"
 
-#include <poll.h>
+#include <fcntl.h>
+#include <linux/major.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <sys/uio.h>
 #include <termios.h>
 
@@ -19,6 +21,7 @@ struct denials {
     int file;
     size_t written;
     int64_t spent_until; /* Each line on a stream moves this on by REFILL_MS. */
+    bool flooded;        /* Lines have been left out since the allowance was last whole. */
 };
 
 struct denials *denials_new(int file) {
@@ -43,13 +46,22 @@ static void append(struct denials *d, struct slice line) {
         d->written += line.len;
 }
 
-static bool within_rate(struct denials *d) {
+/* What a stream gets in place of `line`: itself, one notice of a flood, or nothing. */
+static struct slice ration(struct denials *d, struct slice line) {
     LOCKED(&d->mutex);
     int64_t now = monotonic_ms();
-    if (d->spent_until - now >= BURST * REFILL_MS)
-        return false;
-    d->spent_until = (d->spent_until > now ? d->spent_until : now) + REFILL_MS;
-    return true;
+    if (d->spent_until <= now) {
+        d->spent_until = now;
+        d->flooded = false;
+    }
+    if (d->spent_until - now < BURST * REFILL_MS) {
+        d->spent_until += REFILL_MS;
+        return line;
+    }
+    if (d->flooded)
+        return SLICE("");
+    d->flooded = true;
+    return SLICE("box: too many refusals to show; the file $BOX_DENIALS has them all.\n");
 }
 
 /* A terminal in raw mode belongs to a full-screen program. */
@@ -64,32 +76,44 @@ static bool is_unix_socket(int stream) {
            domain == AF_UNIX;
 }
 
-/* The stream's flags are shared with the workload, so O_NONBLOCK is not ours to set. */
+/* The stream's flags are shared with the workload, so O_NONBLOCK needs a description of our own.
+ * Polling first would not do: the room may be too little, or gone by the time of the write. */
+static ssize_t write_reopened(const char *path, struct slice line) {
+    SCOPED(drop_fd) int own = open(path, O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    return own < 0 ? -1 : write(own, line.ptr, line.len);
+}
+
 static ssize_t offer(int stream, struct slice line) {
     struct stat st;
-    if (fstat(stream, &st) < 0)
+    int access = fcntl(stream, F_GETFL) & O_ACCMODE;
+    if ((access != O_WRONLY && access != O_RDWR) || fstat(stream, &st) < 0)
         return -1;
+    if (S_ISREG(st.st_mode))
+        return write(stream, line.ptr, line.len);
     if (S_ISSOCK(st.st_mode))
         return is_unix_socket(stream)
                    ? send(stream, line.ptr, line.len, MSG_DONTWAIT | MSG_NOSIGNAL)
                    : -1;
+    SCOPED(drop_str) char *path = xformat("/proc/self/fd/%d", stream);
     if (S_ISFIFO(st.st_mode)) {
         struct iovec whole = { (void *)line.ptr, line.len };
         ssize_t wrote = pwritev2(stream, &whole, 1, -1, RWF_NOWAIT);
-        if (wrote >= 0 || errno != EOPNOTSUPP)
-            return wrote;
-    } else if (!S_ISREG(st.st_mode) && !is_line_terminal(stream)) {
-        return -1;
+        return wrote >= 0 || errno != EOPNOTSUPP ? wrote : write_reopened(path, line);
     }
-    struct pollfd ready = { stream, POLLOUT, 0 };
-    return poll(&ready, 1, 0) == 1 && ready.revents == POLLOUT ? write(stream, line.ptr, line.len)
-                                                               : -1;
+    if (!is_line_terminal(stream))
+        return -1;
+    /* After `su`, the operator's terminal opens by this name alone. */
+    if (tcgetsid(stream) == getsid(0))
+        return write_reopened("/dev/tty", line);
+    /* Opened again, /dev/tty or /dev/ptmx would be another terminal. */
+    return major(st.st_rdev) == TTYAUX_MAJOR ? -1 : write_reopened(path, line);
 }
 
 void denials_tell(struct denials *d, struct slice text, int stream) {
     SCOPED(buf_free) struct buf line = { 0 };
     buf_printf(&line, "box: %.*s\n", SLICE_ARG(text));
     append(d, (struct slice){ line.ptr + strlen("box: "), text.len + 1 });
-    if (stream >= 0 && within_rate(d))
-        offer(stream, buf_slice(&line));
+    struct slice shown = stream < 0 ? SLICE("") : ration(d, buf_slice(&line));
+    if (shown.len)
+        offer(stream, shown);
 }

@@ -4,6 +4,7 @@
  * kill it. When it exits, the kernel kills everything in the sandbox. */
 #include "sandbox/sandbox.h"
 
+#include "base/clock.h"
 #include "base/io.h"
 #include "sandbox/filter.h"
 #include "sandbox/privileges.h"
@@ -12,6 +13,7 @@
 #include "sandbox/workload.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <net/if.h>
 #include <netinet/in.h>
 #include <poll.h>
@@ -20,14 +22,16 @@
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
-#include <sys/timerfd.h>
 #include <sys/wait.h>
+
+enum { GRACE_MS = 1000 };
 
 struct init {
     struct layout layout;
+    struct limits limits; /* Once it is ending, the deadline is the end of the grace. */
     struct buf filter;
     pid_t agent; /* 0 once it has been reaped. */
-    int children, grace;
+    int children;
     bool ending;
 };
 
@@ -61,7 +65,9 @@ static bool build(struct init *init, struct err *e) {
     if (next_order(&with).kind != ORDER_BUILD ||
         !plan_read_layout(with.fds[0], &init->layout, &options))
         return err_set(e, "read the sandbox's layout");
+    init->limits = options.limits;
     if (!view_enter(init->layout.regions, init->layout.count, e) ||
+        !limits_size_scratch(&init->limits, &init->layout, e) ||
         !open_network(options.direct_network, &listener, e) || !privileges_renounce(e))
         return false;
     SCOPED(drop_fd) int root = open("/", O_PATH | O_CLOEXEC);
@@ -82,12 +88,11 @@ static bool launch(struct init *init, struct err *e) {
     sigemptyset(&child);
     sigaddset(&child, SIGCHLD);
     init->children = signalfd(-1, &child, SFD_CLOEXEC);
-    init->grace = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
-    if (init->children < 0 || init->grace < 0 || sigprocmask(SIG_BLOCK, &child, NULL) < 0 ||
+    if (init->children < 0 || sigprocmask(SIG_BLOCK, &child, NULL) < 0 ||
         (init->agent = fork()) < 0)
         return err_set(e, "start the workload: %m");
     if (init->agent == 0)
-        workload_become(&plan, &init->layout, buf_slice(&init->filter));
+        workload_become(&plan, &init->layout, &init->limits, buf_slice(&init->filter));
     /* Whoever is at the streams' other end must see them close when the workload closes them. */
     close_range(STDIN_FILENO, STDERR_FILENO, 0);
     return true;
@@ -99,8 +104,17 @@ static void begin_ending(struct init *init) {
     init->ending = true;
     kill(-1, SIGTERM);
     kill(-1, SIGCONT);
-    if (timerfd_settime(init->grace, 0, &(struct itimerspec){ .it_value.tv_sec = 1 }, NULL) < 0)
-        _exit(1);
+    init->limits.deadline_ms = monotonic_ms() + GRACE_MS;
+}
+
+/* As poll takes it. */
+static int time_left(const struct init *init) {
+    if (!init->limits.deadline_ms)
+        return -1;
+    int64_t left = init->limits.deadline_ms - monotonic_ms();
+    if (left < 0)
+        return 0;
+    return left < INT_MAX ? (int)left : INT_MAX;
 }
 
 static void reap(struct init *init) {
@@ -113,7 +127,7 @@ static void reap(struct init *init) {
         if (pid != init->agent)
             continue;
         if (WIFSTOPPED(status)) {
-            note_send(NOTE_STOPPED, 0, NULL, 0);
+            note_send(NOTE_STOPPED, WSTOPSIG(status), NULL, 0);
             continue;
         }
         note_send(NOTE_EXITED, status, NULL, 0);
@@ -166,9 +180,8 @@ int sandbox_init_main(void) {
             { init.children, POLLIN, 0 },
             { CONTROL_FD, POLLIN, 0 },
             { BINDER_FD, POLLIN, 0 },
-            { init.grace, POLLIN, 0 },
         };
-        if (TEMP_FAILURE_RETRY(poll(fds, COUNT(fds), -1)) < 0)
+        if (TEMP_FAILURE_RETRY(poll(fds, COUNT(fds), time_left(&init))) < 0)
             return 1;
         if (fds[0].revents)
             reap(&init);
@@ -176,8 +189,11 @@ int sandbox_init_main(void) {
             obey(&init);
         if (fds[2].revents)
             bind_socket();
-        if (fds[3].revents)
+        if (time_left(&init) != 0)
+            continue;
+        if (init.ending)
             break;
+        begin_ending(&init);
     }
     if (init.agent)
         note_send(NOTE_EXITED, W_EXITCODE(0, SIGKILL), NULL, 0);

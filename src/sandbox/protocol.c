@@ -17,6 +17,10 @@ int plan_write_layout(const struct layout *l, const struct sandbox_options *opti
     SCOPED(buf_free) struct buf out = { 0 };
     wire_put_u64(&out, options->notify_exit);
     wire_put_u64(&out, options->direct_network);
+    wire_put_u64(&out, options->limits.scratch_bytes);
+    wire_put_u64(&out, options->limits.tasks);
+    wire_put_u64(&out, options->limits.descriptors);
+    wire_put_i64(&out, options->limits.deadline_ms);
     wire_put_u64(&out, l->count);
     for (size_t i = 0; i < l->count; i++) {
         wire_put_str(&out, l->regions[i].path);
@@ -32,6 +36,10 @@ bool plan_read_layout(int file, struct layout *l, struct sandbox_options *option
         return false;
     options->notify_exit = wire_u64(&in, 1);
     options->direct_network = wire_u64(&in, 1);
+    options->limits.scratch_bytes = wire_u64(&in, UINT64_MAX);
+    options->limits.tasks = wire_u64(&in, UINT32_MAX);
+    options->limits.descriptors = wire_u64(&in, UINT64_MAX);
+    options->limits.deadline_ms = wire_i64(&in);
     l->count = wire_u64(&in, in.rest.len);
     l->regions = arena_alloc(&l->arena, l->count, sizeof *l->regions);
     for (size_t i = 0; i < l->count; i++) {

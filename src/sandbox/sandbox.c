@@ -63,6 +63,7 @@ bool sandbox_start(struct sandbox *s, const struct layout *layout,
     *s = (struct sandbox){
         layout, .init = -1, .control = -1, .binder = -1, .root = -1, .listener = -1, .calls = -1,
     };
+    s->meter = options->meter;
     int control[2], binder[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, control) < 0)
         return err_set(e, "create the sandbox's channel: %m");
@@ -86,6 +87,7 @@ bool sandbox_start(struct sandbox *s, const struct layout *layout,
         return refuse_namespaces(e);
     if (pid == 0)
         become_init(its_control, its_binder, options->streams, uid_map, gid_map);
+    s->init_pid = (pid_t)pid;
     return send_plan(s, (struct order){ ORDER_BUILD, 0 }, plan_write_layout(layout, options), e);
 }
 
@@ -127,7 +129,7 @@ bool sandbox_await(struct sandbox *s, struct err *e) {
                    &(socklen_t){ sizeof s->network }) < 0)
         return err_set(e, "examine the sandbox's listener: %m");
     s->port = ntohs(address.sin_port);
-    return true;
+    return !s->meter || meter_add(s->meter, s, e);
 }
 
 /* Programs find their own files from the name that started them (a virtual environment's python
@@ -192,6 +194,8 @@ int sandbox_bind(struct sandbox *s, int socket, int directory, const struct sock
 void sandbox_kill(struct sandbox *s) {
     if (s->init < 0)
         return;
+    if (s->meter)
+        meter_remove(s->meter, s);
     /* A pid namespace's init can be reaped only after every other process in it. */
     siginfo_t info;
     syscall(SYS_pidfd_send_signal, s->init, SIGKILL, NULL, 0);

@@ -4,6 +4,8 @@
 #pragma once
 
 #include "sandbox/layout.h"
+#include "sandbox/limits.h"
+#include "sandbox/limits_meter.h"
 
 #include <sys/un.h>
 
@@ -22,12 +24,16 @@ struct sandbox {
     uint64_t network; /* The network namespace's cookie. */
     int calls;        /* The seccomp listener. */
     pid_t agent;      /* In the monitor's pid namespace; also its process group. */
+    pid_t init_pid;
+    struct meter *meter;
 };
 
 struct sandbox_options {
     bool notify_exit;    /* Hand exit_group to the mediator. */
     bool direct_network; /* Stay in the machine's network, with no listener for the gateway. */
     const int *streams;  /* Three, and no controlling terminal; or null for the monitor's own. */
+    struct limits limits;
+    struct meter *meter; /* Null, or where the sandbox is counted while it lives. */
 };
 
 /* Starts init, and does not wait for it. The sandbox dies with the thread that made it. Borrows the
@@ -46,7 +52,7 @@ MUST_USE bool sandbox_launch(struct sandbox *s, const struct process_config *pro
 
 enum sandbox_event {
     SANDBOX_FAILED,  /* With the cause in `e`. */
-    SANDBOX_STOPPED, /* The agent was suspended. */
+    SANDBOX_STOPPED, /* With the signal that suspended the agent. */
     SANDBOX_EXITED,  /* With the agent's wait status. What it left behind is being ended. */
     SANDBOX_GONE,
 };

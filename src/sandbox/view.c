@@ -2,6 +2,7 @@
 
 #include "base/beneath.h"
 #include "base/path.h"
+#include "sandbox/terminal.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -109,6 +110,11 @@ static bool attach_devices(const struct view *v) {
     for (size_t i = 0; i < COUNT(links); i++)
         if (symlinkat(links[i].target, v->new_root, links[i].path) < 0)
             return false;
+    /* The sandbox's own /dev/pts hides the operator's terminal, and ttyname then searches /dev. */
+    const char *terminal = terminal_device();
+    if (terminal &&
+        !attach(v, copy_tree(v, terminal, attributes | MOUNT_ATTR_RDONLY), "/dev/console"))
+        return false;
     const char *const options[] = { "mode", "0620", "ptmxmode", "0666", NULL };
     return attach(v, new_filesystem("devpts", attributes, options), "/dev/pts");
 }

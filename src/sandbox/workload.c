@@ -48,10 +48,11 @@ static bool prepare(const struct launch_plan *plan, struct err *e) {
 }
 
 void workload_become(const struct launch_plan *plan, const struct layout *layout,
-                     struct slice filter) {
+                     const struct limits *limits, struct slice filter) {
     struct err e;
     int listener;
-    if (!prepare(plan, &e) || !restrict_files(layout, &e) || !filter_install(filter, &listener, &e))
+    if (!prepare(plan, &e) || !restrict_files(layout, &e) || !limits_enter(limits, &e) ||
+        !filter_install(filter, &listener, &e))
         note_failure(&e);
     note_send(NOTE_CONFINED, 0, &listener, 1);
     close(listener);

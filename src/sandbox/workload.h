@@ -6,4 +6,4 @@
 /* Enters Landlock and the seccomp filter, hands the filter's listener to the monitor, and executes
  * the program. That launch is the first call to be mediated. */
 _Noreturn void workload_become(const struct launch_plan *plan, const struct layout *layout,
-                               struct slice filter);
+                               const struct limits *limits, struct slice filter);

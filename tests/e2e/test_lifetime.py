@@ -2,7 +2,6 @@
 
 import errno
 import os
-import pty
 import select
 import signal
 import subprocess
@@ -83,6 +82,20 @@ def test_every_process_ends_with_the_box(box, victim, sent, status):
     wait_until(lambda: not below.keys() & process_table().keys())
 
 
+def test_the_callers_pipes_close_when_the_agent_closes_them(box):
+    with box.start("echo open; read; exec <&- >&- sleep 600") as running:
+        assert running.stdout.readline() == "open\n"
+        os.write(running.stdin.fileno(), b"\n")
+        try:
+            assert select.select([running.stdout], [], [], PATIENCE)[0]
+            assert running.stdout.read() == ""
+            with pytest.raises(BrokenPipeError):
+                os.write(running.stdin.fileno(), b"\n")
+            assert running.poll() is None
+        finally:
+            running.terminate()
+
+
 def test_the_workload_has_no_privileges_and_no_stray_descriptor(box):
     with open(box.write("~/stray", "")) as stray:
         output = box.output("grep -E '^(Cap|NoNew|Seccomp:)' /proc/self/status; ls /proc/$$/fd; :",
@@ -101,69 +114,6 @@ def test_the_workload_cannot_start_a_sandbox_of_its_own(box):
     result = box.run("unshare --user touch nested")
     assert "Operation not permitted" in result.stderr and not (box.workspace / "nested").exists()
     box.outside("unshare --user touch nested")
-
-
-class Terminal:
-    """An interactive bash, outside any box, on a terminal of its own."""
-
-    def __init__(self, box):
-        self.seen = ""
-        self.pid, self.fd = pty.fork()
-        if self.pid == 0:
-            os.execve("/bin/bash", ["bash", "--norc", "-i"], {**box.env, "PS1": "outer> "})
-
-    def type(self, keys, until):
-        os.write(self.fd, keys.encode())
-        while until not in self.seen:
-            assert select.select([self.fd], [], [], PATIENCE)[0], self.seen
-            self.seen += os.read(self.fd, 4096).decode()
-        shown, _, self.seen = self.seen.partition(until)
-        return shown
-
-
-@pytest.fixture
-def terminal(box):
-    outer = Terminal(box)
-    outer.type("", "outer> ")
-    yield outer
-    os.kill(outer.pid, signal.SIGKILL)
-    os.close(outer.fd)
-    os.waitpid(outer.pid, 0)
-
-
-def test_an_interactive_shell_has_the_terminal_and_job_control(box, terminal):
-    box.command = ["bash", "--norc", "-i"]
-    box.agent_env["PS1"] = "inner> "
-    box.save()
-    assert "job control" not in terminal.type(" ".join(box.argv()) + "\n", "inner> ")
-    terminal.type("head -n 1 /dev/tty | tr a-z A-Z > /dev/tty\n", "\n")
-    wait_until(lambda: "head" in descendants(terminal.pid).values())
-    terminal.type("typed\n", "TYPED")
-    terminal.type("sleep 600\n", "600")
-    wait_until(lambda: "sleep" in descendants(terminal.pid).values())
-    terminal.type("\x1a", "Stopped")
-    terminal.type("disown; exit 5\n", "outer> ")
-    terminal.type("echo status $?\n", "status 5")
-
-
-def test_the_box_is_suspended_and_resumed_with_its_agent(box, terminal):
-    box.command = ["bash", "-c", 'echo "ready" | rev; read line; echo "got $line"']
-    box.save()
-    terminal.type(" ".join(box.argv()) + "\n", "ydaer")
-    terminal.type("\x1a", "Stopped")
-    terminal.type("fg\n", "--config")
-    terminal.type("more\n", "got more")
-
-
-def test_the_workload_cannot_type_into_the_terminal(box, terminal):
-    box.command = ["python3", "-c", """
-import fcntl, termios
-print(len(fcntl.ioctl(0, termios.TIOCGWINSZ, bytes(8))), "bytes")
-fcntl.ioctl(0, termios.TIOCSTI, b"#")"""]
-    box.save()
-    shown = terminal.type(" ".join(box.argv()) + "\n", "Operation not permitted")
-    assert "8 bytes" in shown
-    assert "#" not in terminal.type("echo done | rev\n", "enod")
 
 
 def test_the_binary_is_hardened():

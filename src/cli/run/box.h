@@ -35,5 +35,15 @@ MUST_USE bool box_supervise(struct box *b, int *wait_status, struct err *e);
 
 void box_stop(struct box *b);
 
+/* Says how [limits] is enforced. If `quiet`, only where that is weaker than a hard limit. */
+void box_disclose_limits(const struct box *b, bool quiet);
+
+/* Sets the limits and the meter of `options`, and starts the clock. */
+void box_set_limits(struct box *b);
+
+/* Each is false, and names the limit, once the box is past it. */
+MUST_USE bool box_within_time(const struct box *b, struct err *e);
+MUST_USE bool box_within_usage(const struct box *b, struct err *e);
+
 /* Says on standard error what the agent is given beside its policy. */
 void box_disclose(const struct box *b);

@@ -70,6 +70,7 @@ static int run_agent(struct box *b, const struct options *o, mode_t operator_uma
     int status = 0;
     if (!o->quiet)
         box_disclose(b);
+    box_disclose_limits(b, o->quiet);
     bool ran = box_start(b, o->arguments, operator_umask, &e) && box_supervise(b, &status, &e);
     box_stop(b);
     if (!ran)

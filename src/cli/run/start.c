@@ -16,13 +16,16 @@
  * that was ignored at the start, as under nohup, stays so. */
 static bool catch_signals(struct box *b, struct err *e) {
     static const int relayed[] = { SIGINT, SIGQUIT, SIGTERM, SIGHUP };
-    static const int unwanted[] = { SIGPIPE, SIGTTOU, SIGXFSZ };
+    static const int job_control[] = { SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT, SIGWINCH };
+    static const int unwanted[] = { SIGPIPE, SIGXFSZ };
     sigset_t set;
     sigemptyset(&set);
     struct sigaction current;
     for (size_t i = 0; i < COUNT(relayed); i++)
         if (sigaction(relayed[i], NULL, &current) == 0 && current.sa_handler != SIG_IGN)
             sigaddset(&set, relayed[i]);
+    for (size_t i = 0; b->terminal.fd >= 0 && i < COUNT(job_control); i++)
+        sigaddset(&set, job_control[i]);
     b->signals = signalfd(-1, &set, SFD_CLOEXEC);
     for (size_t i = 0; i < COUNT(unwanted); i++)
         sigaddset(&set, unwanted[i]);
@@ -90,19 +93,30 @@ static void after_network_denial(void *context, struct slice text) {
     denials_tell(((struct box *)context)->denials, text, STDERR_FILENO);
 }
 
-/* The monitor holds a descriptor for each launched process. The workload keeps the old limit. */
-static void raise_descriptor_limit(void) {
+/* The monitor holds a descriptor for each launched process. Workloads get the old limit. */
+static void raise_descriptor_limit(struct box *b) {
     struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
+    if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
+        return;
+    b->options.limits.descriptors = limit.rlim_cur;
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
+}
+
+/* Whoever is at their other end must see them close when the agent closes them. */
+static bool give_up_streams(struct err *e) {
+    SCOPED(drop_fd) int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    return (null >= 0 && dup2(null, STDIN_FILENO) >= 0 && dup2(null, STDOUT_FILENO) >= 0) ||
+           err_set(e, "hand the standard streams to the agent: %m");
 }
 
 bool box_start(struct box *b, struct strings arguments, mode_t umask, struct err *e) {
     const struct process_config *agent = &b->config->agent;
     terminal_open(&b->terminal);
-    if (!catch_signals(b, e) || !build(b, e) || !(b->tools = tools_new(b, e)))
+    box_set_limits(b);
+    raise_descriptor_limit(b);
+    if (!catch_signals(b, e) || !build(b, e) || !give_up_streams(e) ||
+        !(b->tools = tools_new(b, e)))
         return false;
-    raise_descriptor_limit();
 
     struct strings argv = { 0 };
     for (size_t i = 0; i < agent->command.count; i++)
@@ -126,7 +140,7 @@ void box_stop(struct box *b) {
         sandbox_kill(&b->sandbox);
     if (b->tools)
         tools_stop(b->tools);
-    terminal_reclaim(&b->terminal, true);
+    terminal_reclaim(&b->terminal);
     if (b->has_gateway)
         gateway_stop(&b->gateway);
     if (b->channel)
@@ -136,6 +150,7 @@ void box_stop(struct box *b) {
     if (b->has_sandbox)
         sandbox_close(&b->sandbox);
     tools_free(b->tools);
+    meter_free(b->options.meter);
     denials_free(b->denials);
     layout_free(&b->layout);
     drop_fd(&b->terminal.fd);

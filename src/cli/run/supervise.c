@@ -7,10 +7,13 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/signalfd.h>
-#include <sys/wait.h>
 
 /* DRAIN_MS is how long a request that was sent as the agent ended may take to get its status. */
 enum { TICK_MS = 500, DRAIN_MS = 2000 };
+
+/* Usage is measured every METER_MS, or less often if that would take over 1/METER_SHARE of the
+ * time, in which this thread answers nobody. */
+enum { METER_MS = 100, METER_SHARE = 5 };
 
 enum { ON_SIGNAL, ON_SANDBOX, ON_CHANNEL, ON_EXITS, SOURCES };
 
@@ -18,7 +21,8 @@ struct watch {
     struct box *box;
     struct pollfd sources[SOURCES];
     int *wait_status;
-    bool exited;
+    bool exited, overdue;
+    int64_t meter_at;
     int64_t drain_until; /* 0 while the sandbox has a process. */
 };
 
@@ -26,10 +30,36 @@ static void relay_signal(struct box *b) {
     struct signalfd_siginfo info;
     if (read(b->signals, &info, sizeof info) != sizeof info)
         return;
-    if (info.ssi_signo == SIGINT || info.ssi_signo == SIGQUIT)
-        sandbox_signal(&b->sandbox, (int)info.ssi_signo);
-    else
+    int number = (int)info.ssi_signo;
+    switch (number) {
+    case SIGTERM:
+    case SIGHUP:
         sandbox_end(&b->sandbox);
+        return;
+    case SIGTTIN:
+    case SIGTTOU:
+        if (terminal_yield(&b->terminal))
+            return;
+        number = SIGTSTP; /* The whole job stops, as it would outside. */
+        break;
+    case SIGCONT:
+        if ((pid_t)info.ssi_pid == getpid())
+            return;
+        terminal_resume(&b->terminal, b->sandbox.agent);
+        break;
+    default:
+        break;
+    }
+    sandbox_signal(&b->sandbox, number);
+}
+
+static bool follow_stop(struct box *b, int signal, struct err *e) {
+    enum agent_fate fate = terminal_follow_stop(&b->terminal, b->sandbox.agent, signal);
+    if (fate == AGENT_CONTINUES)
+        sandbox_signal(&b->sandbox, SIGCONT);
+    return fate != AGENT_STRANDED ||
+           err_set(e, "the agent needs the terminal, but box is in the background with no shell "
+                      "to bring it forward; run it in the foreground, or redirect its input");
 }
 
 static bool hear_sandbox(struct watch *w, struct err *e) {
@@ -37,17 +67,16 @@ static bool hear_sandbox(struct watch *w, struct err *e) {
     int status = 0;
     switch (sandbox_next_event(&b->sandbox, &status, e)) {
     case SANDBOX_STOPPED:
-        if (terminal_suspend(&b->terminal, b->sandbox.agent))
-            sandbox_signal(&b->sandbox, SIGCONT);
-        return true;
+        return follow_stop(b, status, e);
     case SANDBOX_EXITED:
         w->exited = true;
         *w->wait_status = status;
-        terminal_reclaim(&b->terminal, WIFSIGNALED(status));
+        w->overdue = !box_within_time(b, e);
         return true;
     case SANDBOX_GONE:
         sandbox_kill(&b->sandbox);
         tools_stop(b->tools);
+        terminal_reclaim(&b->terminal);
         gateway_drain(&b->gateway);
         w->sources[ON_SANDBOX].fd = -1;
         w->drain_until = monotonic_ms() + DRAIN_MS;
@@ -65,6 +94,23 @@ static bool hear_gateway(struct watch *w, struct err *e) {
         return err_set(e, "the gateway ended unexpectedly, so the agent was stopped");
     if (state == CHANNEL_CLOSED)
         w->drain_until = monotonic_ms();
+    return true;
+}
+
+/* Shortens *wait_ms to when the next measurement is due. */
+static bool measure(struct watch *w, int64_t *wait_ms, struct err *e) {
+    if (!w->box->options.meter || w->drain_until)
+        return true;
+    int64_t now = monotonic_ms();
+    if (now >= w->meter_at) {
+        if (!box_within_usage(w->box, e))
+            return false;
+        int64_t period = (monotonic_ms() - now) * METER_SHARE;
+        w->meter_at = now + (period > METER_MS ? period : METER_MS);
+        now = monotonic_ms();
+    }
+    if (w->meter_at - now < *wait_ms)
+        *wait_ms = w->meter_at > now ? w->meter_at - now : 0;
     return true;
 }
 
@@ -86,10 +132,15 @@ bool box_supervise(struct box *b, int *wait_status, struct err *e) {
             if (!policy_tick(b->policy, e))
                 return err_wrap(e, "the agent was stopped");
             if (over)
-                return true;
+                return !w.overdue || box_within_time(b, e);
+            if (!w.exited)
+                terminal_lend(&b->terminal, b->sandbox.agent);
             tick_at = now + TICK_MS;
         }
-        if (TEMP_FAILURE_RETRY(poll(w.sources, SOURCES, (int)(tick_at - now))) < 0)
+        int64_t wait_ms = tick_at - now;
+        if (!measure(&w, &wait_ms, e))
+            return false;
+        if (TEMP_FAILURE_RETRY(poll(w.sources, SOURCES, (int)wait_ms)) < 0)
             return err_set(e, "wait for the box: %m");
         if (w.sources[ON_SIGNAL].revents)
             relay_signal(b);
