@@ -55,6 +55,7 @@ bench: all
 	@missed=0; \
 	$(PYTHON) bench/decisions.py build/engine-bench build/peer/node_modules || missed=1; \
 	$(PYTHON) bench/start.py build/box || missed=1; \
+	$(PYTHON) bench/work.py build/box || missed=1; \
 	exit $$missed
 
 lint:
