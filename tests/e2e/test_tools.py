@@ -167,15 +167,15 @@ def test_a_tools_status_is_in_history_before_the_next_launch(box, ending, status
 
 
 def test_signals_reach_a_tool_and_it_ends_with_its_launcher(box):
-    add_script(box, "serve", "trap 'echo caught; exit 5' TERM; echo ready; sleep 600 & wait")
+    add_script(box, "serve", "trap 'echo caught; exit 5' TERM USR1; echo; sleep 600 & wait")
     assert box.python("""
-import subprocess
-for end in (subprocess.Popen.terminate, subprocess.Popen.kill):
+import signal, subprocess
+for sent in (signal.SIGTERM, signal.SIGKILL, signal.SIGUSR1):
     tool = subprocess.Popen(["serve"], stdout=subprocess.PIPE, text=True)
     tool.stdout.readline()
-    end(tool)
+    tool.send_signal(sent)
     print(tool.stdout.read().strip(), tool.wait())
-""") == "caught 5\n -9\n"
+""") == "caught 5\n -9\n -9\n"
 
 
 @pytest.mark.parametrize("killed", [False, True])

@@ -59,12 +59,23 @@ static bool start(struct run *r, struct err *e) {
            (r->mediator = mediator_start_beside(b->mediator, &r->process, &r->sandbox, e));
 }
 
+/* Some runtimes answer SIGUSR1 by opening a debugger, or SIGQUIT by printing their memory. So a
+ * tool gets only what asks it to end, pause or redraw. Whatever else would end a program kills it.
+ */
+static int harmless_form(int signal) {
+    static const int passed[] = { SIGINT, SIGTERM, SIGHUP, SIGSTOP, SIGCONT, SIGWINCH };
+    for (size_t i = 0; i < COUNT(passed); i++)
+        if (signal == passed[i])
+            return signal;
+    return signal == SIGCHLD || signal == SIGURG ? 0 : SIGKILL;
+}
+
 /* False once the relay has gone. */
 static bool relay_signal(struct run *r) {
     int number;
     if (message_receive(r->launch->relay, &number, sizeof number, NULL) != sizeof number)
         return false;
-    sandbox_signal(&r->sandbox, number);
+    sandbox_signal(&r->sandbox, harmless_form(number));
     return true;
 }
 
