@@ -56,6 +56,9 @@ static int ask(struct call *c, enum fs_operation operation, const char *path, en
     if (!call_is_waiting(c))
         return -ESRCH;
     struct permit *permit = policy_ask(c->m->policy, &request, &c->denial);
+    if (!permit && granted)
+        buf_add_str(&c->denial, " box.toml grants this path, but rules apply to a granted path "
+                                "unless it is also listed in `unwatched`.");
     if (!permit)
         return -EACCES;
     *ARENA_PUSH(&c->arena, c->permits, c->permit_count) =

@@ -1,3 +1,4 @@
+/* What the operator is told at the start: everything that box.toml opens without a rule. */
 #include "cli/run/box.h"
 
 #include "base/path.h"
@@ -9,25 +10,96 @@ static const char *shown(struct arena *a, const char *text) {
     return arena_str(a, buf_slice(&inert));
 }
 
-static void disclose_stores(struct arena *a, const struct config *c, const struct grant *g) {
-    for (const char *const *store = credential_stores; *store; store++)
-        if (g->kind != GRANT_DENY &&
-            path_within(g->path, arena_format(a, "%s/%s", c->operator_home, *store)))
-            say("[agent] exposes ~/%s (%s)", *store, grant_kind_name(g->kind));
+static const char *table_of(struct arena *a, const struct process_config *p) {
+    return p->tool ? arena_format(a, "[tool.%s]", p->tool) : "[agent]";
+}
+
+static void list_path(struct arena *a, const char *list, const char *path, const char *note) {
+    say("  %-11s %s%s", list, shown(a, path), note);
+}
+
+static void list_paths(struct arena *a, const char *list, struct strings paths, const char *note) {
+    for (size_t i = 0; i < paths.count; i++)
+        list_path(a, list, paths.items[i], note);
+}
+
+static void disclose_lists(struct arena *a, const struct process_config *p) {
+    say("%s runs %s with %s:", table_of(a, p), shown(a, p->program),
+        p->tool ? "these paths and no others" : "no permit needed for these paths");
+    for (const struct grant *g = p->grants; g < p->grants + p->grant_count; g++)
+        list_path(a, grant_kind_name(g->kind), g->path,
+                  g->kind == GRANT_DENY ? "  (always refused)" : "");
+    list_path(a, "exec", p->program, "  (command, implicit)");
+    list_paths(a, "exec", p->interpreters, "  (interpreter, implicit)");
+    list_paths(a, "unwatched", p->unwatched, "  (no rule applies, and nothing is recorded)");
+    list_paths(a, "sockets", p->sockets, "  (no rule sees what is sent there)");
+    if (p->reach.count)
+        say("%s also reaches, where the policy permits:", table_of(a, p));
+    list_paths(a, "reach", p->reach, "");
+}
+
+/* The agent can steer a tool, so any table's writable grant may replace any table's program. */
+static void warn_if_replaceable(struct arena *a, const struct config *c, const char *what,
+                                const char *path) {
+    for (size_t i = 0; i <= c->tool_count; i++) {
+        const struct process_config *writer = i ? &c->tools[i - 1] : &c->agent;
+        for (const struct grant *g = writer->grants; g < writer->grants + writer->grant_count; g++)
+            if (grant_writes(g) && path_within(path, g->path)) {
+                say("warning: %s %s lies inside the writable grant %s of %s, so the agent could "
+                    "replace it",
+                    what, shown(a, path), shown(a, g->path), table_of(a, writer));
+                return;
+            }
+    }
+    if (path_within(path, c->agent.workspace))
+        say("warning: %s %s lies inside the workspace, so the agent could replace it unless the "
+            "policy refuses",
+            what, shown(a, path));
+}
+
+static void warn_of_command(struct arena *a, const struct config *c,
+                            const struct process_config *p) {
+    const char *table = table_of(a, p);
+    warn_if_replaceable(a, c, arena_format(a, "%s command", table), p->program);
+    for (size_t i = 0; i < p->interpreters.count; i++)
+        warn_if_replaceable(a, c, arena_format(a, "%s interpreter", table),
+                            p->interpreters.items[i]);
+    for (size_t i = 0; i < p->links.count; i++)
+        warn_if_replaceable(a, c, arena_format(a, "%s command's link", table), p->links.items[i]);
+}
+
+static void disclose_process(struct arena *a, const struct config *c,
+                             const struct process_config *p) {
+    const char *table = table_of(a, p);
+    disclose_lists(a, p);
+    say("%s HOME=%s PATH=%s", table, shown(a, p->home), shown(a, p->search_path));
+    if (p->workspace)
+        say("%s starts in %s", table, shown(a, p->workspace));
+    for (const struct grant *g = p->grants; g < p->grants + p->grant_count; g++)
+        if (g->store)
+            say("%s: exposes %s (%s)", table, g->store, grant_kind_name(g->kind));
+    if (p->direct_network)
+        say("%s: has direct egress (contain_egress = false), so its traffic passes no gateway and "
+            "no rule",
+            table);
+    if (p->tool)
+        say("%s: the agent cannot enter this tool, but it can steer the tool to anything the tool "
+            "reaches",
+            table);
+    warn_of_command(a, c, p);
 }
 
 void box_disclose(const struct box *b) {
     SCOPED(arena_free) struct arena a = { 0 };
     const struct config *c = b->config;
-    const struct process_config *agent = &c->agent;
     say("box %s %s · config %s", policy_box_id(b->policy),
         policy_box_is_new(b->policy) ? "created" : "resumed", shown(&a, c->file.source.name));
-    say("[agent] runs %s in %s", shown(&a, agent->program), shown(&a, agent->workspace));
-    for (size_t i = 0; i < agent->grant_count; i++) {
-        const struct grant *g = &agent->grants[i];
-        say("[agent.filesystem] %-10s %s", grant_kind_name(g->kind), shown(&a, g->path));
-        disclose_stores(&a, c, g);
-    }
+    say("starting workload");
+    disclose_process(&a, c, &c->agent);
+    for (size_t i = 0; i < c->tool_count; i++)
+        disclose_process(&a, c, &c->tools[i]);
+    say("runtime minimum, added to each sandbox: world-readable system files, harmless devices, "
+        "its own /proc and a private /tmp");
     if (!c->policy)
         say("warning: no `policy` is named, so everything that is not granted is refused");
 }
