@@ -10,6 +10,8 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+import samples
+
 REJECTED = 2  # The exit status of `box policy validate` and of toml_driver.
 
 
@@ -84,6 +86,8 @@ def strands_box(root, args):
     for policy in sorted(root.rglob("*.dw")):
         done = run(args.box, "policy", "validate", policy)
         yield "policies", policy.relative_to(root), exit_fault(done, 0)
+    for config in sorted(root.glob("*/box.toml")):
+        yield from samples.check(config.parent, args.box)
 
 
 def moment(text):
@@ -127,7 +131,7 @@ def toml(root, args):
 SUITES = {
     "dogwood": (dogwood, ["replays", "rejections"]),
     "cedar": (cedar, ["validations", "requests"]),
-    "strands-box": (strands_box, ["policies"]),
+    "strands-box": (strands_box, ["policies", "starts", "decisions"]),
     "toml": (toml, ["valid", "invalid"]),
 }
 
