@@ -1,15 +1,17 @@
 #include "mediate/call.h"
 
+#include "base/mem.h"
 #include "mediate/task.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/xattr.h>
 
-enum { SMALLEST_PAGE = 4096, USUAL_PATH = 256 };
+enum { SMALLEST_PAGE = 4096, USUAL_PATH = 256, WORTH_REMEMBERING = 8 };
 
 int call_read(struct call *c, uint64_t address, void *out, size_t n) {
     struct iovec local = { out, n }, remote = { (void *)(uintptr_t)address, n };
@@ -45,11 +47,43 @@ bool call_is_waiting(const struct call *c) {
                                                   SECCOMP_IOCTL_NOTIF_ID_VALID, &c->id)) == 0;
 }
 
+void known_caller_forget(struct known_caller *known) {
+    if (known->program)
+        close(known->pidfd);
+    free(known->program);
+    *known = (struct known_caller){ 0 };
+}
+
+/* A thread's program changes only in a launch, and its id passes on only when it has ended. */
+static bool is_still_known(const struct call *c) {
+    const struct known_caller *known = c->known;
+    return known->tid == c->tid && known->launches == c->m->launches_begun &&
+           (!known->program || poll(&(struct pollfd){ known->pidfd, POLLIN, 0 }, 1, 0) == 0);
+}
+
+/* Asking /proc is a tenth of the cost of an open, so it is spared where one thread makes many. */
 const char *call_program(struct call *c) {
+    struct known_caller *known = c->known;
+    if (c->program)
+        return c->program;
+    if (!is_still_known(c)) {
+        known_caller_forget(known);
+        /* This stays behind the count of those begun for as long as any launch is under way. */
+        known->launches = c->m->launches_ended;
+        known->tid = c->tid;
+    }
+    if (known->program)
+        return c->program = arena_str(&c->arena, slice_of(known->program));
+
     char path[PATH_MAX];
-    if (!c->program && read_link(c->m->proc, task_entry(c->tid, "exe").text, path))
-        c->program = arena_str(&c->arena, slice_of(path));
-    return c->program;
+    SCOPED(drop_fd) int pidfd = ++known->streak == WORTH_REMEMBERING ? task_own_pidfd(c->tid) : -1;
+    if (!read_link(c->m->proc, task_entry(c->tid, "exe").text, path))
+        return NULL;
+    if (pidfd >= 0) {
+        known->pidfd = take_fd(&pidfd);
+        known->program = xstrdup(path);
+    }
+    return c->program = arena_str(&c->arena, slice_of(path));
 }
 
 int call_borrow_fd(struct call *c, int fd) {

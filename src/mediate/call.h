@@ -17,6 +17,15 @@ struct path_argument {
     bool is_handle; /* There is no path: `dir` is the file. */
 };
 
+/* What a worker remembers of its last caller. Zero is nothing. See call_program. */
+struct known_caller {
+    pid_t tid;
+    unsigned streak; /* Calls in a row for which its program was wanted. */
+    char *program;   /* If set, `pidfd` is open. */
+    int pidfd;
+    uint64_t launches;
+};
+
 struct call {
     struct mediator *m;
     struct worker *worker;
@@ -36,6 +45,7 @@ struct call {
     struct held *permits; /* Granted, and awaiting their outcome. See judge.h. */
     size_t permit_count;
     struct buf denial; /* Told to the caller once no lock is held. */
+    struct known_caller *known;
 };
 
 /* What the kernel returned, as a result of this folder. */
@@ -51,6 +61,7 @@ MUST_USE int call_read_string(struct call *c, uint64_t address, char *out, size_
 MUST_USE bool call_is_waiting(const struct call *c);
 
 const char *call_program(struct call *c); /* Null if unknown. */
+void known_caller_forget(struct known_caller *known);
 
 /* A duplicate of one of the caller's descriptors. */
 MUST_USE int call_borrow_fd(struct call *c, int fd);

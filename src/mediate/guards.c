@@ -4,7 +4,6 @@
 #include "base/path.h"
 #include "mediate/grants.h"
 #include "policy/policy.h"
-#include "sandbox/layout.h"
 
 #include <fcntl.h>
 
@@ -32,6 +31,7 @@ struct guards {
     struct arena arena;
     const struct config *config;
     const struct process_config *process;
+    const struct layout *layout;
     int root;
     struct guard *items;
     size_t count;
@@ -71,9 +71,10 @@ static void add_authority(struct guards *g, const struct authority *file, bool r
         add(g, GUARD_SETTING, file->links.items[i], NULL);
 }
 
-struct guards *guards_new(const struct config *c, const struct process_config *process, int root) {
+struct guards *guards_new(const struct config *c, const struct process_config *process,
+                          const struct layout *layout, int root) {
     struct guards *g = xcalloc(1, sizeof *g);
-    *g = (struct guards){ .config = c, .process = process, .root = root };
+    *g = (struct guards){ .config = c, .process = process, .layout = layout, .root = root };
     add(g, GUARD_STATE, c->box_dir, NULL);
     add_in_home(g, GUARD_STATE, ".local/state/boxwood");
     for (const char *const *store = credential_stores; *store; store++)
@@ -95,8 +96,11 @@ void guards_free(struct guards *g) {
     free(g);
 }
 
-/* Another box's directory can be anywhere, and is known by the record in its private folder. */
+/* Another box's directory can be anywhere, and is known by the record in its private folder. What
+ * lies in the sandbox's scratch space is the workload's own, whatever it looks like. */
 static bool in_some_box(const struct guards *g, const char *path) {
+    if (layout_find(g->layout, path)->area == AREA_PRIVATE)
+        return false;
     struct slice rest = slice_of(path + 1);
     for (bool more = true; more;) {
         struct slice name = rest;

@@ -3,6 +3,7 @@
 
 #include "config/config.h"
 #include "policy/request.h"
+#include "sandbox/layout.h"
 
 #include <sys/stat.h>
 
@@ -15,7 +16,7 @@ struct refusal {
 
 /* `root` is the sandbox's. Borrows its arguments. */
 MUST_USE struct guards *guards_new(const struct config *c, const struct process_config *process,
-                                   int root);
+                                   const struct layout *layout, int root);
 void guards_free(struct guards *g);
 
 /* `st` describes what is at the canonical path, and is zero if nothing is. */

@@ -32,6 +32,7 @@ static call_handler *const handlers[CALL_KINDS] = {
 struct desk {
     struct seccomp_notif notice;
     struct call call;
+    struct known_caller known;
 };
 
 static bool receive(void *context, void *scratch) {
@@ -88,10 +89,15 @@ static void serve(void *context, void *scratch, struct worker *self) {
         .flags = rule->flags,
         .arena = c->arena,
         .denial = c->denial,
+        .known = &desk->known,
     };
     sort_arguments(c, rule, desk->notice.data.args);
 
+    if (rule->kind == CALL_EXEC)
+        m->launches_begun++;
     long result = judge_settle(c, handlers[rule->kind](c), OUTCOME_COMPLETED);
+    if (rule->kind == CALL_EXEC)
+        m->launches_ended++;
     if (c->denial.len) {
         SCOPED(drop_fd) int stream = c->answered ? -1 : call_borrow_fd(c, STDERR_FILENO);
         denials_tell(m->denials, buf_slice(&c->denial), stream);
@@ -130,6 +136,7 @@ static void release(void *scratch) {
     struct call *c = &((struct desk *)scratch)->call;
     arena_free(&c->arena);
     buf_free(&c->denial);
+    known_caller_forget(&((struct desk *)scratch)->known);
 }
 
 static void init_tree_lock(struct mediator *m) {
@@ -167,7 +174,7 @@ static struct mediator *mediator_new(const struct config *c, const struct proces
         denials,
         .proc = open("/proc", O_PATH | O_CLOEXEC),
         .own_fds = open("/proc/self/fd", O_PATH | O_CLOEXEC),
-        .guards = guards_new(c, process, sandbox->root),
+        .guards = guards_new(c, process, sandbox->layout, sandbox->root),
         .public_dirs = public_dirs_new(sandbox->root),
         .bound_sockets = bound_sockets_new(),
     };

@@ -26,6 +26,7 @@ struct mediator {
     pthread_rwlock_t *tree, own_tree;
 
     struct tool_host tool_host;
+    _Atomic uint64_t launches_begun, launches_ended; /* Calls to execve, successful or not. */
     struct pool *pool;
     struct guards *guards;
     struct public_dirs *public_dirs;

@@ -90,8 +90,12 @@ bool task_is_out_of_descriptors(int proc, pid_t tid) {
     return true;
 }
 
+int task_own_pidfd(pid_t tid) {
+    return (int)syscall(SYS_pidfd_open, tid, THREAD_PIDFD);
+}
+
 int task_pidfd(int proc, pid_t tid) {
-    int fd = (int)syscall(SYS_pidfd_open, tid, THREAD_PIDFD);
+    int fd = task_own_pidfd(tid);
     struct task task;
     /* Before Linux 6.9 only a process has a pidfd. Its threads nearly always share its table. */
     if (fd < 0 && errno == EINVAL && task_read(proc, tid, &task))

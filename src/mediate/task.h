@@ -30,6 +30,9 @@ MUST_USE bool task_read_stat(int proc, pid_t tid, struct task_stat *out);
 /* Whether every number below its limit is in use. False if that cannot be told. */
 bool task_is_out_of_descriptors(int proc, pid_t tid);
 
+/* A pidfd of the thread itself, or -1. Linux has these from 6.9. */
+MUST_USE int task_own_pidfd(pid_t tid);
+
 /* A pidfd through which the thread's descriptors can be reached, or -1. */
 MUST_USE int task_pidfd(int proc, pid_t tid);
 

@@ -283,3 +283,14 @@ for path in ("/dev/stdin", f"/proc/self/fd/{os.open('file', 0)}",
 def test_a_removed_program_can_start_itself_again(box):
     assert box.output("""cp /bin/bash gone
         ./gone -c 'rm gone; exec /proc/self/exe -c "echo again"'""") == "again\n"
+
+
+def test_records_name_the_program_that_a_process_runs_at_the_time(box):
+    for name in ("by-bash", "by-cat"):
+        box.write(name, "")
+    # Each launch changes which of the monitor's threads serves the next call.
+    box.output("""for steps in "" env "env env" "env env env" "env env env env"; do
+        (for i in {1..50}; do : < by-bash; done; exec $steps cat by-cat by-cat); done""")
+    assert {(record["resource"].rpartition("-")[2],
+             os.path.basename(record["process.executable.path"]))
+            for record in box.decisions("fs:read")} == {("bash", "bash"), ("cat", "cat")}
