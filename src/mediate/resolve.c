@@ -111,17 +111,24 @@ static int adopt(struct call *c, int object, struct target *t) {
     return 0;
 }
 
+static struct task_entry descriptor_entry(const struct call *c, int fd) {
+    char name[32];
+    snprintf(name, sizeof name, "fd/%d", fd);
+    return task_entry(c->tid, fd == AT_FDCWD ? "cwd" : name);
+}
+
 /* `opened` refuses an O_PATH descriptor, as calls that take no path do. */
 static int resolve_descriptor(struct call *c, int fd, bool opened, struct target *t) {
-    int object =
-        fd == AT_FDCWD
-            ? (int)result_of(openat(c->m->proc, task_entry(c->tid, "cwd").text, O_PATH | O_CLOEXEC))
-            : call_borrow_fd(c, fd);
+    int object = fd == AT_FDCWD ? -1 : call_borrow_fd(c, fd);
+    bool borrowed = object >= 0;
+    /* Before Linux 6.9, nothing can be borrowed from a process whose first thread has ended. */
+    if (!borrowed)
+        object = openat(c->m->proc, descriptor_entry(c, fd).text, O_PATH | O_CLOEXEC);
     if (object < 0)
-        return object;
+        return -EBADF;
     unsigned flags = (unsigned)fcntl(object, F_GETFL);
     int failed = adopt(c, object, t);
-    if (opened && flags & O_PATH)
+    if (opened && borrowed && flags & O_PATH)
         return -EBADF;
     t->held = access_of(flags);
     return call_is_waiting(c) ? failed : -ESRCH;
@@ -135,13 +142,11 @@ static int check_search(int dir) {
 
 /* Sets the path from which `text` starts. */
 static int start_from(struct call *c, int dir, const char *text, struct target *t) {
-    char name[32];
-    snprintf(name, sizeof name, "fd/%d", dir);
     const char *after;
     /* The short way leaves it to the next name to show that this is a directory. It is closed to a
      * process that is not dumpable. */
     if (slice_is(peek(text, &after), "..") ||
-        !read_link(c->m->proc, task_entry(c->tid, dir == AT_FDCWD ? "cwd" : name).text, t->path)) {
+        !read_link(c->m->proc, descriptor_entry(c, dir).text, t->path)) {
         int failed = resolve_descriptor(c, dir, false, t);
         if (failed || (failed = check_search(t->fd)))
             return failed;
