@@ -12,8 +12,9 @@
 #include <sys/stat.h>
 #include <sys/statfs.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 
-enum { PROC_FILE_MAX = 1 << 20, KIB = 1024, INODE_BYTES = 1024 };
+enum { PROC_FILE_MAX = 16 << 20, KIB = 1024, INODE_BYTES = 1024 };
 
 struct member {
     const struct sandbox *sandbox;
@@ -24,6 +25,13 @@ struct meter {
     pthread_mutex_t mutex;
     struct member *members;
     size_t count, cap;
+};
+
+/* One pass over the box. */
+struct tally {
+    bool share_out;
+    struct usage sum;
+    struct buf scratch_devices; /* Each as smaps spells it, such as " 00:2f ". */
 };
 
 struct meter *meter_new(void) {
@@ -114,58 +122,93 @@ static pid_t find_live_thread(pid_t pid, struct buf *status) {
     return 0;
 }
 
+/* Whether a line of smaps is "RANGE PERMISSIONS OFFSET DEVICE ...", for a shared scratch file. */
+static bool maps_scratch(const struct tally *t, struct slice line) {
+    struct slice range, permissions, offset, device;
+    return slice_cut(&line, ' ', &range) && slice_cut(&line, ' ', &permissions) &&
+           slice_ends(permissions, SLICE("s")) && slice_cut(&line, ' ', &offset) &&
+           slice_cut(&line, ' ', &device) &&
+           memmem(buf_str(&t->scratch_devices), t->scratch_devices.len, device.ptr - 1,
+                  device.len + 2);
+}
+
+/* Its share of shared memory, less the pages that are already counted as scratch files. */
+static uint64_t shared_kib(const struct tally *t, pid_t tid, const struct buf *rollup) {
+    uint64_t all = number_after(rollup, "\nPss_Shmem:"), counted = 0;
+    SCOPED(buf_free) struct buf maps = { 0 };
+    if (!all || !read_entry(tid, "smaps", &maps))
+        return all;
+    bool scratch = false;
+    for (struct slice rest = buf_slice(&maps), line; slice_cut(&rest, '\n', &line);) {
+        if (!slice_skip(&line, SLICE("Pss:"))) {
+            scratch = scratch || maps_scratch(t, line);
+        } else if (scratch) {
+            counted += strtoull(line.ptr, NULL, 10);
+            scratch = false;
+        }
+    }
+    return all > counted ? all - counted : 0;
+}
+
 /* `status` is the thread's. */
-static uint64_t memory_of(pid_t tid, const struct buf *status, bool share_out) {
+static uint64_t memory_of(const struct tally *t, pid_t tid, const struct buf *status) {
     /* Between vfork and exec, a child shows its parent's memory as its own. */
     if (syscall(SYS_kcmp, tid, (pid_t)number_after(status, "\nPPid:"), KCMP_VM, 0L, 0L) == 0)
         return 0;
     uint64_t kib = number_after(status, "\nVmPTE:");
     SCOPED(buf_free) struct buf shares = { 0 };
-    if (share_out && read_entry(tid, "smaps_rollup", &shares))
-        kib += number_after(&shares, "\nPss_Anon:") + number_after(&shares, "\nPss_Shmem:") +
+    if (t->share_out && read_entry(tid, "smaps_rollup", &shares))
+        kib += number_after(&shares, "\nPss_Anon:") + shared_kib(t, tid, &shares) +
                number_after(&shares, "\nSwapPss:");
-    else if (!share_out || (errno != ESRCH && errno != ENOENT))
+    else if (!t->share_out || (errno != ESRCH && errno != ENOENT))
         kib += number_after(status, "\nRssAnon:") + number_after(status, "\nRssShmem:") +
                number_after(status, "\nVmSwap:");
     return kib * KIB;
 }
 
-static void add_process(pid_t pid, bool share_out, struct usage *sum) {
+static void add_process(struct tally *t, pid_t pid) {
     SCOPED(buf_free) struct buf status = { 0 };
     if (!read_entry(pid, "status", &status))
         return;
-    sum->tasks += number_after(&status, "\nThreads:");
+    t->sum.tasks += number_after(&status, "\nThreads:");
     pid_t tid = number_after(&status, "\nVmSize:") ? pid : find_live_thread(pid, &status);
     if (tid)
-        sum->bytes += memory_of(tid, &status, share_out);
+        t->sum.bytes += memory_of(t, tid, &status);
 }
 
-static bool add_scratch(const struct sandbox *s, struct usage *sum, struct err *e) {
+static bool add_scratch(struct tally *t, const struct sandbox *s, struct err *e) {
     for (size_t i = 0; i < s->layout->count; i++) {
         const struct region *r = &s->layout->regions[i];
         if (!limits_is_scratch(s->layout, r))
             continue;
         SCOPED(drop_fd) int top = open_beneath(s->root, r->path, O_PATH);
         struct statfs fs;
-        if (top < 0 || fstatfs(top, &fs) < 0)
+        struct stat st;
+        if (top < 0 || fstatfs(top, &fs) < 0 || fstat(top, &st) < 0)
             return err_set(e, "measure the sandbox's %s: %m", r->path);
-        sum->bytes += (fs.f_blocks - fs.f_bfree) * (uint64_t)fs.f_bsize +
-                      (fs.f_files - fs.f_ffree) * INODE_BYTES;
+        buf_printf(&t->scratch_devices, " %02x:%02x ", major(st.st_dev), minor(st.st_dev));
+        t->sum.bytes += (fs.f_blocks - fs.f_bfree) * (uint64_t)fs.f_bsize +
+                        (fs.f_files - fs.f_ffree) * INODE_BYTES;
     }
     return true;
 }
 
-static bool add_up(const struct meter *m, bool share_out, struct usage *sum, struct err *e) {
-    *sum = (struct usage){ 0 };
+static void tally_free(struct tally *t) {
+    buf_free(&t->scratch_devices);
+}
+
+static bool add_up(const struct meter *m, bool share_out, struct usage *out, struct err *e) {
+    SCOPED(tally_free) struct tally t = { .share_out = share_out };
+    for (size_t i = 0; i < m->count; i++)
+        if (!add_scratch(&t, m->members[i].sandbox, e))
+            return false;
     SCOPED(drop_dir) DIR *proc = opendir("/proc");
     if (!proc)
         return err_set(e, "list /proc: %m");
     for (pid_t pid; (pid = next_pid(proc));)
         if (is_workload(m, pid))
-            add_process(pid, share_out, sum);
-    for (size_t i = 0; i < m->count; i++)
-        if (!add_scratch(m->members[i].sandbox, sum, e))
-            return false;
+            add_process(&t, pid);
+    *out = t.sum;
     return true;
 }
 

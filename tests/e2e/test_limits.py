@@ -50,6 +50,35 @@ for _ in range(4):
 print([os.wait()[1] for _ in range(4)])""") == "[0, 0, 0, 0]\n"
 
 
+@pytest.mark.parametrize("file", ["os.open('/dev/shm/file', os.O_RDWR | os.O_CREAT)",
+                                  "os.memfd_create('file')"], ids=["scratch", "memfd"])
+def test_a_mapped_file_in_memory_counts_once(box, file):
+    limit(box, 'memory = "100M"')
+    box.command = ["python3", "-c", f"""
+import mmap, os, sys, time
+size, file = int(sys.argv[1]) << 20, {file}
+os.ftruncate(file, size)
+pages = mmap.mmap(file, size)
+for at in range(0, size, mmap.PAGESIZE):
+    pages[at] = 1
+held = b"x" * (int(sys.argv[2]) << 20)
+time.sleep(float(sys.argv[3]))"""]
+    box.output(60, 0, 0.5)
+    assert_ended_by(box.run(60, 60, 20), 'memory = "100M"')
+
+
+def test_a_process_cannot_hide_by_refusing_to_be_dumped(box):
+    limit(box, 'memory = "100M"')
+    box.command = ["python3", "-c", """
+import ctypes, sys, time
+PR_SET_DUMPABLE = 4
+assert ctypes.CDLL(None).prctl(PR_SET_DUMPABLE, ctypes.c_long(0)) == 0
+held = b"x" * (int(sys.argv[1]) << 20)
+time.sleep(float(sys.argv[2]))"""]
+    box.output(20, 0.3)
+    assert_ended_by(box.run(120, 20), 'memory = "100M"')
+
+
 def test_a_child_that_has_yet_to_exec_is_not_charged_for_its_parent(box):
     limit(box, 'memory = "100M"')
     assert box.python("""
