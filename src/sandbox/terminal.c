@@ -49,18 +49,19 @@ bool terminal_yield(struct terminal *t) {
 }
 
 void terminal_resume(struct terminal *t, pid_t group) {
+    t->job_stopping = false;
     t->lent = t->lent && tcgetpgrp(t->fd) == group;
     terminal_lend(t, group);
 }
 
 /* False if the kernel discarded the signal, as it does when no shell could resume the job. */
-static bool suspend_job(int signal) {
+static bool suspend(pid_t whom, int signal) {
     sigset_t stop, resume;
     sigemptyset(&stop);
     sigaddset(&stop, signal);
     sigemptyset(&resume);
     sigaddset(&resume, SIGCONT);
-    kill(0, signal);
+    kill(whom, signal);
     pthread_sigmask(SIG_UNBLOCK, &stop, NULL);
     pthread_sigmask(SIG_BLOCK, &stop, NULL);
     return sigtimedwait(&resume, NULL, &(struct timespec){ 0 }) == SIGCONT;
@@ -70,11 +71,14 @@ enum agent_fate terminal_follow_stop(struct terminal *t, pid_t group, int signal
     if (t->fd < 0)
         return AGENT_STAYS_STOPPED;
     bool needs_terminal = signal == SIGTTIN || signal == SIGTTOU;
+    /* A second signal could catch a pager in its handler, which would stop it again after `fg`. */
+    pid_t whom = t->job_stopping && !t->lent ? getpid() : 0;
+    t->job_stopping = false;
     t->wanted |= needs_terminal;
     terminal_reclaim(t);
     if (!needs_terminal)
-        suspend_job(SIGTSTP);
-    else if (!job_has_it(t) && !suspend_job(signal))
+        suspend(whom, SIGTSTP);
+    else if (!job_has_it(t) && !suspend(0, signal))
         return AGENT_STRANDED;
     terminal_lend(t, group);
     return AGENT_CONTINUES;

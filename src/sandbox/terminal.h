@@ -14,6 +14,7 @@ struct terminal {
     int fd;
     bool wanted; /* The agent is to have it whenever the job is in the foreground. */
     bool lent, was_lent;
+    bool job_stopping; /* Set by the caller on passing a SIGTSTP from the job to the agent. */
     struct termios job_modes, agent_modes;
 };
 

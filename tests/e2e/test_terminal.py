@@ -90,6 +90,14 @@ class Tmux:
         return wait_until(lambda: [pid for pid, its in descendants(self.pid).items()
                                    if its == name])[0]
 
+    def exit_status(self):
+        """Of the pane's own process, which tmux sometimes leaves unreaped."""
+        try:
+            fields = stat_fields(self.pid)
+        except OSError:
+            return self.ask("pane_dead_status")
+        return fields[0] == "Z" and str(os.waitstatus_to_exitcode(int(fields[49])))
+
     def expect_status(self, status):
         wait_until(lambda: int(stat_fields(self.pid)[5]) == self.pid)
         self.enter('echo "status=$?."')
@@ -134,7 +142,7 @@ def test_a_box_that_is_the_terminals_own_child_gets_keys_sizes_and_signals(box, 
     tmux.press("a")
     tmux.expect("key a.")
     tmux.press("C-c")
-    wait_until(lambda: tmux.ask("pane_dead_status") == "130")
+    wait_until(lambda: tmux.exit_status() == "130")
 
 
 def test_a_full_screen_program_is_resized_suspended_and_resumed(box, tmux):
@@ -207,6 +215,7 @@ def test_the_terminal_has_a_name_that_opens(box, tmux):
     tmux.open_shell()
     tmux.enter(boxed(box, "bash", "-c", 'name=$(tty); echo "named $name" | rev > $name'))
     tmux.expect("named /dev/console"[::-1])
+    tmux.expect_status(0)
     box.command = ["ls"]
     assert "console" not in box.output("/dev").split()
 

@@ -50,6 +50,7 @@ static void relay_signal(struct box *b) {
     default:
         break;
     }
+    b->terminal.job_stopping |= number == SIGTSTP;
     sandbox_signal(&b->sandbox, number);
 }
 
