@@ -13,7 +13,7 @@ struct tool_launch {
     struct arena arena;
     const struct process_config *tool;
     struct strings argv;
-    const char *cwd; /* The caller's. */
+    const char *cwd; /* Where the tool runs, which is what was judged. */
     mode_t umask;
     struct permit *permit;
     int streams[3];

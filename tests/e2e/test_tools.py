@@ -232,3 +232,30 @@ def test_a_grant_that_has_become_a_link_is_not_followed(box):
     add_script(box, "show", f"cat {box.workspace}/out/a", read=[box.workspace / "out"])
     result = box.run("show; mv out old; ln -s ~/.ssh out; show; echo $?")
     assert result.stdout == "plain\n126\n" and "cannot run [tool.show]" in result.stderr
+
+
+def test_a_command_that_is_a_link_runs_only_the_program_that_was_judged(box):
+    box.outside("ln -s /usr/bin/basename link")
+    add_tool(box, "name", box.workspace / "link", read=["~/.ssh"])
+    box.write("~/.ssh/a", CANARY)
+    result = box.run("./link ~/.ssh/a; ln -sf /usr/bin/cat link; basename ~/.ssh/a; echo $?")
+    assert "a link now leads elsewhere" in result.stderr
+    assert result.stdout == "a\n126\n"
+
+
+def test_a_directory_that_has_become_a_link_is_not_entered(box):
+    box.outside("mkdir out other")
+    add_script(box, "where", "pwd -P", extra=f'workspace = "{box.workspace}/out"',
+               read=[box.workspace])
+    result = box.run("where; rmdir out; ln -s other out; where; echo $?")
+    assert result.stdout == f"{box.workspace}/out\n126\n"
+    assert "a link now leads elsewhere" in result.stderr
+
+
+def test_a_rule_sees_the_directory_that_the_tool_runs_in(box):
+    box.outside("mkdir sub")
+    add_script(box, "where", "pwd -P")
+    box.policy += forbid("not_at_top", "shell:spawn",
+                         f'context.input.cwd like "*/{box.workspace.name}"')
+    result = box.run("cd sub; where; cd /tmp; where")
+    assert result.stdout == f"{box.workspace}/sub\n" and "[policy: not_at_top]" in result.stderr

@@ -2,7 +2,6 @@
 
 #include "base/io.h"
 #include "base/lock.h"
-#include "base/path.h"
 
 #include <poll.h>
 #include <signal.h>
@@ -29,21 +28,11 @@ struct run {
     struct mediator *mediator;
 };
 
-static const char *workspace_for(const struct config *c, const struct tool_launch *l) {
-    if (l->tool->workspace)
-        return l->tool->workspace;
-    bool usable = path_within(l->cwd, c->agent.workspace);
-    for (size_t i = 0; i < l->tool->grant_count; i++)
-        usable |=
-            l->tool->grants[i].kind != GRANT_DENY && path_within(l->cwd, l->tool->grants[i].path);
-    return usable ? l->cwd : c->agent.workspace;
-}
-
 static bool start(struct run *r, struct err *e) {
     struct box *b = r->tools->box;
     struct tool_launch *l = r->launch;
     r->process = *l->tool;
-    r->process.workspace = workspace_for(b->config, l);
+    r->process.workspace = l->cwd;
     layout_build(&r->layout, b->config, &r->process, b->private_dir);
     struct sandbox_options options = b->options;
     options.direct_network = r->process.direct_network;

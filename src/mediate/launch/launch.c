@@ -34,12 +34,16 @@ static void drop_launch(struct launch *l) {
         processes_close(l->c->m->processes, l->process);
 }
 
+static const char *directory_of(const struct launch *l) {
+    return l->tool ? tool_directory(l->c->m->config, l->tool, l->cwd.path) : l->cwd.path;
+}
+
 static struct request request_for(struct launch *l) {
     const struct program *p = &l->program;
     struct request request = {
         .action = program_is_builtin(p) && !l->tool ? ACTION_SHELL_EXEC : ACTION_SHELL_SPAWN,
         .caller = call_program(l->c),
-        .launch = { p->name, p->file.path, l->cwd.path, p->argv.items + 1, p->argv.count - 1 },
+        .launch = { p->name, p->file.path, directory_of(l), p->argv.items + 1, p->argv.count - 1 },
     };
     if (l->tool) {
         request.launch.stores = l->tool->credential_reads.items;
@@ -67,6 +71,19 @@ static bool takes_env_step(const struct launch *l) {
 static bool is_event(const struct launch *l) {
     return l->tool ||
            (!l->is_env_step && !l->process->starts_command && !program_is_shell(&l->program));
+}
+
+/* A tool is judged in the agent's sandbox and started in its own, by names that the agent may have
+ * pointed elsewhere. */
+static int confirm_tool(struct launch *l) {
+    const struct process_config *p = l->c->m->process;
+    if (!p->tool || !l->process->starts_command || l->is_env_step ||
+        (strcmp(l->program.file.path, p->program) == 0 && strcmp(l->cwd.path, p->workspace) == 0))
+        return 0;
+    return refuse(l, arena_format(&l->c->arena,
+                                  "was not started, because [tool.%s] was judged as %s in %s, and "
+                                  "a link now leads elsewhere",
+                                  p->tool, p->program, p->workspace));
 }
 
 /* A tool's sandbox runs what it starts itself. A program that a table names runs only as a tool,
@@ -149,7 +166,7 @@ static int examine(struct launch *l) {
     l->is_env_step = takes_env_step(l);
     if (l->process->env_step.len && !l->is_env_step)
         l->process->starts_command = false;
-    if ((failed = choose_tool(l)))
+    if ((failed = confirm_tool(l)) || (failed = choose_tool(l)))
         return failed;
     if (!is_event(l))
         processes_abandon(c->m->processes, l->process);
@@ -218,7 +235,7 @@ long on_exec(struct call *c) {
                                                 "kernel.yama.ptrace_scope)");
 
     if (l.tool)
-        l.process->attempt.tool = tool_launch_new(l.tool, &l.program, l.cwd.path);
+        l.process->attempt.tool = tool_launch_new(l.tool, &l.program, directory_of(&l));
     struct trace trace = l.tool ? relay_redirect(c, &l.program, lent) : run_program(&l);
     /* Its next launch may come the moment that it runs again. */
     processes_close(c->m->processes, l.process);

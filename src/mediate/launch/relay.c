@@ -1,5 +1,6 @@
 #include "mediate/launch/relay.h"
 
+#include "base/path.h"
 #include "mediate/handlers.h"
 #include "mediate/launch/processes.h"
 #include "mediate/task.h"
@@ -24,6 +25,16 @@ struct tool_choice tool_choose(const struct config *c, const struct program *p) 
             choice.tool = tool;
     }
     return choice;
+}
+
+const char *tool_directory(const struct config *c, const struct process_config *tool,
+                           const char *cwd) {
+    if (tool->workspace)
+        return tool->workspace;
+    bool usable = path_within(cwd, c->agent.workspace);
+    for (size_t i = 0; i < tool->grant_count; i++)
+        usable |= tool->grants[i].kind != GRANT_DENY && path_within(cwd, tool->grants[i].path);
+    return usable ? cwd : c->agent.workspace;
 }
 
 /* Many programs act on argv[0], so the caller does not choose it. It is the name that was judged,

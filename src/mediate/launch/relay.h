@@ -10,6 +10,10 @@ struct tool_choice {
 
 struct tool_choice tool_choose(const struct config *c, const struct program *p);
 
+/* Where the tool runs when it is called from `cwd`. */
+const char *tool_directory(const struct config *c, const struct process_config *tool,
+                           const char *cwd);
+
 /* Everything but the permit and the descriptors. */
 struct tool_launch *tool_launch_new(const struct process_config *tool, const struct program *p,
                                     const char *cwd);
