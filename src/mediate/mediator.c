@@ -13,11 +13,6 @@
 #include <poll.h>
 #include <sys/ioctl.h>
 
-#ifndef SECCOMP_IOCTL_NOTIF_SET_FLAGS
-#define SECCOMP_IOCTL_NOTIF_SET_FLAGS SECCOMP_IOW(4, __u64)
-#define SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP 1UL
-#endif
-
 static call_handler *const handlers[CALL_KINDS] = {
     [CALL_OPEN] = on_open,       [CALL_MKDIR] = on_mkdir,       [CALL_MKNOD] = on_mknod,
     [CALL_SYMLINK] = on_symlink, [CALL_LINK] = on_link,         [CALL_UNLINK] = on_unlink,
@@ -184,8 +179,6 @@ static struct mediator *mediator_new(const struct config *c, const struct proces
         if (number >= 0 && number < CALL_NUMBERS)
             m->by_number[number] = rule;
     }
-    /* Caller and monitor take turns, so one core serves both best. Older kernels decline. */
-    ioctl(sandbox->calls, SECCOMP_IOCTL_NOTIF_SET_FLAGS, SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
     return m;
 }
 

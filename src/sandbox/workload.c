@@ -60,7 +60,8 @@ void workload_become(const struct launch_plan *plan, const struct layout *layout
     execve(plan->program, (char **)plan->argv.items, (char **)plan->environment.items);
     err_format(&e, "start %s: %m%s", plan->program,
                errno == ENOENT ? "; if it is a script or has its own loader, list the "
-                                 "interpreter under `exec` in [agent.filesystem]"
+                                 "interpreter in box.toml: under `exec` for the agent, or `read` "
+                                 "for a tool"
                                : "");
     note_failure(&e);
 }
