@@ -10,10 +10,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-enum {
-    PLACEHOLDER_RANDOM_BYTES = 32,
-    DISTINCTIVE_LENGTH = 8, /* A shorter secret could lie inside another value by chance. */
-};
+enum { PLACEHOLDER_RANDOM_BYTES = 32 };
 
 static const char *placeholder_for(struct gateway *g, const struct binding *b) {
     for (size_t i = 0; i < g->placeholder_count; i++)
@@ -39,23 +36,14 @@ static bool is_bound(const struct gateway *g, const char *entry) {
     return false;
 }
 
-static bool holds_a_secret(const struct gateway *g, const char *value) {
-    for (size_t i = 0; i < g->placeholder_count; i++) {
-        const char *secret = getenv(g->placeholders[i].name);
-        if (secret && (strlen(secret) < DISTINCTIVE_LENGTH ? strcmp(value, secret) == 0
-                                                           : strstr(value, secret) != NULL))
-            return true;
-    }
-    return false;
-}
-
 /* unsetenv alone would leave the bytes where /proc/PID/environ shows them. The bound variables go
  * last, because the others are compared with them. */
-static void erase_secrets(const struct gateway *g) {
+static void erase_secrets(const struct gateway *g, const struct config *c) {
     for (int last = 0; last <= 1; last++)
         for (char **entry = environ; entry && *entry; entry++) {
             char *value = strchr(*entry, '=');
-            if (value && is_bound(g, *entry) == last && (last || holds_a_secret(g, value + 1)))
+            if (value && is_bound(g, *entry) == last &&
+                (last || config_secret_in(c, slice_of(value + 1))))
                 explicit_bzero(value + 1, strlen(value + 1));
         }
     for (size_t i = 0; i < g->placeholder_count; i++)
@@ -122,7 +110,7 @@ bool gateway_start(struct gateway *g, const struct config *c, bool needs_body_by
     for (size_t i = 0; i < config->binding_count; i++)
         placeholders[i] = placeholder_for(g, &config->bindings[i]);
     bool ok = launch(g, e) && settings_send(g->control, config, placeholders, needs_body_bytes, e);
-    erase_secrets(g);
+    erase_secrets(g, c);
     if (!ok)
         gateway_stop(g);
     return ok;

@@ -1,5 +1,6 @@
 /* lint_literals.c: paths, programs and operations that are spelt as no event spells them. */
 #include "policy/lint_rule.h"
+#include "policy/request.h"
 
 #include <limits.h>
 
@@ -12,8 +13,6 @@ struct mention {
     unsigned families;      /* Of the events whose field it is. */
     enum severity severity; /* Of an inert `path` or `program_path`. */
 };
-
-static const char *const system_shells[] = { "sh", "bash", "dash", "zsh", NULL };
 
 /* What bash or dash runs without a launch. */
 static const char *const shell_builtins[] = {

@@ -1,5 +1,7 @@
 #include "policy/request.h"
 
+const char *const system_shells[] = { "sh", "bash", "dash", "zsh", NULL };
+
 enum action fs_operation_action(enum fs_operation operation) {
     static const enum action actions[] = {
         [FS_READ_CONTENT] = ACTION_FS_READ,     [FS_ENUMERATE] = ACTION_FS_READ,

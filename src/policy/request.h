@@ -66,6 +66,11 @@ struct request {
 /* False where a crash loses no outcome: with `no_outcome`, and before a name is resolved. */
 bool request_has_outcome(const struct request *r);
 
+/* Launching one of these from a system directory is no event. The list ends in a null. */
+extern const char *const system_shells[];
+
+enum { UNABLE_TO_START = 126 }; /* The status of a launch that was permitted but did not run. */
+
 enum outcome_kind {
     OUTCOME_FAILED,        /* Certainly did not happen: an ::error. */
     OUTCOME_NONE,          /* The decision has no outcome of its own, so no event follows. */

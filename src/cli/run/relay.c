@@ -11,8 +11,6 @@
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
-enum { UNABLE_TO_START = 126 };
-
 /* Does to this process what the signal does by default. */
 static void suffer(int number) {
     sigset_t one;

@@ -8,8 +8,6 @@
 #include <sys/eventfd.h>
 #include <sys/wait.h>
 
-enum { UNABLE_TO_START = 126 };
-
 struct tools {
     struct box *box;
     int stop; /* Readable once the box is ending. */

@@ -9,7 +9,7 @@
 #include <sys/epoll.h>
 #include <sys/syscall.h>
 
-enum { BUCKETS = 1024, ANCESTORS_MAX = 1024, UNABLE_TO_START = 126 };
+enum { BUCKETS = 1024, ANCESTORS_MAX = 1024 };
 
 struct record {
     struct process process; /* First, so that one converts to the other. */

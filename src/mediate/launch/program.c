@@ -14,8 +14,6 @@ enum {
     LINKS_MAX = 40,
 };
 
-static const char *const shells[] = { "sh", "bash", "dash", "zsh", NULL };
-
 /* What Strands Box's own shell implements. Its policies permit these as `shell:exec`. */
 static const char *const builtins[] = {
     "alias",  "basename", "builtin", "cat",   "cd",     "chmod",   "cp",    "curl",     "cut",
@@ -35,7 +33,7 @@ static bool is_system_among(const struct program *p, const char *const *names) {
 }
 
 bool program_is_shell(const struct program *p) {
-    return is_system_among(p, shells);
+    return is_system_among(p, system_shells);
 }
 
 bool program_is_builtin(const struct program *p) {
