@@ -25,22 +25,6 @@ void buf_grew(struct buf *b, size_t n) {
     b->ptr[b->len] = '\0';
 }
 
-void buf_add(struct buf *b, struct slice s) {
-    char *room = buf_reserve(b, s.len);
-    if (s.len)
-        memcpy(room, s.ptr, s.len);
-    buf_grew(b, s.len);
-}
-
-void buf_add_str(struct buf *b, const char *s) {
-    buf_add(b, slice_of(s));
-}
-
-void buf_add_char(struct buf *b, char c) {
-    *buf_reserve(b, 1) = c;
-    buf_grew(b, 1);
-}
-
 void buf_add_hex(struct buf *b, const void *bytes, size_t n) {
     static const char digits[] = "0123456789abcdef";
     const unsigned char *in = bytes;

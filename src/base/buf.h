@@ -15,9 +15,6 @@ struct buf {
 char *buf_reserve(struct buf *b, size_t n);
 void buf_grew(struct buf *b, size_t n);
 
-void buf_add(struct buf *b, struct slice s);
-void buf_add_str(struct buf *b, const char *s);
-void buf_add_char(struct buf *b, char c);
 void buf_add_hex(struct buf *b, const void *bytes, size_t n);
 void buf_printf(struct buf *b, const char *fmt, ...) PRINTF(2, 3);
 void buf_vprintf(struct buf *b, const char *fmt, va_list ap) PRINTF(2, 0);
@@ -33,4 +30,21 @@ static inline const char *buf_str(const struct buf *b) {
 
 static inline struct slice buf_slice(const struct buf *b) {
     return (struct slice){ buf_str(b), b->len };
+}
+
+/* Inline, so that a piece of known length is a few moves: a log record is made of a hundred. */
+static inline void buf_add(struct buf *b, struct slice s) {
+    char *room = s.len < b->cap - b->len ? b->ptr + b->len : buf_reserve(b, s.len);
+    if (s.len)
+        memcpy(room, s.ptr, s.len);
+    room[s.len] = '\0';
+    b->len += s.len;
+}
+
+static inline void buf_add_str(struct buf *b, const char *s) {
+    buf_add(b, slice_of(s));
+}
+
+static inline void buf_add_char(struct buf *b, char c) {
+    buf_add(b, (struct slice){ &c, 1 });
 }

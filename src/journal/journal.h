@@ -62,6 +62,12 @@ MUST_USE struct journal *journal_resume(int dir_fd, struct journal_position end,
 /* On return the record survives the death of the process. A time earlier than the last record's is
  * raised to it. */
 MUST_USE bool journal_append(struct journal *j, int64_t time, struct slice bytes, struct err *e);
+
+/* The two halves of an append. A staged record has its place, but is written only by the next
+ * flush or append, and no sync covers it until then. */
+MUST_USE bool journal_stage(struct journal *j, int64_t time, struct slice bytes, struct err *e);
+MUST_USE bool journal_flush(struct journal *j, struct err *e);
+
 struct journal_position journal_end(const struct journal *j);
 uint64_t journal_growth(const struct journal *j); /* Bytes added since journal_resume. */
 

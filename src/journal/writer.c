@@ -14,7 +14,7 @@ struct journal {
     int dir_fd;
     uint64_t segment_bytes, growth;
     struct journal_position end;
-    struct buf frame;
+    struct buf unwritten;              /* The frames before `end` that are only staged. */
     _Atomic uint64_t appended, synced; /* Sequence numbers. */
 
     /* Held to sync `fd`, to replace it, to rewrite the index, and to set `failure`. An ordinary
@@ -138,35 +138,48 @@ static bool segment_next(struct journal *j, struct err *e) {
     return segment_resume(j, e);
 }
 
-static bool append(struct journal *j, int64_t time, struct slice bytes, struct err *e) {
+static bool write_out(struct journal *j, struct err *e) {
+    if (!write_all(j->fd, j->unwritten.ptr, j->unwritten.len))
+        return err_set(e, "append to %s: %m", segment_name(j->end.segment).text);
+    buf_truncate(&j->unwritten, 0);
+    j->appended = j->end.sequence;
+    return true;
+}
+
+static bool stage(struct journal *j, int64_t time, struct slice bytes, struct err *e) {
     if (bytes.len > JOURNAL_RECORD_MAX)
         return err_set(e, "a record of %zu bytes is past the limit of %d MiB", bytes.len,
                        JOURNAL_RECORD_MAX >> 20);
     if (j->end.offset >= j->segment_bytes) {
+        if (!write_out(j, e))
+            return false;
         pthread_mutex_lock(&j->lock);
         bool ok = healthy(j, e) && (segment_next(j, e) || poison(j, e));
         pthread_mutex_unlock(&j->lock);
         if (!ok)
             return false;
     }
-    struct journal_position next = j->end;
-    buf_truncate(&j->frame, 0);
-    format_put_frame(&j->frame, &next, time > next.time ? time : next.time, bytes);
-    if (!write_all(j->fd, j->frame.ptr, j->frame.len))
-        return err_set(e, "append to %s: %m", segment_name(next.segment).text);
-    j->end = next;
-    j->growth += j->frame.len;
-    j->appended = next.sequence;
+    size_t before = j->unwritten.len;
+    format_put_frame(&j->unwritten, &j->end, time > j->end.time ? time : j->end.time, bytes);
+    j->growth += j->unwritten.len - before;
     return true;
 }
 
+static bool give_up(struct journal *j, const struct err *e) {
+    LOCKED(&j->lock);
+    return poison(j, e);
+}
+
+bool journal_stage(struct journal *j, int64_t time, struct slice bytes, struct err *e) {
+    return (healthy(j, e) && stage(j, time, bytes, e)) || give_up(j, e);
+}
+
+bool journal_flush(struct journal *j, struct err *e) {
+    return (healthy(j, e) && write_out(j, e)) || give_up(j, e);
+}
+
 bool journal_append(struct journal *j, int64_t time, struct slice bytes, struct err *e) {
-    if (healthy(j, e) && append(j, time, bytes, e))
-        return true;
-    pthread_mutex_lock(&j->lock);
-    poison(j, e);
-    pthread_mutex_unlock(&j->lock);
-    return false;
+    return journal_stage(j, time, bytes, e) && journal_flush(j, e);
 }
 
 struct journal_position journal_end(const struct journal *j) {
@@ -205,7 +218,7 @@ void journal_close(struct journal *j) {
     if (!j)
         return;
     drop_fd(&j->fd);
-    buf_free(&j->frame);
+    buf_free(&j->unwritten);
     pthread_mutex_destroy(&j->lock);
     free(j);
 }

@@ -17,15 +17,6 @@ struct path_argument {
     bool is_handle; /* There is no path: `dir` is the file. */
 };
 
-/* What a worker remembers of its last caller. Zero is nothing. See call_program. */
-struct known_caller {
-    pid_t tid;
-    unsigned streak; /* Calls in a row for which its program was wanted. */
-    char *program;   /* If set, `pidfd` is open. */
-    int pidfd;
-    uint64_t launches;
-};
-
 struct call {
     struct mediator *m;
     struct worker *worker;
@@ -39,6 +30,7 @@ struct call {
     uint64_t values[4];
 
     bool answered;
+    bool recognised;      /* As the thread in `known`, since its memory was last read. */
     bool stopped;         /* The caller is held in a ptrace stop, after its call was answered. */
     struct arena arena;   /* Reset after each call. */
     const char *program;  /* The caller's, once call_program has looked. */
@@ -56,12 +48,12 @@ static inline long result_of(long returned) {
 MUST_USE int call_read(struct call *c, uint64_t address, void *out, size_t n);
 MUST_USE int call_read_string(struct call *c, uint64_t address, char *out, size_t cap);
 
+/* As call_read_string, but nothing may be done with the text before call_is_waiting is true. */
+MUST_USE int call_peek_string(struct call *c, uint64_t address, char *out, size_t cap);
+
 /* Whether the caller still waits. If so, its id has not been reused since the call began, and all
  * that was read by that id is its own. */
 MUST_USE bool call_is_waiting(const struct call *c);
-
-const char *call_program(struct call *c); /* Null if unknown. */
-void known_caller_forget(struct known_caller *known);
 
 /* A duplicate of one of the caller's descriptors. */
 MUST_USE int call_borrow_fd(struct call *c, int fd);
@@ -71,7 +63,6 @@ MUST_USE int call_creation_mode(struct call *c, int dir, mode_t mode);
 
 /* Each of these ends the caller's wait. */
 void call_answer(struct call *c, long result);
-void call_answer_fd(struct call *c, int fd, bool close_on_exec); /* Consumes `fd`. */
 void call_continue(struct call *c); /* The kernel reads the arguments afresh: see each use. */
 
 /* A path by which the monitor can name one of its own descriptors. */

@@ -1,6 +1,7 @@
 #include "mediate/judge.h"
 
 #include "base/path.h"
+#include "mediate/caller.h"
 #include "mediate/grants.h"
 #include "mediate/public_dirs.h"
 
@@ -8,7 +9,7 @@
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
 
-enum manner { PLAIN, GRANTED, DEPARTING };
+enum manner { PLAIN, GRANTED, DEPARTING, WITHHELD };
 
 enum fs_operation creation_of(mode_t mode) {
     return S_ISDIR(mode) ? FS_CREATE_DIR : S_ISLNK(mode) ? FS_SYMLINK : FS_WRITE_CONTENT;
@@ -48,13 +49,12 @@ static int ask(struct call *c, enum fs_operation operation, const char *path, en
     if (!granted && (process->tool || unwatched))
         return refuse_ungranted(c, operation, path);
     if (unwatched)
-        return call_is_waiting(c) ? 0 : -ESRCH;
+        return 0;
 
     struct request request = request_for(c, operation, path);
     request.no_outcome = manner == DEPARTING;
     request.granted = granted;
-    if (!call_is_waiting(c))
-        return -ESRCH;
+    request.withheld = manner == WITHHELD;
     struct permit *permit = policy_ask(c->m->policy, &request, &c->denial);
     if (!permit && granted)
         buf_add_str(&c->denial, " box.toml grants this path, but rules apply to a granted path "
@@ -165,6 +165,10 @@ static int judge_with(struct call *c, enum fs_operation operation, const struct 
 
 int judge(struct call *c, enum fs_operation operation, const struct target *t) {
     return judge_with(c, operation, t, PLAIN);
+}
+
+int judge_plain_read(struct call *c, const struct target *t) {
+    return judge_with(c, S_ISDIR(t->st.st_mode) ? FS_ENUMERATE : FS_READ_CONTENT, t, WITHHELD);
 }
 
 int judge_granted_read(struct call *c, const struct target *t) {

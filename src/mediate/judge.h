@@ -13,6 +13,10 @@ struct held {
 /* 0 allows, and may add a permit to the call. A refusal leaves its text in c->denial. */
 MUST_USE int judge(struct call *c, enum fs_operation operation, const struct target *t);
 
+/* The same, for opening a regular file or a directory only to read it, which has no effect until
+ * the descriptor is handed over. */
+MUST_USE int judge_plain_read(struct call *c, const struct target *t);
+
 /* The same, for reading a program that the config itself names. */
 MUST_USE int judge_granted_read(struct call *c, const struct target *t);
 

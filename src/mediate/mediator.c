@@ -1,5 +1,6 @@
 #include "mediate/mediator.h"
 
+#include "mediate/caller.h"
 #include "mediate/handlers.h"
 #include "mediate/judge.h"
 #include "mediate/launch/exit_status.h"
@@ -33,6 +34,7 @@ struct desk {
 static bool receive(void *context, void *scratch) {
     struct mediator *m = context;
     struct desk *desk = scratch;
+    caller_await(&desk->known, m->sandbox->calls);
     desk->notice = (struct seccomp_notif){ 0 };
     if (ioctl(m->sandbox->calls, SECCOMP_IOCTL_NOTIF_RECV, &desk->notice) == 0)
         return true;
@@ -87,6 +89,7 @@ static void serve(void *context, void *scratch, struct worker *self) {
         .known = &desk->known,
     };
     sort_arguments(c, rule, desk->notice.data.args);
+    caller_arrived(c);
 
     if (rule->kind == CALL_EXEC)
         m->launches_begun++;
@@ -99,6 +102,7 @@ static void serve(void *context, void *scratch, struct worker *self) {
     }
     if (!c->answered)
         call_answer(c, result);
+    caller_answered(c->known);
 }
 
 /* A mediated call cannot be interrupted by a signal that has a handler, so a wait that could last
@@ -131,7 +135,7 @@ static void release(void *scratch) {
     struct call *c = &((struct desk *)scratch)->call;
     arena_free(&c->arena);
     buf_free(&c->denial);
-    known_caller_forget(&((struct desk *)scratch)->known);
+    caller_forget(&((struct desk *)scratch)->known);
 }
 
 static void init_tree_lock(struct mediator *m) {
@@ -174,6 +178,7 @@ static struct mediator *mediator_new(const struct config *c, const struct proces
         .bound_sockets = bound_sockets_new(),
     };
     find_search_dirs(m);
+    resolve_prepare(m);
     for (const struct mediated_call *rule = mediated_calls; rule->name; rule++) {
         int number = filter_call_number(rule->name);
         if (number >= 0 && number < CALL_NUMBERS)

@@ -6,8 +6,6 @@
 
 #include <signal.h>
 
-#define INTERRUPT SIGURG
-
 enum {
     TICK_MS = 10,
     ROUND_MS = 50,
@@ -45,7 +43,7 @@ static void on_interrupt(int signal) {
 static void allow_interrupt(bool allow) {
     sigset_t set;
     sigemptyset(&set);
-    sigaddset(&set, INTERRUPT);
+    sigaddset(&set, POOL_INTERRUPT);
     pthread_sigmask(allow ? SIG_UNBLOCK : SIG_BLOCK, &set, NULL);
 }
 
@@ -85,7 +83,7 @@ static void interrupt_the_unwanted(struct pool *p) {
         return;
     for (struct worker *w = p->all; w; w = w->next)
         if (w->waiting && p->work.should_interrupt(w->scratch))
-            pthread_kill(w->thread, INTERRUPT);
+            pthread_kill(w->thread, POOL_INTERRUPT);
     p->next_round = monotonic_ms() + ROUND_MS;
 }
 
@@ -177,7 +175,7 @@ struct pool *pool_start(struct pool_work job, struct err *e) {
     pthread_mutex_init(&p->mutex, NULL);
     pthread_cond_init(&p->alarm, NULL);
     pthread_cond_init(&p->vacancy, NULL);
-    sigaction(INTERRUPT, &(struct sigaction){ .sa_handler = on_interrupt }, NULL);
+    sigaction(POOL_INTERRUPT, &(struct sigaction){ .sa_handler = on_interrupt }, NULL);
     pthread_mutex_lock(&p->mutex);
     errno = add_thread(p);
     pthread_mutex_unlock(&p->mutex);
@@ -196,7 +194,7 @@ void pool_stop(struct pool *p) {
     while (p->threads) {
         for (struct worker *w = p->all; w; w = w->next)
             if (w->waiting || (w == p->leader && !p->serving))
-                pthread_kill(w->thread, INTERRUPT);
+                pthread_kill(w->thread, POOL_INTERRUPT);
         wait_a_tick(p, &p->vacancy);
     }
     pthread_mutex_unlock(&p->mutex);

@@ -5,6 +5,9 @@
 
 #include "base/err.h"
 
+/* Makes a blocking call of a pool's thread fail with EINTR, and does nothing else. */
+#define POOL_INTERRUPT SIGURG
+
 struct pool;
 struct worker;
 

@@ -2,6 +2,7 @@
 
 #include "base/io.h"
 #include "base/path.h"
+#include "mediate/caller.h"
 #include "mediate/task.h"
 
 #include <fcntl.h>
@@ -111,19 +112,13 @@ static int adopt(struct call *c, int object, struct target *t) {
     return 0;
 }
 
-static struct task_entry descriptor_entry(const struct call *c, int fd) {
-    char name[32];
-    snprintf(name, sizeof name, "fd/%d", fd);
-    return task_entry(c->tid, fd == AT_FDCWD ? "cwd" : name);
-}
-
 /* `opened` refuses an O_PATH descriptor, as calls that take no path do. */
 static int resolve_descriptor(struct call *c, int fd, bool opened, struct target *t) {
     int object = fd == AT_FDCWD ? -1 : call_borrow_fd(c, fd);
     bool borrowed = object >= 0;
     /* Before Linux 6.9, nothing can be borrowed from a process whose first thread has ended. */
     if (!borrowed)
-        object = openat(c->m->proc, descriptor_entry(c, fd).text, O_PATH | O_CLOEXEC);
+        object = openat(c->m->proc, task_descriptor_entry(c->tid, fd).text, O_PATH | O_CLOEXEC);
     if (object < 0)
         return -EBADF;
     unsigned flags = (unsigned)fcntl(object, F_GETFL);
@@ -145,8 +140,7 @@ static int start_from(struct call *c, int dir, const char *text, struct target *
     const char *after;
     /* The short way leaves it to the next name to show that this is a directory. It is closed to a
      * process that is not dumpable. */
-    if (slice_is(peek(text, &after), "..") ||
-        !read_link(c->m->proc, descriptor_entry(c, dir).text, t->path)) {
+    if (slice_is(peek(text, &after), "..") || !call_descriptor_name(c, dir, t->path)) {
         int failed = resolve_descriptor(c, dir, false, t);
         if (failed || (failed = check_search(t->fd)))
             return failed;
@@ -309,12 +303,42 @@ static int walk(struct walk *w) {
     }
 }
 
+/* Every program is loaded through /lib or the like. Where that is a link, it cannot change. */
+static void follow_root_link(struct walk *w) {
+    const struct mediator *m = w->c->m;
+    for (size_t i = 0; i < m->root_link_count; i++) {
+        if (!path_below(w->rest, m->root_links[i].path))
+            continue;
+        struct slice text = m->root_links[i].text;
+        struct slice rest = slice_of(w->rest + strlen(m->root_links[i].path));
+        char *joined = arena_alloc(&w->c->arena, text.len + rest.len + 1, 1);
+        memcpy(mempcpy(joined, text.ptr, text.len), rest.ptr, rest.len);
+        w->rest = joined;
+        w->links++;
+        return;
+    }
+}
+
+void resolve_prepare(struct mediator *m) {
+    const struct layout *l = m->sandbox->layout;
+    for (size_t i = 0; i < l->count; i++) {
+        const char *path = l->regions[i].path;
+        char text[PATH_MAX];
+        if (l->regions[i].area == AREA_SYSTEM && path_parent(path).len == 1 &&
+            read_link(m->sandbox->root, path + 1, text))
+            *ARENA_PUSH(&m->arena, m->root_links, m->root_link_count) =
+                (struct root_link){ path, slice_of(arena_str(&m->arena, slice_of(text))) };
+    }
+}
+
 int resolve_text(struct call *c, int dir, const char *text, unsigned how, struct target *t) {
     reset(t);
     if (!*text)
         return how & RESOLVE_EMPTY ? resolve_descriptor(c, dir, false, t) : -ENOENT;
+    struct walk w = { .c = c, .t = t, .rest = text, .how = how };
+    follow_root_link(&w);
     int failed = *text == '/' ? 0 : start_from(c, dir, text, t);
-    return failed ? failed : walk(&(struct walk){ .c = c, .t = t, .rest = text, .how = how });
+    return failed ? failed : walk(&w);
 }
 
 int resolve(struct call *c, struct path_argument arg, unsigned how, struct target *t) {
@@ -322,14 +346,16 @@ int resolve(struct call *c, struct path_argument arg, unsigned how, struct targe
     reset(t);
     if (arg.is_handle)
         return arg.dir < 0 ? -EBADF : resolve_descriptor(c, arg.dir, true, t);
-    int failed = call_read_string(c, arg.address, text, sizeof text);
-    return failed ? failed : resolve_text(c, arg.dir, text, how, t);
+    int failed = call_peek_string(c, arg.address, text, sizeof text);
+    if (!failed)
+        failed = resolve_text(c, arg.dir, text, how, t);
+    return failed == -ENOENT || c->recognised || call_is_waiting(c) ? failed : -ESRCH;
 }
 
 int resolve_entry(struct call *c, struct path_argument arg, struct target *t) {
     char text[PATH_MAX];
     reset(t);
-    int failed = call_read_string(c, arg.address, text, sizeof text);
+    int failed = call_peek_string(c, arg.address, text, sizeof text);
     if (failed || !*text)
         return failed ? failed : -ENOENT;
 
@@ -342,6 +368,8 @@ int resolve_entry(struct call *c, struct path_argument arg, struct target *t) {
     const char *parent = start ? arena_str(&c->arena, (struct slice){ text, start }) : "./";
     if ((failed = resolve_text(c, arg.dir, name.len ? parent : "/", RESOLVE_FOLLOW, t)))
         return failed;
+    if (!call_is_waiting(c))
+        return -ESRCH;
     if (t->nameless)
         return -ENOENT;
 

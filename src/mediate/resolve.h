@@ -44,6 +44,8 @@ enum {
     RESOLVE_FILE = 8,    /* A last name with a slash after it is EISDIR, as under O_CREAT. */
 };
 
+void resolve_prepare(struct mediator *m); /* Once, before the first call. */
+
 /* The usual meaning of AT_SYMLINK_NOFOLLOW and AT_EMPTY_PATH. */
 unsigned resolve_how(int at_flags);
 

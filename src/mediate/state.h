@@ -8,6 +8,11 @@
 
 enum { CALL_NUMBERS = 1024 };
 
+struct root_link {
+    const char *path;
+    struct slice text;
+};
+
 struct mediator {
     const struct config *config;
     const struct process_config *process;
@@ -17,6 +22,8 @@ struct mediator {
     const struct mediated_call *by_number[CALL_NUMBERS];
     struct arena arena;
     struct strings search_dirs; /* The configured PATH, canonical. */
+    struct root_link *root_links;
+    size_t root_link_count;
     int proc;    /* The monitor's /proc, where callers have the ids that notifications give. */
     int own_fds; /* /proc/self/fd */
 

@@ -16,6 +16,12 @@ struct task_entry task_entry(pid_t tid, const char *name) {
     return entry;
 }
 
+struct task_entry task_descriptor_entry(pid_t tid, int fd) {
+    struct task_entry entry;
+    snprintf(entry.text, sizeof entry.text, fd == AT_FDCWD ? "%d/cwd" : "%d/fd/%d", tid, fd);
+    return entry;
+}
+
 /* The last number on the line that `key` begins. The only text that a task controls is its name,
  * in which the kernel escapes newlines. */
 static uint64_t field(const struct buf *status, const char *key, int base) {

@@ -42,3 +42,4 @@ struct task_entry {
 };
 
 struct task_entry task_entry(pid_t tid, const char *name);
+struct task_entry task_descriptor_entry(pid_t tid, int fd); /* Or for AT_FDCWD. */

@@ -5,7 +5,7 @@
 #include "journal/durable.h"
 #include "policy/history/upkeep.h"
 #include "policy/schema.h"
-#include "policy/telemetry.h"
+#include "policy/scribe.h"
 
 #include <inttypes.h>
 
@@ -14,6 +14,7 @@ struct policy {
     struct rules rules;
     struct box_dir dir;
     int telemetry_fd;
+    struct scribe *scribe;
     struct buf run_id;
     char *journal_path, *full_reason;
 
@@ -21,17 +22,28 @@ struct policy {
 
     pthread_mutex_t lock; /* Guards what follows. Never held to sync, except to start a segment. */
     struct history history;
-    struct records *records;
     struct arena scratch;
     bool failed;
     struct err failure;
 };
 
+/* One request on its way to a verdict and, if that permits it, to an outcome. */
 struct permit {
-    struct arena arena; /* Owns everything here, itself included. */
+    struct arena arena;            /* Owns everything here, itself included. */
+    const struct request *request; /* Only until the verdict. */
+    const char *gate, *reason;     /* Set if a fixed check has already refused it. */
+    const char *caller;
     struct event event;
-    bool by_rule;
+    struct slice subject;
+    struct verdict verdict;
+    int64_t decided_at; /* By the wall clock. */
+    bool unlogged;
 };
+
+static void permit_free(struct permit *permit) {
+    struct arena owner = permit->arena;
+    arena_free(&owner);
+}
 
 /* Keeps the first cause. From here on every request is denied. Both need the lock. */
 static bool stop(struct policy *p, const struct err *e) {
@@ -86,8 +98,7 @@ static bool keep_up(struct policy *p, enum upkeep_moment moment, struct err *e) 
 
 static bool log_control(struct policy *p, const char *operation, const char *subject) {
     struct err e;
-    return (telemetry_control(p->records, operation, subject, &e) &&
-            records_flush(p->records, &e)) ||
+    return (scribe_control(p->scribe, operation, subject, &e) && scribe_flush(p->scribe, &e)) ||
            fail(p, BOX_TELEMETRY_DIR, &e);
 }
 
@@ -102,8 +113,8 @@ static bool run_begin(struct policy *p) {
     if (p->telemetry_fd < 0)
         err_format(&e, "%m");
     else
-        p->records = telemetry_open(p->telemetry_fd, p->dir.id, buf_str(&p->run_id), &e);
-    if (!p->records)
+        p->scribe = scribe_open(p->telemetry_fd, p->dir.id, buf_str(&p->run_id), &e);
+    if (!p->scribe)
         return fail(p, BOX_TELEMETRY_DIR, &e);
     return append_run(p, ENTRY_START) && log_control(p, "box_started", c->name) &&
            (!c->policy || log_control(p, "policy_installed", c->policy->path)) &&
@@ -153,23 +164,13 @@ bool policy_reads_body_bytes(const struct policy *p) {
     return dw_policy_reads(p->rules.policy, BOX_ACTION(SLICE("http:request")), "input.body_bytes");
 }
 
-/* One request on its way to a verdict. */
-struct question {
-    const struct request *request;
-    const char *gate, *reason; /* Set if a fixed check has already refused it. */
-    struct arena arena;
-    struct event event;
-    struct slice subject;
-    struct verdict verdict;
-};
-
 static bool leaves_machine(enum action action) {
     return action == ACTION_NET_CONNECT || action == ACTION_HTTP_REQUEST;
 }
 
 /* Puts the request in the history, with its verdict. One that does not fit is refused, and neither
  * the journal nor the engine hears of it. Needs the lock. */
-static void judge(struct policy *p, struct question *q) {
+static void judge(struct policy *p, struct permit *q) {
     struct history *h = &p->history;
     if (history_is_full(h)) {
         q->verdict = verdict_of_refusal(&q->arena, q->gate ? q->gate : "history",
@@ -216,25 +217,33 @@ static void sync_journal(struct policy *p, uint64_t sequence) {
         fail(p, BOX_JOURNAL_DIR, &e);
 }
 
+static struct decided decided_of(const struct permit *q) {
+    return (struct decided){ &q->event, q->subject, q->caller, &q->verdict, q->decided_at };
+}
+
 /* Needs the lock. */
-static void log_decision(struct policy *p, const struct question *q) {
+static void log_decision(struct policy *p, struct permit *q) {
     const struct request *r = q->request;
     bool permitted = q->verdict.cause == CAUSE_PERMITTED;
     bool native = permitted && r->action == ACTION_SHELL_SPAWN && r->launch.direct_network;
-    struct event event = q->event;
-    const struct decided decided = { &event, q->subject, r->caller, &q->verdict };
+    q->decided_at = wall_clock_now();
+    if ((q->unlogged = permitted && r->withheld))
+        return;
+    struct decided decided = decided_of(q);
     struct err e;
-    bool logged = telemetry_decision(p->records, &decided, &e);
+    bool logged = scribe_decision(p->scribe, &decided, &e);
     /* Nothing that such a tool sends is decided, so its launch is logged once more, as that. */
-    event.action = SLICE("egress:native");
-    if (!logged || (native && !telemetry_decision(p->records, &decided, &e)) ||
-        ((!permitted || native || leaves_machine(r->action)) && !records_flush(p->records, &e)))
+    struct event again = q->event;
+    again.action = SLICE("egress:native");
+    decided.event = &again;
+    if (!logged || (native && !scribe_decision(p->scribe, &decided, &e)) ||
+        ((!permitted || native || leaves_machine(r->action)) && !scribe_flush(p->scribe, &e)))
         fail(p, BOX_TELEMETRY_DIR, &e);
 }
 
 /* Once recording has failed, no verdict stands. A permit that the journal already shows is closed
  * with an ::error, if that can still be written. Needs the lock. */
-static void deny_if_failed(struct policy *p, struct question *q) {
+static void deny_if_failed(struct policy *p, struct permit *q) {
     if (!p->failed)
         return;
     if (q->verdict.cause == CAUSE_PERMITTED)
@@ -242,57 +251,64 @@ static void deny_if_failed(struct policy *p, struct question *q) {
     q->verdict = verdict_of_fault(&q->arena, p->failure.msg, q->subject);
 }
 
-static void answer(struct policy *p, struct question *q) {
-    q->event = event_of_request(&q->arena, q->request, p->config->operator_home);
+static struct permit *answer(struct policy *p, const struct request *r, const char *gate,
+                             const char *reason) {
+    struct arena arena = { 0 };
+    struct permit *q = arena_alloc(&arena, 1, sizeof *q);
+    *q = (struct permit){ arena, r, gate, .reason = reason };
+    q->caller = r->caller ? arena_str(&q->arena, slice_of(r->caller)) : NULL;
+    q->event = event_of_request(&q->arena, r, p->config->operator_home);
     q->subject = event_subject(&q->arena, &q->event);
 
-    pthread_mutex_lock(&p->lock);
+    LOCKED(&p->lock);
     if (!p->failed)
         judge(p, q);
     /* A power cut must not forget a watched event that something outside has already relied on. */
-    if (q->verdict.cause == CAUSE_PERMITTED && leaves_machine(q->request->action))
+    if (q->verdict.cause == CAUSE_PERMITTED && leaves_machine(r->action))
         sync_journal(p, p->history.watched);
     deny_if_failed(p, q);
     log_decision(p, q);
     deny_if_failed(p, q);
-    pthread_mutex_unlock(&p->lock);
+    return q;
+}
+
+static void explain_and_free(struct permit *denied, struct buf *why) {
+    buf_add(why, denied->verdict.reason);
+    permit_free(denied);
 }
 
 struct permit *policy_ask(struct policy *p, const struct request *r, struct buf *why) {
-    struct question q = { .request = r };
-    answer(p, &q);
-    if (q.verdict.cause != CAUSE_PERMITTED) {
-        buf_add(why, q.verdict.reason);
-        arena_free(&q.arena);
-        return NULL;
-    }
-    struct permit *permit = arena_alloc(&q.arena, 1, sizeof *permit);
-    *permit = (struct permit){ q.arena, q.event, !q.verdict.by_grant };
-    return permit;
+    struct permit *q = answer(p, r, NULL, NULL);
+    if (q->verdict.cause == CAUSE_PERMITTED)
+        return q;
+    explain_and_free(q, why);
+    return NULL;
 }
 
 void policy_refuse(struct policy *p, const struct request *r, const char *gate, const char *reason,
                    struct buf *why) {
-    struct question q = { .request = r, .gate = gate, .reason = reason };
-    answer(p, &q);
-    buf_add(why, q.verdict.reason);
-    arena_free(&q.arena);
+    explain_and_free(answer(p, r, gate, reason), why);
 }
 
 bool permit_is_by_rule(const struct permit *permit) {
-    return permit->by_rule;
+    return !permit->verdict.by_grant;
 }
 
 bool policy_report(struct policy *p, struct permit *permit, struct outcome outcome) {
-    SCOPED(arena_free) struct arena owner = permit->arena;
     LOCKED(&p->lock);
-    return settle(p, &permit->event, outcome);
+    bool recorded = settle(p, &permit->event, outcome);
+    struct err e;
+    if (!permit->unlogged)
+        permit_free(permit);
+    else if (!scribe_queue(p->scribe, decided_of(permit), permit->arena, &e))
+        return fail(p, BOX_TELEMETRY_DIR, &e);
+    return recorded;
 }
 
 static void flush_and_sync(struct policy *p) {
     LOCKED(&p->lock);
     struct err e;
-    if (!records_flush(p->records, &e))
+    if (!scribe_flush(p->scribe, &e))
         fail(p, BOX_TELEMETRY_DIR, &e);
     sync_journal(p, JOURNAL_ALL);
 }
@@ -319,9 +335,9 @@ static void run_end(struct policy *p) {
 void policy_close(struct policy *p) {
     if (!p)
         return;
-    if (p->records)
+    if (p->scribe)
         run_end(p);
-    records_close(p->records);
+    scribe_close(p->scribe);
     drop_fd(&p->telemetry_fd);
     history_close(&p->history);
     box_dir_close(&p->dir);

@@ -1,6 +1,7 @@
 /* policy.h: the one place where a box decides. Every enforcement point builds a request, asks, and
- * reports the outcome. Each step is in the journal before the call returns. Thread-safe; decisions
- * are serialised. */
+ * reports the outcome. Each step is in the journal before the call returns, except that the permit
+ * of a `withheld` request is written, and logged, with its outcome. Thread-safe; decisions are
+ * serialised. */
 #pragma once
 
 #include "base/err.h"

@@ -34,6 +34,7 @@ struct request {
     enum action action;
     bool granted;       /* Something stands in for a permit. A forbid still wins. */
     bool no_outcome;    /* If the operation succeeds, OUTCOME_NONE will be reported. */
+    bool withheld;      /* Nothing comes of it before its outcome is reported. See policy.h. */
     const char *caller; /* The calling program's path, for the log; may be null. */
     union {
         struct {

@@ -79,7 +79,7 @@ bool telemetry_decision(struct records *r, const struct decided *d, struct err *
                     : v->cause == CAUSE_FAULT   ? RECORD_ERROR
                                                 : RECORD_WARN,
     };
-    records_begin(r, &kind, wall_clock_now());
+    records_begin(r, &kind, d->time);
     records_string(r, POLICY("action"), d->event->action);
     records_string(r, POLICY("resource"), d->subject);
     records_string(r, POLICY("verdict"), slice_of(verdict_name(v)));

@@ -14,6 +14,7 @@ struct decided {
     struct slice subject;
     const char *caller; /* May be null. */
     const struct verdict *verdict;
+    int64_t time; /* By the wall clock. */
 };
 
 /* Neither flushes. */

@@ -225,14 +225,20 @@ print({results.get() for _ in range(512)})""")
 
 
 def test_an_open_survives_the_monitor_being_suspended(box):
+    """A system file, and one of a quick series, are handed over in another way than the rest."""
     box.write("file", "content")
     with box.start('exec python3 -c "$0"', """
-import select
+import os, select
 seen = set()
 print(flush=True)
 while not select.select([0], [], [], 0)[0]:
-    with open("file") as file:
-        seen.add(file.fileno() and file.read())
+    for mode in ("r", "r+"):
+        with open("file", mode) as file:
+            seen.add(file.fileno() and file.read())
+    for path in ["file", "/etc/passwd"] * 50:
+        fd = os.open(path, os.O_RDONLY)
+        assert fd > 2
+        os.close(fd)
 print(seen)""") as running:
         running.stdout.readline()
         for _ in range(300):

@@ -2,6 +2,8 @@
 #include "mediate/handlers.h"
 
 #include "base/path.h"
+#include "mediate/caller.h"
+#include "mediate/handover.h"
 #include "mediate/judge.h"
 #include "mediate/pool.h"
 #include "mediate/task.h"
@@ -100,29 +102,38 @@ static int open_existing(struct call *c, struct target *t) {
     return (int)(fd < 0 && errno == EINTR ? call_interrupted(c) : result_of(fd));
 }
 
-static int open_once(struct call *c, bool *raced) {
+static bool is_plain_read(int flags, const struct target *t) {
+    return !writes(flags) && (S_ISREG(t->st.st_mode) || S_ISDIR(t->st.st_mode));
+}
+
+static int open_once(struct call *c, struct target *t, bool *raced) {
     int flags = c->flags;
     bool exclusive = flags & O_CREAT && flags & O_EXCL;
     unsigned how = (flags & O_NOFOLLOW || exclusive ? 0 : RESOLVE_FOLLOW) |
                    (flags & O_CREAT ? RESOLVE_MISSING | RESOLVE_FILE : 0);
-    TARGET(t);
     SCOPED(drop_lock) pthread_rwlock_t *lock = tree_share(c->m);
-    int failed = resolve(c, c->first, how, &t);
+    int failed = resolve(c, c->first, how, t);
     if (failed)
-        return judge_unresolved(c, writes(flags) ? FS_WRITE_CONTENT : FS_READ_CONTENT, &t, failed);
-    if (t.fd < 0) {
-        int fd = create(c, &t);
+        return judge_unresolved(c, writes(flags) ? FS_WRITE_CONTENT : FS_READ_CONTENT, t, failed);
+    if (t->fd < 0) {
+        int fd = create(c, t);
         *raced = fd == -EEXIST && !exclusive;
         return fd;
     }
-    if ((failed = check_existing(flags, &t)))
+    if ((failed = check_existing(flags, t)))
         return failed;
     if (flags & UNNAMED)
-        return create_unnamed(c, &t);
-    if ((failed = judge_access(c, &t, reads(flags), writes(flags))))
+        return create_unnamed(c, t);
+    if ((failed = is_plain_read(flags, t) ? judge_plain_read(c, t)
+                                          : judge_access(c, t, reads(flags), writes(flags))))
         return failed;
     drop_lock(&lock);
-    return open_existing(c, &t);
+    return open_existing(c, t);
+}
+
+/* Programs do not lock the system's files, nor those that they race through. */
+static bool is_unlikely_locked(const struct call *c, const struct target *t) {
+    return caller_is_hurried(c->known) || layout_is_system(c->m->sandbox->layout, t->path);
 }
 
 long on_open(struct call *c) {
@@ -135,10 +146,13 @@ long on_open(struct call *c) {
         return -EMFILE;
     for (unsigned attempt = 1;; attempt++) {
         bool raced = false;
-        int fd = open_once(c, &raced);
+        TARGET(t);
+        int fd = open_once(c, &t, &raced);
         long result = judge_settle(c, fd, OUTCOME_DESCRIPTOR);
-        if (result >= 0)
-            call_answer_fd(c, fd, c->flags & O_CLOEXEC);
+        if (result >= 0 && is_plain_read(c->flags, &t) && is_unlikely_locked(c, &t))
+            handover_quickly(c, fd, c->flags & O_CLOEXEC);
+        else if (result >= 0)
+            handover(c, fd, c->flags & O_CLOEXEC);
         else if (fd >= 0)
             close(fd);
         /* Someone else made the file first, so it must be judged as what it now is. */

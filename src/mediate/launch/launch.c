@@ -1,4 +1,5 @@
 /* execve: which launches are events, and which of those need a permit of their own. */
+#include "mediate/caller.h"
 #include "mediate/handlers.h"
 
 #include "base/clock.h"

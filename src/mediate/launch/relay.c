@@ -1,4 +1,5 @@
 #include "mediate/launch/relay.h"
+#include "mediate/handover.h"
 
 #include "base/path.h"
 #include "mediate/handlers.h"
@@ -124,7 +125,7 @@ long on_relay(struct call *c) {
     if (failed)
         return failed;
     c->m->tool_host.start(c->m->tool_host.context, l);
-    call_answer_fd(c, theirs, true);
+    handover(c, theirs, true);
     return 0;
 }
 

@@ -45,9 +45,13 @@ static uint64_t next_sequence(const struct history *h) {
     return journal_end(h->journal).sequence + 1;
 }
 
-bool history_append(struct history *h, int64_t time, struct err *e) {
+static bool stage(struct history *h, int64_t time, struct err *e) {
     h->unsaved_bytes += h->encoded.len;
-    return journal_append(h->journal, time, buf_slice(&h->encoded), e);
+    return journal_stage(h->journal, time, buf_slice(&h->encoded), e);
+}
+
+bool history_append(struct history *h, int64_t time, struct err *e) {
+    return stage(h, time, e) && journal_flush(h->journal, e);
 }
 
 bool history_is_full(const struct history *h) {
@@ -67,9 +71,10 @@ void history_observe_request(struct history *h, struct event *event, int64_t tim
 bool history_record_request(struct history *h, const struct decided_request *d, int64_t time,
                             struct err *e) {
     entry_of_decision(&h->encoded, d);
-    if (!history_append(h, time, e))
+    bool permitted = d->verdict->cause == CAUSE_PERMITTED;
+    if (!(permitted && d->request->withheld ? stage(h, time, e) : history_append(h, time, e)))
         return false;
-    if (d->verdict->cause == CAUSE_PERMITTED && request_has_outcome(d->request))
+    if (permitted && request_has_outcome(d->request))
         pending_add(&h->pending, d->event->request, d->event->request, buf_slice(&h->encoded));
     return true;
 }

@@ -98,8 +98,11 @@ static bool snapshot_is_due(const struct history *h, enum upkeep_moment moment) 
 static bool draft_if_due(struct history *h, pthread_mutex_t *lock, enum upkeep_moment moment,
                          int *draft, struct err *e) {
     LOCKED(lock);
-    if (dw_engine_is_sound(h->engine) && snapshot_is_due(h, moment))
+    if (dw_engine_is_sound(h->engine) && snapshot_is_due(h, moment)) {
+        if (!journal_flush(h->journal, e))
+            return err_wrap(e, "cannot record in %s", h->setup.path);
         *draft = checkpoint_draft(h);
+    }
     return history_is_sound(h, e);
 }
 

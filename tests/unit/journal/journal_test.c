@@ -265,6 +265,20 @@ TEST(a_record_may_be_as_large_as_the_limit_and_no_larger) {
     assert_int_equal(journal_next(r, &record, &e), JOURNAL_END);
 }
 
+TEST(a_staged_record_is_written_before_whatever_follows_it_also_at_a_segments_end) {
+    struct journal *j = resume(SMALL);
+    for (uint64_t written = 0; written < 12; written += 2) {
+        assert_true(journal_stage(j, 1, slice_of(payload(written + 1).text), &e));
+        assert_true(journal_sync(j, JOURNAL_ALL, &e));
+        assert_reads(written, 0);
+        assert_true(append_next(j, 1));
+        assert_reads(written + 2, 0);
+    }
+    assert_true(journal_stage(j, 1, slice_of(payload(13).text), &e) && journal_flush(j, &e));
+    assert_reads(13, 0);
+    journal_close(j);
+}
+
 TEST(time_never_goes_backwards_even_across_restarts) {
     static const int64_t given[] = { 50, 40, 60, 10, 70 }, kept[] = { 50, 50, 60, 60, 70 };
     for (size_t i = 0; i < COUNT(given); i++) {
@@ -343,6 +357,7 @@ int main(void) {
         CASE(a_newer_format_is_named_and_is_not_damage),
         CASE(a_short_append_stops_the_run_and_leaves_the_journal_openable),
         CASE(a_record_may_be_as_large_as_the_limit_and_no_larger),
+        CASE(a_staged_record_is_written_before_whatever_follows_it_also_at_a_segments_end),
         CASE(time_never_goes_backwards_even_across_restarts),
         CASE(reading_can_start_from_any_position),
         CASE(a_reader_follows_a_live_writer),

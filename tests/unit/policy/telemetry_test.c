@@ -51,6 +51,27 @@ TEST(a_run_is_framed_by_control_records) {
     json_decref(records);
 }
 
+TEST(a_withheld_permit_is_journalled_with_its_outcome_and_logged_in_order) {
+    enum { READS = 2000 };
+    fixture_start(PERMIT_ALL "forbid (principal, action == Box::Action::\"fs:write\", resource);");
+    for (int i = 0; i < READS; i++) {
+        SCOPED(drop_str) char *path = xformat("/read/%d", i);
+        struct request r = file_request(FS_READ_CONTENT, path);
+        r.withheld = true;
+        assert_true(attempt(r, OUTCOME_DESCRIPTOR, 0));
+    }
+    assert_int_equal(journal_count("/read/"), 2 * READS);
+    assert_false(permits(file_request(FS_WRITE_CONTENT, "/written")));
+    json_t *records = fixture_records();
+    assert_int_equal(json_array_size(records), 2 + READS + 1);
+    for (int i = 0; i <= READS; i++) {
+        SCOPED(drop_str) char *path = i < READS ? xformat("/read/%d", i) : xstrdup("/written");
+        json_t *record = json_array_get(records, 2 + (size_t)i);
+        assert_string_equal(json_string_value(json_object_get(record, "file.path")), path);
+    }
+    json_decref(records);
+}
+
 TEST(a_file_decision_names_the_operation_and_the_caller) {
     struct request r = file_request(FS_ENUMERATE, "/home/ann/\xff\"\n");
     r.caller = "/usr/bin/ls";
@@ -119,6 +140,7 @@ TEST(no_decision_is_dropped) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         CASE(a_run_is_framed_by_control_records),
+        CASE(a_withheld_permit_is_journalled_with_its_outcome_and_logged_in_order),
         CASE(a_file_decision_names_the_operation_and_the_caller),
         CASE(a_network_decision_is_written_at_once),
         CASE(a_launch_is_logged_with_at_most_64_words),

@@ -1,0 +1,22 @@
+/* scribe.h: writes a run's records. A decision that the operator need not see at once is queued,
+ * and a thread writes the queue in batches, on whichever core the caller and the monitor leave
+ * free. Thread-safe. Once a write has failed, every call that can fail does, with that cause. */
+#pragma once
+
+#include "policy/telemetry.h"
+
+struct scribe;
+
+/* Borrows the directory. Null after an error. */
+MUST_USE struct scribe *scribe_open(int dir_fd, const char *box_id, const char *run_id,
+                                    struct err *e);
+void scribe_close(struct scribe *s); /* Does not flush. */
+
+/* Takes over `owner`, which holds all that `d` points to. */
+MUST_USE bool scribe_queue(struct scribe *s, struct decided d, struct arena owner, struct err *e);
+
+/* These come after all that was queued. Only a flush is sure to reach the file. */
+MUST_USE bool scribe_decision(struct scribe *s, const struct decided *d, struct err *e);
+MUST_USE bool scribe_control(struct scribe *s, const char *operation, const char *subject,
+                             struct err *e);
+MUST_USE bool scribe_flush(struct scribe *s, struct err *e);
