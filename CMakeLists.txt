@@ -14,6 +14,8 @@ find_package(Threads REQUIRED)
 pkg_check_modules(crypto REQUIRED IMPORTED_TARGET libcrypto>=3)
 pkg_check_modules(ssl REQUIRED IMPORTED_TARGET libssl>=3)
 pkg_check_modules(uv REQUIRED IMPORTED_TARGET libuv)
+pkg_check_modules(nghttp2 REQUIRED IMPORTED_TARGET libnghttp2)
+pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson)
 pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET libseccomp>=2.5)
 
 add_compile_definitions(_GNU_SOURCE BOX_VERSION="${PROJECT_VERSION}")
@@ -52,7 +54,8 @@ add_part(journal base PkgConfig::crypto)
 add_part(policy dogwood journal config)
 add_part(sandbox config PkgConfig::seccomp)
 add_part(mediate policy sandbox)
-add_part(gateway config policy PkgConfig::ssl PkgConfig::crypto PkgConfig::uv PkgConfig::seccomp)
+add_part(gateway config policy PkgConfig::ssl PkgConfig::crypto PkgConfig::uv PkgConfig::seccomp
+         PkgConfig::nghttp2 PkgConfig::jansson)
 
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(box ${cli_sources})

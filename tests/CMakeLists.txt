@@ -1,5 +1,3 @@
-pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson)
-
 add_subdirectory(unit)
 
 add_executable(cedar_driver peer/driver.c)

@@ -3,9 +3,10 @@
 #pragma once
 
 #include "base/diag.h"
-#include "config/destination.h"
+#include "config/egress.h"
+#include "config/fields.h"
+#include "config/routing.h"
 
-#include <sys/socket.h>
 #include <sys/types.h>
 
 struct strings {
@@ -77,30 +78,14 @@ struct limits_config {
     uint64_t memory_bytes, processes, seconds;
 };
 
-/* One [egress.NAME] table. */
-struct binding {
-    const char *name;
-    struct destination *destinations;
-    size_t destination_count;
-    const char *variable; /* NAME of env://NAME. It is set, not blank and free of controls. */
-    const char *header, *prefix;
-    const char *phantom_prefix;
-    bool always; /* secret.inject = "always" */
-};
-
-/* One entry of [gateway.hosts]. */
-struct host_route {
-    const char *host;                /* Canonical, as host_parse gives it. */
-    struct sockaddr_storage address; /* Port 0 keeps the port that was asked for. */
-};
-
 struct gateway_config {
     struct authority *ca_files; /* Each holds at least one PEM certificate block. */
     size_t ca_file_count;
-    struct host_route *hosts;
-    size_t host_count;
+    struct routing_config routing;
     struct binding *bindings;
     size_t binding_count;
+    struct field_config *fields;
+    size_t field_count;
 };
 
 struct config {

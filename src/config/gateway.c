@@ -28,7 +28,7 @@ static bool parse_socket_address(struct slice text, struct sockaddr_storage *out
     return host.kind != HOST_NAME;
 }
 
-static bool read_route(struct loader *l, const struct toml_entry *e, struct gateway_config *out) {
+static bool read_route(struct loader *l, const struct toml_entry *e, struct routing_config *out) {
     struct host host;
     if (!host_parse(e->key, &host))
         return load_error(l, e->at,
@@ -50,5 +50,5 @@ void gateway_read(struct loader *l, const struct toml_value *table, struct gatew
     for (size_t i = 0; files && i < files->count; i++)
         read_ca_file(l, files->items[i], ARENA_PUSH(l->arena, out->ca_files, out->ca_file_count));
     for (const struct toml_entry *e = toml_entries(toml_get(table, "hosts")); e; e = e->next)
-        read_route(l, e, out);
+        read_route(l, e, &out->routing);
 }

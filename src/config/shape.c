@@ -9,7 +9,8 @@ enum shape {
     BOOLEAN,
     INTEGER,
     STRING,
-    STRINGS,    /* An array of them. */
+    INTEGERS,   /* An array of them. */
+    STRINGS,    /* Likewise. */
     STRING_MAP, /* A table of them, under keys that the operator chooses. */
     TABLE,      /* With the keys in `members`. */
     TABLES,     /* Any number of those, each under a label. */
@@ -83,7 +84,8 @@ static const struct key secret_keys[] = {
     { "prefix", .shape = STRING },
     { "inject", .shape = STRING },
     { "phantom_prefix", .shape = STRING },
-    { "param", .shape = UNSUPPORTED },
+    { "param", .shape = STRING },
+    { "variable", .shape = STRING },
     { 0 },
 };
 
@@ -91,19 +93,23 @@ static const struct key egress_keys[] = {
     { "destinations", STRINGS, .required = "destinations = [\"api.example.com\"]" },
     { "protocol", .shape = STRING },
     { "secret", TABLE, "secret.ref = \"env://NAME\"", secret_keys },
-    { "only", .shape = UNSUPPORTED },
+    { "only", .shape = STRINGS },
+    { 0 },
+};
+
+static const struct key field_keys[] = {
+    { "destinations", STRINGS, .required = "destinations = [\"api.example.com/v1/charges\"]" },
+    { "method", .shape = STRING },
+    { "from", STRING, .required = "from = \"body.amount\"" },
+    { "type", STRING, .required = "type = \"Long\"" },
     { 0 },
 };
 
 static const struct key gateway_keys[] = {
-    { "ca_files", .shape = STRINGS },
-    { "hosts", .shape = STRING_MAP },
-    { "allow_link_local", .shape = UNSUPPORTED },
-    { "fields", .shape = UNSUPPORTED },
-    { "passthrough", .shape = UNSUPPORTED },
-    { "publish", .shape = UNSUPPORTED },
-    { "upstream_proxy", .shape = UNSUPPORTED },
-    { 0 },
+    { "ca_files", .shape = STRINGS },         { "hosts", .shape = STRING_MAP },
+    { "allow_link_local", .shape = BOOLEAN }, { "fields", TABLES, .members = field_keys },
+    { "passthrough", .shape = STRINGS },      { "publish", .shape = INTEGERS },
+    { "upstream_proxy", .shape = STRING },    { 0 },
 };
 
 static const struct key top_keys[] = {
@@ -247,6 +253,12 @@ static void check_entry(struct check *c, const struct toml_entry *entry, const s
         break;
     case INTEGER:
         check_type(c, v, TOML_INTEGER, path, "write a whole number, without quotes");
+        break;
+    case INTEGERS:
+        if (check_type(c, v, TOML_ARRAY, path, "write [3000, 8080]"))
+            for (size_t i = 0; i < v->count; i++)
+                check_type(c, v->items[i], TOML_INTEGER, path,
+                           "write whole numbers, without quotes");
         break;
     case STRING:
         check_string(c, v, path);

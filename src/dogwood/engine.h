@@ -54,6 +54,29 @@ bool dw_engine_observe(struct dw_engine *engine, const struct dw_event *event);
 MUST_USE struct dw_decision dw_engine_decide(struct dw_engine *engine,
                                              const struct dw_event *event);
 
+/* What dw_engine_decide_as_if needs in order to overlook an event that was observed. */
+struct dw_receipt;
+
+/* As dw_engine_observe. *receipt lives in `a`, and is null if the event could change no verdict. */
+bool dw_engine_observe_kept(struct dw_engine *engine, const struct dw_event *event, struct arena *a,
+                            const struct dw_receipt **receipt);
+
+/* What dw_engine_observe would return, or else true. Changes nothing. */
+bool dw_engine_would_watch(struct dw_engine *engine, const struct dw_event *event);
+
+struct dw_supposition {
+    const struct dw_receipt *const *without; /* These had never been observed. */
+    size_t without_count;
+    const struct dw_event *with; /* These came next, in order. */
+    size_t with_count;
+};
+
+/* The verdict on `event`, were it observed after that history. Leaves the history as it was. Where
+ * the effect of an event cannot be taken back exactly, it errs towards denial. */
+MUST_USE struct dw_decision dw_engine_decide_as_if(struct dw_engine *engine,
+                                                   const struct dw_event *event,
+                                                   const struct dw_supposition *supposing);
+
 /* An engine's state is a small head and numbered pages. A restored engine asks for a page only when
  * it first needs it, so restoring takes the same time however long the history is. The bytes mean
  * something only to the same policy and schemas, on the same kind of machine, and the caller must

@@ -1,8 +1,8 @@
 /* credential.h: which secret goes with a request, and how it is attached. Performs no I/O. */
 #pragma once
 
+#include "gateway/credentials/scrub.h"
 #include "gateway/http/target.h"
-#include "gateway/scrub.h"
 
 struct credential {
     const char *name; /* Of its [egress.NAME] table. */

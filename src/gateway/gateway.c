@@ -116,7 +116,7 @@ bool gateway_start(struct gateway *g, const struct config *c, bool needs_body_by
     return ok;
 }
 
-bool gateway_serve(struct gateway *g, int listener, struct buf *ca_pem, struct err *e) {
+bool gateway_await(struct gateway *g, struct buf *ca_pem, struct err *e) {
     char reply[CONTROL_REPLY_MAX];
     ssize_t len = message_receive(g->control, reply, sizeof reply, NULL);
     if (len <= 0)
@@ -128,16 +128,7 @@ bool gateway_serve(struct gateway *g, int listener, struct buf *ca_pem, struct e
         return err_set(e, "start the gateway: %s", buf_str(&cause));
     }
     buf_add(ca_pem, text);
-    return gateway_add_listener(g, listener, e);
-}
-
-bool gateway_add_listener(const struct gateway *g, int listener, struct err *e) {
-    return message_send(g->control, "L", 1, &listener, 1) ||
-           err_set(e, "give the gateway its listener: %m");
-}
-
-void gateway_retire_listener(int listener) {
-    shutdown(listener, SHUT_RDWR); /* The gateway's next accept fails with EINVAL. */
+    return true;
 }
 
 void gateway_drain(struct gateway *g) {

@@ -12,7 +12,7 @@ int gateway_main(void);
 struct gateway {
     pid_t pid;
     int pidfd;
-    int channel;                   /* For channel_server_new, once gateway_serve has returned. */
+    int channel;                   /* For channel_server_new, once gateway_await has returned. */
     struct variable *placeholders; /* One per bound variable. */
     size_t placeholder_count;
     struct arena arena;
@@ -25,14 +25,9 @@ struct gateway {
 MUST_USE bool gateway_start(struct gateway *g, const struct config *c, bool needs_body_bytes,
                             struct err *e);
 
-/* Waits until the gateway is confined, gives it a listening TCP socket, which stays the caller's to
- * close, and appends the PEM certificate of this run's CA. */
-MUST_USE bool gateway_serve(struct gateway *g, int listener, struct buf *ca_pem, struct err *e);
-
-/* Gives it one more listener, which also stays the caller's. It serves that until the caller
- * retires it. Any thread may call these. */
-MUST_USE bool gateway_add_listener(const struct gateway *g, int listener, struct err *e);
-void gateway_retire_listener(int listener);
+/* Waits until the gateway is confined, and appends the PEM certificate of this run's CA. Then see
+ * capture/offer.h. */
+MUST_USE bool gateway_await(struct gateway *g, struct buf *ca_pem, struct err *e);
 
 /* Asks the gateway to accept no more, and to exit once each request already sent has its status.
  * Keep serving the channel until it closes, for as long as you care to wait. */

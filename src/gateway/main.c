@@ -1,61 +1,18 @@
 /* The gateway process: its start, and the descriptors that it serves. When it loses the
  * monitor it exits in silence, since the monitor is the one to say what went wrong. */
-#include "base/io.h"
+#include "gateway/capture/entrance.h"
 #include "gateway/confine.h"
 #include "gateway/gateway.h"
-#include "gateway/session.h"
 
 #include <signal.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
-
-enum {
-    CONNECTIONS_MAX = 2048,
-    TURNED_AWAY_MAX = 32, /* Connections past the limit that are being told so. */
-    SPARE_FDS = 160 /* Most are for tools' listeners. */ + TURNED_AWAY_MAX,
-    ACCEPTS_PER_TURN = 32,
-};
 
 struct process {
     struct proxy proxy;
-    size_t connections_max;
     uv_poll_t control, channel;
     bool channel_full;
     uv_prepare_t before_waiting;
 };
-
-/* One for each sandbox. */
-struct listener {
-    uv_poll_t poll; /* First, so that one converts to the other. */
-    int fd;
-};
-
-static void on_listener_closed(uv_handle_t *handle) {
-    struct listener *l = (struct listener *)handle;
-    close(l->fd);
-    free(l);
-}
-
-static void on_listener(uv_poll_t *poll, int status, int events) {
-    (void)events;
-    struct process *p = poll->data;
-    for (size_t i = 0; i < ACCEPTS_PER_TURN; i++) {
-        bool over = status < 0 || p->proxy.draining;
-        int fd =
-            over ? -1
-                 : accept4(((struct listener *)poll)->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-        if (fd < 0 && (over || errno == EINVAL))
-            uv_close((uv_handle_t *)poll, on_listener_closed);
-        if (fd < 0)
-            return;
-        if (p->proxy.connections < p->connections_max)
-            session_start(&p->proxy, fd);
-        else if (p->proxy.connections < p->connections_max + TURNED_AWAY_MAX)
-            session_turn_away(&p->proxy, fd, p->connections_max);
-        else
-            close(fd);
-    }
-}
 
 static void watch(struct process *p, uv_poll_t *poll, int fd, uv_poll_cb readable) {
     int failure = uv_poll_init(&p->proxy.loop, poll, fd);
@@ -68,14 +25,8 @@ static void watch(struct process *p, uv_poll_t *poll, int fd, uv_poll_cb readabl
 static void on_control(uv_poll_t *poll, int status, int events) {
     (void)status, (void)events;
     struct process *p = poll->data;
-    struct enclosed with;
-    char byte;
-    if (message_receive(CONTROL_FD, &byte, 1, &with) > 0 && with.fds[0] >= 0) {
-        struct listener *l = xcalloc(1, sizeof *l);
-        l->fd = with.fds[0];
-        watch(p, &l->poll, l->fd, on_listener);
+    if (entrances_receive(&p->proxy, CONTROL_FD))
         return;
-    }
     p->proxy.draining = true;
     uv_poll_stop(&p->control);
 }
@@ -101,22 +52,9 @@ static void before_waiting(uv_prepare_t *prepare) {
         _exit(0);
 }
 
-/* A connection takes two descriptors. */
-static bool size_connections(struct process *p, struct err *e) {
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) < 0)
-        return err_set(e, "read the limit on open files: %m");
-    files.rlim_cur = files.rlim_max;
-    if (setrlimit(RLIMIT_NOFILE, &files) < 0 || files.rlim_cur < 2 * SPARE_FDS)
-        return err_set(e, "the limit on open files is too low; raise `ulimit -Hn`");
-    rlim_t fit = (files.rlim_cur - SPARE_FDS) / 2;
-    p->connections_max = fit < CONNECTIONS_MAX ? fit : CONNECTIONS_MAX;
-    return true;
-}
-
 static bool prepare(struct process *p, struct buf *ca_pem, struct err *e) {
     const struct settings *s = &p->proxy.settings;
-    if (!settings_receive(CONTROL_FD, &p->proxy.settings, e) || !size_connections(p, e) ||
+    if (!settings_receive(CONTROL_FD, &p->proxy.settings, e) || !entrances_prepare(&p->proxy, e) ||
         !tls_init(&p->proxy.tls, e) || !ca_add_pem(p->proxy.tls.ca, ca_pem, e))
         return false;
     for (size_t i = 0; i < s->ca_file_count; i++)

@@ -13,7 +13,8 @@ struct proxy {
     struct tls tls;
     struct channel_client *channel;
     size_t connections; /* Clients' sockets that are open. */
-    size_t spooled;     /* Bytes held of bodies that had to be measured. */
-    size_t awaited;     /* Permitted requests with no outcome yet. */
+    size_t connections_max;
+    size_t spooled; /* Bytes held of bodies that had to be measured. */
+    size_t awaited; /* Permitted requests with no outcome yet. */
     bool draining;
 };

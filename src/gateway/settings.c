@@ -40,11 +40,7 @@ bool settings_send(int control, const struct gateway_config *c, const char *cons
         wire_put_str(&out, c->ca_files[i].source.name);
         wire_put_slice(&out, c->ca_files[i].source.text);
     }
-    wire_put_u64(&out, c->host_count);
-    for (size_t i = 0; i < c->host_count; i++) {
-        wire_put_str(&out, c->hosts[i].host);
-        wire_put_slice(&out, (struct slice){ (char *)&c->hosts[i].address, sizeof(union address) });
-    }
+    routes_put(&out, &c->routing);
     wire_put_u64(&out, c->binding_count);
     for (size_t i = 0; i < c->binding_count; i++)
         put_binding(&out, &c->bindings[i], placeholders[i]);
@@ -82,12 +78,8 @@ static bool get_settings(struct wire *in, struct settings *s, struct err *e) {
         file->name = wire_str(in, SETTINGS_MAX);
         file->text = wire_slice(in, SETTINGS_MAX);
     }
-    for (uint64_t n = wire_u64(in, in->rest.len); n > 0; n--) {
-        struct route *route = ARENA_PUSH(a, s->routes, s->route_count);
-        route->host = wire_str(in, HOST_MAX);
-        struct slice address = wire_slice(in, sizeof route->address);
-        memcpy(&route->address, address.ptr, address.len);
-    }
+    if (!routes_get(in, a, &s->routes, e))
+        return false;
     for (uint64_t n = wire_u64(in, in->rest.len); n > 0; n--)
         if (!get_credential(in, a, ARENA_PUSH(a, s->credentials, s->credential_count), e))
             return false;

@@ -8,23 +8,19 @@
 
 #include "config/config.h"
 #include "gateway/credential.h"
-#include "gateway/net/address.h"
+#include "gateway/fields/fields.h"
+#include "gateway/net/routes.h"
 
 enum { CONTROL_FD = 3, CHANNEL_FD = 4 }; /* In the gateway. */
 enum { CONTROL_READY = 'R', CONTROL_FAILED = 'F', CONTROL_REPLY_MAX = 4096 };
-
-struct route {
-    const char *host;
-    union address address; /* Port 0 keeps the port that was asked for. */
-};
 
 struct settings {
     struct arena arena;
     bool needs_body_bytes;
     struct source *ca_files;
     size_t ca_file_count;
-    struct route *routes;
-    size_t route_count;
+    struct routes routes;
+    struct fields fields;
     struct credential *credentials;
     size_t credential_count;
 };

@@ -113,11 +113,11 @@ static void on_resolved(uv_getaddrinfo_t *lookup, int status, struct addrinfo *f
 }
 
 static bool find_route(struct upstream *u) {
-    const struct settings *s = &u->proxy->settings;
-    for (size_t i = 0; i < s->route_count && !u->routed; i++) {
-        u->routed = strcmp(s->routes[i].host, u->endpoint.host.text) == 0;
+    const struct routes *s = &u->proxy->settings.routes;
+    for (size_t i = 0; i < s->host_count && !u->routed; i++) {
+        u->routed = strcmp(s->hosts[i].host, u->endpoint.host.text) == 0;
         if (u->routed)
-            u->addresses[0] = s->routes[i].address;
+            u->addresses[0] = s->hosts[i].address;
     }
     return u->routed;
 }

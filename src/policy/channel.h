@@ -26,22 +26,46 @@ enum refusal {
     REFUSAL_PLACEHOLDER,
     REFUSAL_PLAINTEXT,
     REFUSAL_COMPRESSED,
+    REFUSAL_ORIGIN,     /* The binding's `only` leaves this sandbox out. */
+    REFUSAL_UNSIGNABLE, /* The request cannot be signed for AWS. */
+    REFUSAL_FIELD,      /* A field is missing, repeated or ill-typed. */
+    REFUSAL_PROTOCOL,   /* Of a net:connect: it carries neither TLS nor HTTP, and is no passthrough.
+                         */
     REFUSALS
 };
 
-enum call_kind { CALL_ASK, CALL_REFUSE, CALL_REPORT, CALL_KINDS };
+enum call_kind {
+    CALL_ASK, /* The answer may be held back, for up to 30 s, to keep a limit exact. */
+    CALL_REFUSE,
+    CALL_REPORT,
+    CALL_RECHECK, /* Whether each of `relies_on` still holds. Adds nothing to history. */
+    CALL_RELEASE, /* Gives up a kept permit, after its report. */
+    CALL_KINDS
+};
+
+enum { CHANNEL_RELIES_MAX = 3 };
 
 struct channel_call {
     enum call_kind kind;
     struct request request; /* CALL_ASK, CALL_REFUSE: net:connect or http:request. */
     enum refusal refusal;   /* CALL_REFUSE */
-    uint32_t permit;        /* CALL_REPORT */
+    uint32_t permit;        /* CALL_REPORT, CALL_RELEASE */
     struct outcome outcome; /* CALL_REPORT */
+
+    /* CALL_REPORT: the permit stays, so that it can be relied on, until CALL_RELEASE. */
+    bool keep;
+
+    /* CALL_ASK, CALL_RECHECK: permits, unreported or kept, under which this would go ahead. The
+     * monitor decides again each one that was last found to hold in an earlier epoch. */
+    uint32_t relies_on[CHANNEL_RELIES_MAX];
+    size_t relies_count;
 };
 
 struct channel_answer {
-    bool yes;          /* The request is permitted, or the outcome is recorded. */
-    uint32_t permit;   /* Names a permitted request in its report. */
+    bool yes;          /* Permitted, recorded or still holding. */
+    bool stale;        /* Not so, because one of `relies_on` no longer holds. Nothing was asked. */
+    uint32_t permit;   /* Names a permitted request in later calls. */
+    uint64_t epoch;    /* CALL_ASK, CALL_RECHECK: the one in which the answer was true. */
     struct slice text; /* The denial text. */
 };
 

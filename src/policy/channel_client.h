@@ -23,4 +23,9 @@ MUST_USE bool channel_client_send(struct channel_client *c, bool *full, struct e
 /* Call when the socket is readable. False once the monitor has gone. */
 MUST_USE bool channel_client_receive(struct channel_client *c, struct err *e);
 
+/* Changes, before any effect is released, whenever history does in a way that could take a permit
+ * away. Bytes that were read before this gave an answer's epoch, or before its call was made, may
+ * be sent on the strength of that answer. Costs one load. */
+uint64_t channel_client_epoch(const struct channel_client *c);
+
 bool channel_client_is_idle(const struct channel_client *c); /* Every call has its answer. */

@@ -3,7 +3,7 @@
  * get their `~` spelling inside the policy. */
 #pragma once
 
-#include "base/base.h"
+#include "config/fields.h"
 
 enum action {
     ACTION_FS_READ,
@@ -30,6 +30,14 @@ enum fs_operation {
 
 enum action fs_operation_action(enum fs_operation operation);
 
+/* The value of one of [gateway.fields]. */
+struct request_field {
+    const char *name;
+    enum field_type type;
+    int64_t number;   /* A Long, or a Bool as 0 or 1. */
+    const char *text; /* A String: UTF-8 of at most FIELD_TEXT_MAX bytes. */
+};
+
 struct request {
     enum action action;
     bool granted;       /* Something stands in for a permit. A forbid still wins. */
@@ -51,6 +59,9 @@ struct request {
             uint16_t port;
             int64_t body_bytes; /* -1 when not declared; only if no rule reads it. */
             bool intercepted;
+            bool unasked; /* For the log: it gets a secret although it lacks the placeholder. */
+            const struct request_field *fields;
+            size_t field_count;
         } http;
         struct {
             const char *name; /* The bare name, or null when only the path names it. */

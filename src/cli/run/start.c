@@ -2,6 +2,7 @@
 
 #include "base/io.h"
 #include "cli/run/tools.h"
+#include "gateway/capture/offer.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -74,7 +75,8 @@ static bool build(struct box *b, struct err *e) {
         return err_wrap(e, "cannot contain the agent");
 
     SCOPED(buf_free) struct buf certificate = { 0 };
-    if (!gateway_serve(&b->gateway, b->sandbox.listener, &certificate, e))
+    if (!gateway_await(&b->gateway, &certificate, e) ||
+        !entrance_offer(&b->gateway, b->sandbox.listener, e))
         return false;
     drop_fd(&b->sandbox.listener);
     settings->placeholders = b->gateway.placeholders;

@@ -2,6 +2,7 @@
 
 #include "base/io.h"
 #include "base/lock.h"
+#include "gateway/capture/offer.h"
 
 #include <poll.h>
 #include <signal.h>
@@ -36,7 +37,7 @@ static bool start(struct run *r, struct err *e) {
     options.direct_network = r->process.direct_network;
     options.streams = l->streams;
     if (!sandbox_start(&r->sandbox, &r->layout, &options, e) || !sandbox_await(&r->sandbox, e) ||
-        (!options.direct_network && !gateway_add_listener(&b->gateway, r->sandbox.listener, e)))
+        (!options.direct_network && !entrance_offer(&b->gateway, r->sandbox.listener, e)))
         return false;
 
     struct box_settings settings = b->settings;
@@ -126,7 +127,7 @@ static void *run_tool(void *argument) {
     ran = ran && supervise(r, &wait_status, &e);
     sandbox_kill(&r->sandbox);
     if (r->sandbox.listener >= 0)
-        gateway_retire_listener(r->sandbox.listener);
+        entrance_retire(r->sandbox.listener);
     if (r->mediator)
         mediator_stop(r->mediator);
     finish(t, r->launch, wait_status, ran ? NULL : &e);

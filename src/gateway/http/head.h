@@ -10,6 +10,7 @@ enum { HTTP_HEAD_MAX = 65536, HTTP_FIELDS_MAX = 256 };
 
 struct http_field {
     struct slice name, value;
+    bool sensitive; /* It holds a secret, so HTTP/2 must not index it. */
 };
 
 struct http_head {

@@ -124,13 +124,13 @@ TEST(hosts_map_names_to_addresses) {
     const struct gateway_config *g =
         &assert_loads(AGENT "[gateway.hosts]\n'A.test' = '127.0.0.1:8443'\n'b.test' = '[::1]'")
              ->gateway;
-    assert_int_equal(g->host_count, 2);
-    assert_string_equal(g->hosts[0].host, "a.test");
-    const struct sockaddr_in *v4 = (const void *)&g->hosts[0].address;
+    assert_int_equal(g->routing.host_count, 2);
+    assert_string_equal(g->routing.hosts[0].host, "a.test");
+    const struct sockaddr_in *v4 = (const void *)&g->routing.hosts[0].address;
     assert_int_equal(v4->sin_family, AF_INET);
     assert_int_equal(ntohl(v4->sin_addr.s_addr), INADDR_LOOPBACK);
     assert_int_equal(ntohs(v4->sin_port), 8443);
-    const struct sockaddr_in6 *v6 = (const void *)&g->hosts[1].address;
+    const struct sockaddr_in6 *v6 = (const void *)&g->routing.hosts[1].address;
     assert_int_equal(v6->sin6_family, AF_INET6);
     assert_memory_equal(&v6->sin6_addr, &in6addr_loopback, sizeof in6addr_loopback);
     assert_int_equal(v6->sin6_port, 0);

@@ -116,13 +116,6 @@ TEST(a_key_that_is_not_built_is_refused_by_name) {
         { "[mcp.files]", "`mcp` is not supported" },
         { "[telemetry.log]", "`telemetry` is not supported" },
         { "isolation = 'auto'", "`agent.isolation` is not supported" },
-        { "[egress.a]\nonly = []", "`egress.a.only` is not supported" },
-        { "[egress.a]\nsecret.param = 'k'", "`egress.a.secret.param` is not supported" },
-        { "[gateway]\npassthrough = []", "`gateway.passthrough` is not supported" },
-        { "[gateway]\npublish = []", "`gateway.publish` is not supported" },
-        { "[gateway]\nupstream_proxy = ''", "`gateway.upstream_proxy` is not supported" },
-        { "[gateway]\nallow_link_local = true", "`gateway.allow_link_local` is not supported" },
-        { "[gateway.fields.amount]", "`gateway.fields` is not supported" },
     };
     assert_each_refused(AGENT, cases, COUNT(cases), "\n");
     assert_refused("isolation = 'auto'\n" AGENT, "`isolation` is not supported");

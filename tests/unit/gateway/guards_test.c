@@ -1,5 +1,5 @@
+#include "gateway/credentials/scrub.h"
 #include "gateway/net/address.h"
-#include "gateway/scrub.h"
 #include "gateway/tls/tls.h"
 #include "unit.h"
 

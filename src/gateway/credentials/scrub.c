@@ -1,4 +1,4 @@
-#include "gateway/scrub.h"
+#include "gateway/credentials/scrub.h"
 
 #include "base/mem.h"
 
