@@ -98,6 +98,7 @@ static void read_meaning(struct loader *l, const struct toml_value *root) {
     tools_read(l, toml_get(root, "tool"));
     limits_table_read(l, toml_get(root, "limits"), &c->limits);
     egress_read(l, toml_get(root, "egress"), &c->gateway);
+    fields_read(l, toml_get(toml_get(root, "gateway"), "fields"), &c->gateway);
     gateway_read(l, toml_get(root, "gateway"), &c->gateway);
 }
 

@@ -17,3 +17,10 @@ struct field_config {
     enum field_source source;
     const char *key; /* What follows "body.", "query." or "header.". */
 };
+
+struct gateway_config;
+struct loader;
+struct toml_value;
+
+/* For the loader. `tables` may be null. */
+void fields_read(struct loader *l, const struct toml_value *tables, struct gateway_config *out);

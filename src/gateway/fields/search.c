@@ -1,0 +1,133 @@
+#include "gateway/fields/search.h"
+
+#include "base/buf.h"
+#include "base/text.h"
+
+#include <ctype.h>
+
+/* The next letter or digit in lower case, or 0 at the end or at a NUL. Some servers fold case,
+ * including these few letters from beyond ASCII; some turn `-`, `.` or a blank into `_`; and some
+ * take "userId" for "user_id". */
+static uint32_t next_significant(struct slice *name) {
+    enum { DOTTED_I = 0x130, DOTLESS_I = 0x131, LONG_S = 0x17f, KELVIN = 0x212a };
+    struct slice skipped;
+    for (uint32_t c; name->len && name->ptr[0];) {
+        if (!utf8_next(name, &c) && slice_take(name, 1, &skipped))
+            continue;
+        if (c == DOTTED_I || c == DOTLESS_I)
+            return 'i';
+        if (c == LONG_S || c == KELVIN)
+            return c == KELVIN ? 'k' : 's';
+        if (c < 0x80 && isalnum((int)c))
+            return (uint32_t)tolower((int)c);
+    }
+    return 0;
+}
+
+/* Whether `name` might be taken for `key`, or for a part of it, as "amount[0]" is. */
+static bool resembles(struct slice name, struct slice key) {
+    for (uint32_t c; (c = next_significant(&key));)
+        if (next_significant(&name) != c)
+            return false;
+    return slice_starts(name, SLICE("[")) || slice_starts(name, SLICE("][")) ||
+           !next_significant(&name);
+}
+
+void search_headers(struct search *s, const struct http_head *head) {
+    for (size_t i = 0; i < head->field_count; i++) {
+        s->count += resembles(head->fields[i].name, slice_of(s->key));
+        if (slice_is_nocase(head->fields[i].name, s->key))
+            s->text = head->fields[i].value;
+    }
+}
+
+/* False if an escape is malformed. That is kept as it is, as most servers keep it. */
+static bool decode(struct slice text, struct buf *out) {
+    bool sound = true;
+    buf_truncate(out, 0);
+    for (size_t i = 0; i < text.len; i++) {
+        char c = text.ptr[i];
+        if (c == '%' && i + 2 < text.len && hex_digit(text.ptr[i + 1]) >= 0 &&
+            hex_digit(text.ptr[i + 2]) >= 0) {
+            c = (char)(hex_digit(text.ptr[i + 1]) * 16 + hex_digit(text.ptr[i + 2]));
+            i += 2;
+        } else if (c == '+') {
+            c = ' ';
+        } else {
+            sound &= c != '%';
+        }
+        buf_add_char(out, c);
+    }
+    return sound;
+}
+
+static bool is_bracketed_spelling(struct slice name, struct slice key) {
+    struct slice step;
+    if (!slice_cut(&key, '.', &step) || !slice_skip(&name, step))
+        return false;
+    for (bool more = true; more;) {
+        step = key;
+        more = slice_cut(&key, '.', &step);
+        if (!slice_skip(&name, SLICE("[")) || !slice_skip(&name, step) ||
+            !slice_skip(&name, SLICE("]")))
+            return false;
+    }
+    return name.len == 0;
+}
+
+/* Some servers also end a pair at a `;`. So each of the pieces is counted, and a value that holds
+ * one is in doubt. */
+static void search_pair(struct search *s, struct slice pair, struct buf *scratch) {
+    bool whole = !slice_has(pair, ';');
+    struct slice key = slice_of(s->key);
+    for (bool more = true; more;) {
+        struct slice value = pair, name;
+        more = slice_cut(&pair, ';', &value);
+        if (!slice_cut(&value, '=', &name)) {
+            name = value;
+            value.len = 0;
+        }
+        decode(name, scratch);
+        name = buf_slice(scratch);
+        if (!resembles(name, key))
+            continue;
+        bool exact = whole && (slice_eq(name, key) || is_bracketed_spelling(name, key));
+        if (++s->count == 1 && exact && decode(value, scratch))
+            s->text = (struct slice){ arena_str(s->arena, buf_slice(scratch)), scratch->len };
+    }
+}
+
+void search_form(struct search *s, struct slice form) {
+    SCOPED(buf_free) struct buf scratch = { 0 };
+    for (bool more = form.len > 0; more;) {
+        struct slice pair = form;
+        more = slice_cut(&form, '&', &pair);
+        search_pair(s, pair, &scratch);
+    }
+}
+
+static json_t *descend(struct search *s, json_t *from, struct slice step) {
+    uint64_t index;
+    if (json_is_array(from))
+        return slice_to_u64(step, INT32_MAX, &index) ? json_array_get(from, index) : NULL;
+    json_t *found = NULL, *member;
+    const char *name;
+    json_object_foreach(from, name, member) {
+        if (slice_is(step, name))
+            found = member;
+        else
+            s->count += resembles(slice_of(name), step);
+    }
+    return found;
+}
+
+void search_json(struct search *s, json_t *root) {
+    struct slice rest = slice_of(s->key);
+    for (bool more = true; more && root;) {
+        struct slice step = rest;
+        more = slice_cut(&rest, '.', &step);
+        root = descend(s, root, step);
+    }
+    s->count += root != NULL;
+    s->json = root;
+}
