@@ -65,6 +65,38 @@ enum address_class address_classify(const union address *a) {
     return r ? classify4(bytes + r->bits / 8) : ADDRESS_ORDINARY;
 }
 
+enum address_class address_classify_name(const struct host *name) {
+    static const struct {
+        const char *domain;
+        enum address_class class;
+    } known[] = {
+        { "localhost", ADDRESS_LOOPBACK },
+        { "localhost.localdomain", ADDRESS_LOOPBACK },
+        { "ip6-localhost", ADDRESS_LOOPBACK },
+        { "ip6-loopback", ADDRESS_LOOPBACK },
+        { "metadata", ADDRESS_LINK_LOCAL },
+        { "metadata.goog", ADDRESS_LINK_LOCAL },
+        { "metadata.google.internal", ADDRESS_LINK_LOCAL },
+        { "instance-data", ADDRESS_LINK_LOCAL },
+        { "instance-data.ec2.internal", ADDRESS_LINK_LOCAL },
+    };
+    for (size_t i = 0; i < COUNT(known); i++) {
+        struct destination below = { .host = known[i].domain, .subdomains = true };
+        if (strcmp(name->text, below.host) == 0 || destination_covers_host(&below, name->text))
+            return known[i].class;
+    }
+    return ADDRESS_ORDINARY;
+}
+
+union address address_loopback(int family, uint16_t port) {
+    union address a = { .v6 = { .sin6_family = (sa_family_t)family, .sin6_port = htons(port) } };
+    if (family == AF_INET)
+        a.v4.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+    else
+        a.v6.sin6_addr = in6addr_loopback;
+    return a;
+}
+
 bool address_from_host(const struct host *host, union address *out) {
     memset(out, 0, sizeof *out);
     if (host->kind == HOST_IPV4) {

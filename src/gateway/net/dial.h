@@ -8,7 +8,7 @@
 struct proxy;
 struct dial;
 
-enum { DIAL_ADDRESSES_MAX = 16, DIAL_SECONDS = 10 };
+enum { DIAL_SECONDS = 10, DIAL_PROXY_SECONDS = 60, DIAL_PROXY_REPLY_MAX = 16384 };
 
 enum dial_state { DIAL_PENDING, DIAL_REFUSED, DIAL_FAILED, DIAL_DONE };
 
@@ -17,7 +17,7 @@ struct dial_result {
     enum dial_state state;
     struct slice why;      /* Once refused, the denial text; once failed, the cause. */
     struct stream *stream; /* Null after dial_decide_name. Its waker is the dial's. */
-    bool has_permit;       /* A dial through `upstream_proxy` learns no address to decide. */
+    bool has_permit;       /* Once it is done, and until it is taken. */
     uint32_t permit;
     uint64_t epoch; /* When it was given. */
 };
@@ -35,7 +35,7 @@ MUST_USE struct dial *dial_connect(struct proxy *p, const struct endpoint *to, u
  * until dial_free. */
 struct dial_result dial_take(struct dial *d);
 
-/* At any time: what is under way is finished and reported, and nobody is woken. Takes null. */
+/* At any time: what is under way is given up and reported, and nobody is woken. Takes null. */
 void dial_free(struct dial *d);
 
 /* Whether `passthrough` lists it. */

@@ -6,6 +6,12 @@ void routes_put(struct buf *out, const struct routing_config *c) {
         wire_put_str(out, c->hosts[i].host);
         wire_put_slice(out, (struct slice){ (char *)&c->hosts[i].address, sizeof(union address) });
     }
+    wire_put_u64(out, c->passthrough_count);
+    for (size_t i = 0; i < c->passthrough_count; i++)
+        wire_put_slice(out, slice_of(c->passthrough[i].text));
+    wire_put_slice(out, slice_of(c->proxy ? c->proxy : ""));
+    wire_put_u64(out, c->allow_link_local);
+    wire_put_u64(out, c->judge_addresses);
 }
 
 bool routes_get(struct wire *in, struct arena *a, struct routes *out, struct err *e) {
@@ -15,5 +21,28 @@ bool routes_get(struct wire *in, struct arena *a, struct routes *out, struct err
         struct slice address = wire_slice(in, sizeof route->address);
         memcpy(&route->address, address.ptr, address.len);
     }
+    for (uint64_t n = wire_u64(in, in->rest.len); n > 0; n--)
+        if (!destination_parse(a, wire_slice(in, in->rest.len),
+                               ARENA_PUSH(a, out->passthrough, out->passthrough_count), e))
+            return false;
+    struct slice proxy = wire_slice(in, in->rest.len);
+    if (proxy.len && !host_port_parse(proxy, &out->proxy, &out->proxy_port))
+        in->bad = true;
+    out->allow_link_local = wire_u64(in, 1);
+    out->judge_addresses = wire_u64(in, 1);
     return !in->bad || err_set(e, "the routes are malformed");
+}
+
+bool routes_find(const struct routes *r, const struct host *host, struct addresses *out) {
+    out->count = 0;
+    for (size_t i = 0; i < r->host_count; i++)
+        if (strcmp(r->hosts[i].host, host->text) == 0) {
+            out->items[out->count++] = r->hosts[i].address;
+            return true;
+        }
+    if (strcmp(host->text, MACHINE_HOST) != 0)
+        return false;
+    out->items[out->count++] = address_loopback(AF_INET, 0);
+    out->items[out->count++] = address_loopback(AF_INET6, 0);
+    return true;
 }

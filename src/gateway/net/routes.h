@@ -13,8 +13,18 @@ struct route {
 struct routes {
     struct route *hosts;
     size_t host_count;
+    struct destination *passthrough;
+    size_t passthrough_count;
+    struct host proxy;
+    uint16_t proxy_port; /* 0 if there is no upstream proxy. */
+    bool allow_link_local;
+    bool judge_addresses; /* A rule reads `ip`, so the proxy may not choose the address. */
 };
 
 /* In the monitor, and in the gateway. *out lives in `a` and borrows from the input. */
 void routes_put(struct buf *out, const struct routing_config *c);
 MUST_USE bool routes_get(struct wire *in, struct arena *a, struct routes *out, struct err *e);
+
+/* The addresses that the operator gave the host, by `hosts` or by naming the machine itself. False,
+ * and none, if there are no such. */
+MUST_USE bool routes_find(const struct routes *r, const struct host *host, struct addresses *out);
