@@ -19,6 +19,7 @@ struct dial {
     struct addresses hops; /* Where a socket may go for it: there, or to the upstream proxy. */
     size_t hops_tried;
 
+    bool name_only;
     bool routed; /* The operator gave the targets. */
     bool proxied, greeted;
     bool asking, abandoned;
@@ -64,8 +65,6 @@ static bool heed(struct dial *d, const struct channel_answer *answer, bool is_pe
     d->result.permit = answer->permit;
     d->result.epoch = answer->epoch;
     if (d->abandoned) {
-        if (is_permit)
-            report(d, OUTCOME_NONE, false);
         dial_free(d);
         return false;
     }
@@ -296,6 +295,7 @@ static void on_name_decided(void *context, const struct channel_answer *answer) 
 
 struct dial *dial_decide_name(struct proxy *p, const struct endpoint *to, struct waker waker) {
     struct dial *d = dial_new(p, to, waker);
+    d->name_only = true;
     call_about(d, (struct channel_call){ .kind = CALL_ASK }, NULL, on_name_decided);
     return d;
 }
@@ -317,7 +317,7 @@ void dial_free(struct dial *d) {
         return;
     lookup_cancel(&d->lookup);
     if (d->unreported)
-        report(d, OUTCOME_FAILED, false);
+        report(d, d->name_only ? OUTCOME_NONE : OUTCOME_FAILED, false);
     if (d->result.has_permit) {
         struct channel_call release = { .kind = CALL_RELEASE, .permit = d->result.permit };
         channel_client_call(d->proxy->channel, &release, NULL, NULL);
