@@ -1,7 +1,20 @@
 #include "policy/channel.h"
 
-#include "base/wire.h"
+#include "base/text.h"
 #include "config/destination.h"
+
+_Static_assert(CHANNEL_PATH_MAX + FIELDS_MAX * (FIELD_NAME_MAX + FIELD_TEXT_MAX + 8) + 1024 <=
+                   CHANNEL_PACKET_MAX,
+               "a call must fit in a packet");
+
+static void put_field(struct buf *out, const struct request_field *field) {
+    wire_put_str(out, field->name);
+    wire_put_u64(out, field->type);
+    if (field->type == FIELD_STRING)
+        wire_put_str(out, field->text);
+    else
+        wire_put_i64(out, field->number);
+}
 
 static void put_request(struct buf *out, const struct request *r) {
     wire_put_u64(out, r->action);
@@ -16,29 +29,54 @@ static void put_request(struct buf *out, const struct request *r) {
         wire_put_str(out, r->http.path);
         wire_put_i64(out, r->http.body_bytes);
         wire_put_u64(out, r->http.intercepted);
+        wire_put_u64(out, r->http.unasked);
+        wire_put_u64(out, r->http.field_count);
+        for (size_t i = 0; i < r->http.field_count; i++)
+            put_field(out, &r->http.fields[i]);
     }
 }
 
-void channel_put_call(struct buf *out, const struct channel_call *call) {
+enum part { PERMIT = 1, OUTCOME = 2, REFUSAL = 4, RELIANCE = 8, REQUEST = 16 };
+
+/* What follows the id and the kind, in this order. */
+static const unsigned parts[CALL_KINDS] = {
+    [CALL_ASK] = RELIANCE | REQUEST,  [CALL_REFUSE] = REFUSAL | REQUEST,
+    [CALL_REPORT] = PERMIT | OUTCOME, [CALL_RECHECK] = RELIANCE,
+    [CALL_RELEASE] = PERMIT,
+};
+
+void channel_put_call(struct buf *out, uint32_t id, const struct channel_call *call) {
+    unsigned has = parts[call->kind];
+    wire_put_u64(out, id);
     wire_put_u64(out, call->kind);
-    if (call->kind == CALL_REPORT) {
+    if (has & PERMIT)
         wire_put_u64(out, call->permit);
+    if (has & OUTCOME) {
         wire_put_u64(out, call->outcome.kind);
         wire_put_u64(out, (uint64_t)call->outcome.status);
         wire_put_u64(out, (uint64_t)call->outcome.body_bytes);
-        return;
+        wire_put_u64(out, call->keep);
     }
-    if (call->kind == CALL_REFUSE)
+    if (has & REFUSAL)
         wire_put_u64(out, call->refusal);
-    put_request(out, &call->request);
+    if (has & RELIANCE) {
+        wire_put_u64(out, call->relies_count);
+        for (size_t i = 0; i < call->relies_count; i++)
+            wire_put_u64(out, call->relies_on[i]);
+    }
+    if (has & REQUEST)
+        put_request(out, &call->request);
 }
 
-void channel_put_answer(struct buf *out, const struct channel_answer *answer) {
+void channel_put_answer(struct buf *out, uint32_t id, const struct channel_answer *answer) {
     struct slice text = answer->text;
     if (text.len > CHANNEL_TEXT_MAX)
         text.len = CHANNEL_TEXT_MAX;
+    wire_put_u64(out, id);
     wire_put_u64(out, answer->yes);
+    wire_put_u64(out, answer->stale);
     wire_put_u64(out, answer->permit);
+    wire_put_u64(out, answer->epoch);
     wire_put_slice(out, text);
 }
 
@@ -73,7 +111,18 @@ static bool get_connect(struct wire *in, struct request *r) {
            (!*ip || is_canonical_host(ip, true));
 }
 
-static bool get_http(struct wire *in, struct request *r) {
+static bool get_field(struct wire *in, struct request_field *field) {
+    *field = (struct request_field){ .name = wire_str(in, FIELD_NAME_MAX) };
+    field->type = (enum field_type)wire_u64(in, FIELD_TYPES - 1);
+    if (field->type == FIELD_STRING) {
+        field->text = wire_str(in, FIELD_TEXT_MAX);
+        return utf8_valid_prefix(slice_of(field->text)) == strlen(field->text);
+    }
+    field->number = wire_i64(in);
+    return field->type == FIELD_LONG || field->number == 0 || field->number == 1;
+}
+
+static bool get_http(struct wire *in, struct request *r, struct request_field *fields) {
     r->action = ACTION_HTTP_REQUEST;
     r->http.host = wire_str(in, HOST_MAX);
     r->http.port = (uint16_t)wire_u64(in, UINT16_MAX);
@@ -81,39 +130,53 @@ static bool get_http(struct wire *in, struct request *r) {
     r->http.path = wire_str(in, CHANNEL_PATH_MAX);
     r->http.body_bytes = wire_i64(in);
     r->http.intercepted = wire_u64(in, 1);
+    r->http.unasked = wire_u64(in, 1);
+    r->http.fields = fields;
+    r->http.field_count = wire_u64(in, FIELDS_MAX);
+    for (size_t i = 0; i < r->http.field_count; i++)
+        if (!get_field(in, &fields[i]))
+            return false;
     return is_canonical_host(r->http.host, false) && r->http.port != 0 &&
            channel_method_is_valid(slice_of(r->http.method)) && is_canonical_path(r->http.path) &&
            r->http.body_bytes >= -1;
 }
 
-static bool get_request(struct wire *in, struct request *r) {
+static bool get_request(struct wire *in, struct request *r, struct request_field *fields) {
     uint64_t action = wire_u64(in, UINT8_MAX);
     if (action == ACTION_NET_CONNECT)
         return get_connect(in, r);
-    return action == ACTION_HTTP_REQUEST && get_http(in, r);
+    return action == ACTION_HTTP_REQUEST && get_http(in, r, fields);
 }
 
-bool channel_get_call(struct slice message, uint8_t *id, struct channel_call *out) {
-    struct wire in = { .rest = message };
-    *id = (uint8_t)wire_u64(&in, CHANNEL_WINDOW - 1);
-    *out = (struct channel_call){ .kind = (enum call_kind)wire_u64(&in, CALL_KINDS - 1) };
-    if (out->kind == CALL_REPORT) {
-        out->permit = (uint32_t)wire_u64(&in, CHANNEL_PERMITS_MAX - 1);
-        out->outcome.kind = (enum outcome_kind)wire_u64(&in, OUTCOME_INDETERMINATE);
-        out->outcome.status = (int64_t)wire_u64(&in, 999);
-        out->outcome.body_bytes = (int64_t)wire_u64(&in, INT64_MAX);
-        return wire_done(&in);
+bool channel_get_call(struct wire *in, struct channel_received *out) {
+    struct channel_call *call = &out->call;
+    out->id = (uint32_t)wire_u64(in, UINT32_MAX);
+    *call = (struct channel_call){ .kind = (enum call_kind)wire_u64(in, CALL_KINDS - 1) };
+    unsigned has = parts[call->kind];
+    if (has & PERMIT)
+        call->permit = (uint32_t)wire_u64(in, CHANNEL_PERMITS_MAX - 1);
+    if (has & OUTCOME) {
+        call->outcome.kind = (enum outcome_kind)wire_u64(in, OUTCOME_INDETERMINATE);
+        call->outcome.status = (int64_t)wire_u64(in, 999);
+        call->outcome.body_bytes = (int64_t)wire_u64(in, INT64_MAX);
+        call->keep = wire_u64(in, 1);
     }
-    if (out->kind == CALL_REFUSE)
-        out->refusal = (enum refusal)wire_u64(&in, REFUSALS - 1);
-    return get_request(&in, &out->request) && wire_done(&in);
+    if (has & REFUSAL)
+        call->refusal = (enum refusal)wire_u64(in, REFUSALS - 1);
+    if (has & RELIANCE) {
+        call->relies_count = wire_u64(in, CHANNEL_RELIES_MAX);
+        for (size_t i = 0; i < call->relies_count; i++)
+            call->relies_on[i] = (uint32_t)wire_u64(in, CHANNEL_PERMITS_MAX - 1);
+    }
+    return (!(has & REQUEST) || get_request(in, &call->request, out->fields)) && !in->bad;
 }
 
-bool channel_get_answer(struct slice message, uint8_t *id, struct channel_answer *out) {
-    struct wire in = { .rest = message };
-    *id = (uint8_t)wire_u64(&in, CHANNEL_WINDOW - 1);
-    out->yes = wire_u64(&in, 1);
-    out->permit = (uint32_t)wire_u64(&in, CHANNEL_PERMITS_MAX - 1);
-    out->text = wire_slice(&in, CHANNEL_TEXT_MAX);
-    return wire_done(&in);
+bool channel_get_answer(struct wire *in, uint32_t *id, struct channel_answer *out) {
+    *id = (uint32_t)wire_u64(in, UINT32_MAX);
+    out->yes = wire_u64(in, 1);
+    out->stale = wire_u64(in, 1);
+    out->permit = (uint32_t)wire_u64(in, CHANNEL_PERMITS_MAX - 1);
+    out->epoch = wire_u64(in, UINT64_MAX);
+    out->text = wire_slice(in, CHANNEL_TEXT_MAX);
+    return !in->bad;
 }

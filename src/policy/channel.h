@@ -1,20 +1,20 @@
-/* channel.h: the messages between a confined process and the monitor, one to a SOCK_SEQPACKET
- * packet. Performs no I/O. Every call gets exactly one answer, in any order.
+/* channel.h: the messages between a confined process and the monitor. Performs no I/O.
  *
- * A client keeps at most CHANNEL_WINDOW calls unanswered. That many answers fit in the socket, so
- * the monitor never waits to send one. */
+ * The socket is SOCK_SEQPACKET. The monitor's first packet is one byte, and encloses a file that
+ * holds the epoch. Every other packet is one or more whole messages. Every call gets exactly one
+ * answer, in any order, under the id that the client chose. The monitor reads no more calls while
+ * its answers do not fit in the socket, so a client must read even when it cannot write. */
 #pragma once
 
-#include "base/buf.h"
+#include "base/wire.h"
 #include "policy/request.h"
 
 enum {
-    CHANNEL_WINDOW = 16,
-    CHANNEL_PERMITS_MAX = 4096,
+    CHANNEL_PERMITS_MAX = 16384, /* Unreported or kept. An ask past this is denied. */
     CHANNEL_METHOD_MAX = 32,
     CHANNEL_PATH_MAX = 16384,
     CHANNEL_TEXT_MAX = 4096,
-    CHANNEL_MESSAGE_MAX = CHANNEL_PATH_MAX + 1024,
+    CHANNEL_PACKET_MAX = 64 << 10, /* The longest call fits. */
 };
 
 /* The fixed checks that a client can cite. The words for each are the monitor's own. */
@@ -69,13 +69,20 @@ struct channel_answer {
     struct slice text; /* The denial text. */
 };
 
-/* A message is an id below CHANNEL_WINDOW, as one byte, and then what these append. */
-void channel_put_call(struct buf *out, const struct channel_call *call);
-void channel_put_answer(struct buf *out, const struct channel_answer *answer);
+/* Each appends one message. */
+void channel_put_call(struct buf *out, uint32_t id, const struct channel_call *call);
+void channel_put_answer(struct buf *out, uint32_t id, const struct channel_answer *answer);
 
-/* These refuse whatever is out of range or not canonical. *out borrows from the message. */
-MUST_USE bool channel_get_call(struct slice message, uint8_t *id, struct channel_call *out);
-MUST_USE bool channel_get_answer(struct slice message, uint8_t *id, struct channel_answer *out);
+struct channel_received {
+    uint32_t id;
+    struct channel_call call;
+    struct request_field fields[FIELDS_MAX]; /* The call's. Their names are not checked. */
+};
+
+/* These take one message from the front of a packet, and refuse whatever is out of range or not
+ * canonical. *out borrows from the packet. */
+MUST_USE bool channel_get_call(struct wire *in, struct channel_received *out);
+MUST_USE bool channel_get_answer(struct wire *in, uint32_t *id, struct channel_answer *out);
 
 /* A token with no lower-case letter: some servers would take "post" for the "POST" of a rule. */
 bool channel_method_is_valid(struct slice method);

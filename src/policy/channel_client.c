@@ -1,98 +1,103 @@
 #include "policy/channel_client.h"
 
+#include "base/io.h"
 #include "base/mem.h"
+#include "policy/epoch.h"
+#include "policy/outbox.h"
 
 #include <sys/socket.h>
 
-struct pending {
-    struct pending *next;
-    struct buf message;
+/* By id. */
+struct slot {
+    bool in_use;
     channel_answered *answered;
     void *context;
+    uint32_t next_free;
 };
 
 struct channel_client {
     int fd;
-    struct pending *first, **last;        /* Not sent yet. */
-    struct pending *sent[CHANNEL_WINDOW]; /* By id. */
-    size_t unanswered;                    /* Of both kinds. */
+    const _Atomic uint64_t *epoch; /* Null until the first packet. */
+    struct outbox unsent;
+    struct slot *slots;
+    size_t slot_count, slot_cap, unanswered;
+    uint32_t first_free; /* Only while some slot is. */
+    char packet[CHANNEL_PACKET_MAX];
 };
 
 struct channel_client *channel_client_new(int fd) {
     struct channel_client *c = xcalloc(1, sizeof *c);
     c->fd = fd;
-    c->last = &c->first;
     return c;
 }
 
-static void pending_free(struct pending *p) {
-    if (p)
-        buf_free(&p->message);
-    free(p);
-}
-
-static struct pending *dequeue(struct channel_client *c) {
-    struct pending *p = c->first;
-    c->first = p->next;
-    if (!c->first)
-        c->last = &c->first;
-    return p;
-}
-
 void channel_client_free(struct channel_client *c) {
-    while (c->first)
-        pending_free(dequeue(c));
-    for (size_t id = 0; id < CHANNEL_WINDOW; id++)
-        pending_free(c->sent[id]);
+    epoch_unmap(c->epoch);
+    outbox_free(&c->unsent);
+    free(c->slots);
     free(c);
 }
 
 void channel_client_call(struct channel_client *c, const struct channel_call *call,
                          channel_answered *answered, void *context) {
-    struct pending *p = xcalloc(1, sizeof *p);
-    *p = (struct pending){ .answered = answered, .context = context };
-    buf_add_char(&p->message, 0); /* The id is chosen when it is sent. */
-    channel_put_call(&p->message, call);
-    *c->last = p;
-    c->last = &p->next;
-    c->unanswered++;
+    uint32_t id = c->first_free;
+    if (c->unanswered++ < c->slot_count) {
+        c->first_free = c->slots[id].next_free;
+    } else {
+        c->slots = xgrow(c->slots, c->slot_count, &c->slot_cap, sizeof *c->slots);
+        id = (uint32_t)c->slot_count++;
+    }
+    c->slots[id] = (struct slot){ true, answered, context, 0 };
+    channel_put_call(&c->unsent.bytes, id, call);
+    outbox_end_message(&c->unsent);
 }
 
 bool channel_client_send(struct channel_client *c, bool *full, struct err *e) {
-    *full = false;
-    for (size_t id = 0; id < CHANNEL_WINDOW && c->first; id++) {
-        if (c->sent[id])
-            continue;
-        struct buf *message = &c->first->message;
-        message->ptr[0] = (char)id;
-        if (send(c->fd, message->ptr, message->len, MSG_DONTWAIT | MSG_NOSIGNAL) < 0) {
-            *full = errno == EAGAIN;
-            return *full || err_set(e, "write to the monitor: %m");
-        }
-        c->sent[id] = dequeue(c);
+    bool sound = outbox_send(&c->unsent, c->fd);
+    *full = sound && !outbox_is_empty(&c->unsent);
+    return sound || err_set(e, "write to the monitor: %m");
+}
+
+static bool take_epoch(struct channel_client *c, struct err *e) {
+    SCOPED(enclosed_close) struct enclosed with = { .fds = { -1, -1, -1, -1 } };
+    if (message_receive(c->fd, c->packet, sizeof c->packet, &with) < 0)
+        return err_set(e, "read from the monitor: %m");
+    c->epoch = epoch_map(with.fds[0], e);
+    return c->epoch != NULL;
+}
+
+static bool take_answers(struct channel_client *c, size_t len, struct err *e) {
+    for (struct wire in = { .rest = { c->packet, len } }; in.rest.len;) {
+        uint32_t id;
+        struct channel_answer answer;
+        if (!channel_get_answer(&in, &id, &answer) || id >= c->slot_count || !c->slots[id].in_use)
+            return err_set(e, "the monitor answered a call that was not made");
+        struct slot slot = c->slots[id];
+        c->slots[id] = (struct slot){ .next_free = c->first_free };
+        c->first_free = id;
+        c->unanswered--;
+        if (slot.answered)
+            slot.answered(slot.context, &answer);
     }
     return true;
 }
 
 bool channel_client_receive(struct channel_client *c, struct err *e) {
     for (;;) {
-        char bytes[CHANNEL_MESSAGE_MAX];
-        ssize_t len = recv(c->fd, bytes, sizeof bytes, MSG_DONTWAIT);
+        /* message_receive would wait, so the first packet is only looked at here. */
+        int flags = MSG_DONTWAIT | (c->epoch ? 0 : MSG_PEEK);
+        ssize_t len = recv(c->fd, c->packet, sizeof c->packet, flags);
         if (len < 0)
             return errno == EAGAIN || err_set(e, "read from the monitor: %m");
         if (len == 0)
             return err_set(e, "the monitor has gone");
-        uint8_t id;
-        struct channel_answer answer;
-        if (!channel_get_answer((struct slice){ bytes, (size_t)len }, &id, &answer) || !c->sent[id])
-            return err_set(e, "the monitor answered a call that was not made");
-        struct pending *p = c->sent[id];
-        c->sent[id] = NULL;
-        c->unanswered--;
-        if (p->answered)
-            p->answered(p->context, &answer);
-        pending_free(p);
+        if (!(c->epoch ? take_answers(c, (size_t)len, e) : take_epoch(c, e)))
+            return false;
     }
+}
+
+uint64_t channel_client_epoch(const struct channel_client *c) {
+    return c->epoch ? *c->epoch : 0; /* No answer is of epoch 0. */
 }
 
 bool channel_client_is_idle(const struct channel_client *c) {

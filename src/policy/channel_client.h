@@ -1,5 +1,5 @@
 /* channel_client.h: a confined process's way to the policy. Never blocks: calls queue, and go out
- * in order as the socket and the window allow. */
+ * in order as the socket allows, many to a packet. */
 #pragma once
 
 #include "base/err.h"

@@ -1,7 +1,9 @@
 #include "policy/channel_server.h"
 
+#include "base/io.h"
 #include "base/mem.h"
 #include "policy/channel.h"
+#include "policy/refusals.h"
 
 #include <sys/socket.h>
 
@@ -12,6 +14,7 @@ struct open_permit {
     struct permit *permit;
     enum purpose purpose;
     int64_t body_bytes;
+    bool kept;
 };
 
 struct channel_server {
@@ -21,37 +24,13 @@ struct channel_server {
     struct open_permit open[CHANNEL_PERMITS_MAX];
 };
 
-static const struct {
-    enum action action;
-    const char *gate, *reason;
-} refusals[REFUSALS] = {
-    [REFUSAL_LOOPBACK] = { ACTION_NET_CONNECT, "address",
-                           "is on the machine's loopback, which only a name in [gateway.hosts] "
-                           "can reach" },
-    [REFUSAL_LINK_LOCAL] = { ACTION_NET_CONNECT, "address",
-                             "is a link-local or cloud metadata address, which is never dialled" },
-    [REFUSAL_NOT_UNICAST] = { ACTION_NET_CONNECT, "address",
-                              "is an unspecified, multicast or broadcast address, which is never "
-                              "dialled" },
-    [REFUSAL_AUTHORITY] = { ACTION_HTTP_REQUEST, "authority",
-                            "was asked for under another host or port than its connection's; the "
-                            "CONNECT, the TLS server name and the Host header must agree" },
-    [REFUSAL_PLACEHOLDER] = { ACTION_HTTP_REQUEST, "placeholder",
-                              "is bound to a secret, and the request does not carry that secret's "
-                              "placeholder in the bound header; send it, or set secret.inject = "
-                              "\"always\"" },
-    [REFUSAL_PLAINTEXT] = { ACTION_HTTP_REQUEST, "plaintext",
-                            "is bound to a secret, which is sent only over TLS; use https" },
-    [REFUSAL_COMPRESSED] = { ACTION_HTTP_REQUEST, "compressed-reply",
-                             "is on a host that is bound to a secret, and sent a compressed reply, "
-                             "which cannot be checked for that secret" },
-};
-
 struct channel_server *channel_server_new(struct policy *p, int fd, struct channel_hooks hooks) {
     struct channel_server *s = xcalloc(1, sizeof *s);
     s->policy = p;
     s->fd = fd;
     s->hooks = hooks;
+    if (!message_send(fd, "", 1, (int[]){ policy_epoch_fd(p) }, 1))
+        shutdown(fd, SHUT_RDWR);
     return s;
 }
 
@@ -72,14 +51,14 @@ static bool on_ask(struct channel_server *s, const struct channel_call *call, st
     if (http && r->http.body_bytes < 0 && policy_reads_body_bytes(s->policy))
         return err_set(e, "a request lacks the body size that a rule reads");
     uint32_t slot = 0;
-    while (slot < CHANNEL_PERMITS_MAX && s->open[slot].permit)
+    while (slot < CHANNEL_PERMITS_MAX && (s->open[slot].permit || s->open[slot].kept))
         slot++;
     if (slot == CHANNEL_PERMITS_MAX)
         return err_set(e, "more than %d permits are open", CHANNEL_PERMITS_MAX);
     if (s->hooks.deciding)
         s->hooks.deciding(s->hooks.context);
     struct open_permit *open = &s->open[slot];
-    *open = (struct open_permit){ policy_ask(s->policy, r, &reply->why), PURPOSE_HTTP, 0 };
+    *open = (struct open_permit){ policy_ask(s->policy, r, &reply->why), PURPOSE_HTTP, 0, false };
     if (!http)
         open->purpose = r->net.ip ? PURPOSE_DIAL : PURPOSE_LOOKUP;
     else if (r->http.body_bytes > 0)
@@ -116,31 +95,43 @@ static bool on_report(struct channel_server *s, const struct channel_call *call,
         return err_set(e, "an outcome does not fit its request");
     reply->answer.yes = policy_report(s->policy, open->permit, call->outcome);
     open->permit = NULL;
+    open->kept = call->keep;
+    return true;
+}
+
+static bool on_kept(struct channel_server *s, const struct channel_call *call, struct reply *reply,
+                    struct err *e) {
+    (void)e;
+    if (call->kind == CALL_RELEASE)
+        s->open[call->permit].kept = false;
+    reply->answer.yes = true;
     return true;
 }
 
 static bool (*const handlers[CALL_KINDS])(struct channel_server *, const struct channel_call *,
                                           struct reply *, struct err *) = {
-    [CALL_ASK] = on_ask,
-    [CALL_REFUSE] = on_refuse,
-    [CALL_REPORT] = on_report,
+    [CALL_ASK] = on_ask,      [CALL_REFUSE] = on_refuse, [CALL_REPORT] = on_report,
+    [CALL_RECHECK] = on_kept, [CALL_RELEASE] = on_kept,
 };
 
-static bool serve(struct channel_server *s, struct slice message, struct err *e) {
-    uint8_t id;
-    struct channel_call call;
+static bool serve(struct channel_server *s, struct wire *in, struct buf *out, struct err *e) {
+    struct channel_received got;
     SCOPED(drop_reply) struct reply reply = { 0 };
-    if (message.len > CHANNEL_MESSAGE_MAX || !channel_get_call(message, &id, &call))
+    if (!channel_get_call(in, &got))
         return err_set(e, "a message is malformed");
+    struct channel_call call = got.call;
     if (!handlers[call.kind](s, &call, &reply, e))
         return false;
     reply.answer.text = buf_slice(&reply.why);
     if (call.kind != CALL_REPORT && !reply.answer.yes && s->hooks.denied)
         s->hooks.denied(s->hooks.context, reply.answer.text);
 
-    SCOPED(buf_free) struct buf out = { 0 };
-    buf_add_char(&out, (char)id);
-    channel_put_answer(&out, &reply.answer);
+    reply.answer.epoch = 1;
+    channel_put_answer(out, got.id, &reply.answer);
+    return true;
+}
+
+static bool send_out(struct channel_server *s, struct buf out, struct err *e) {
     /* A peer that has gone may have left reports behind, so go on reading. */
     if (send(s->fd, out.ptr, out.len, MSG_DONTWAIT | MSG_NOSIGNAL) >= 0 || errno == EPIPE ||
         errno == ECONNRESET)
@@ -148,10 +139,24 @@ static bool serve(struct channel_server *s, struct slice message, struct err *e)
     return errno == EAGAIN ? err_set(e, "answers are not being read") : err_set(e, "answer: %m");
 }
 
+static bool serve_packet(struct channel_server *s, struct slice packet, struct err *e) {
+    SCOPED(buf_free) struct buf out = { 0 };
+    for (struct wire in = { .rest = packet }; in.rest.len;) {
+        if (!serve(s, &in, &out, e))
+            return false;
+        if (in.rest.len && out.len < CHANNEL_PACKET_MAX / 2)
+            continue;
+        if (!send_out(s, out, e))
+            return false;
+        buf_truncate(&out, 0);
+    }
+    return true;
+}
+
 enum channel_state channel_server_step(struct channel_server *s, struct err *e) {
     /* Bounded, so that a busy peer cannot keep the monitor from its other work. */
-    for (size_t served = 0; served < CHANNEL_WINDOW; served++) {
-        char bytes[CHANNEL_MESSAGE_MAX + 1];
+    for (size_t served = 0; served < 4; served++) {
+        char bytes[CHANNEL_PACKET_MAX];
         ssize_t len = recv(s->fd, bytes, sizeof bytes, MSG_DONTWAIT);
         if (len == 0)
             return CHANNEL_CLOSED;
@@ -161,7 +166,7 @@ enum channel_state channel_server_step(struct channel_server *s, struct err *e) 
             continue;
         if (len < 0)
             err_format(e, "read: %m");
-        if (len < 0 || !serve(s, (struct slice){ bytes, (size_t)len }, e))
+        if (len < 0 || !serve_packet(s, (struct slice){ bytes, (size_t)len }, e))
             return CHANNEL_BROKEN;
     }
     return CHANNEL_OPEN;

@@ -3,6 +3,7 @@
 #include "base/io.h"
 #include "base/lock.h"
 #include "journal/durable.h"
+#include "policy/epoch.h"
 #include "policy/history/upkeep.h"
 #include "policy/schema.h"
 #include "policy/scribe.h"
@@ -14,6 +15,7 @@ struct policy {
     struct rules rules;
     struct box_dir dir;
     int telemetry_fd;
+    struct epoch epoch;
     struct scribe *scribe;
     struct buf run_id;
     char *journal_path, *full_reason;
@@ -63,6 +65,7 @@ struct policy *policy_load(const struct config *c, struct diags *d) {
     p->config = c;
     p->dir = BOX_DIR_CLOSED;
     p->telemetry_fd = -1;
+    p->epoch = EPOCH_CLOSED;
     p->history = HISTORY_CLOSED;
     pthread_mutex_init(&p->upkeep_lock, NULL);
     pthread_mutex_init(&p->lock, NULL);
@@ -128,7 +131,7 @@ bool policy_open(struct policy *p, struct diags *d) {
 bool policy_open_within(struct policy *p, struct history_limits limits, struct diags *d) {
     const struct config *c = p->config;
     struct err e;
-    if (!box_dir_open(&p->dir, c, &e))
+    if (!epoch_open(&p->epoch, &e) || !box_dir_open(&p->dir, c, &e))
         return diag_error(d, c->box_dir_at, "%s", e.msg);
     p->journal_path = xformat("%s/" BOX_PRIVATE_DIR "/" BOX_JOURNAL_DIR, c->box_dir);
     p->full_reason = xformat("needs a record, and the box's history is full (%" PRIu64
@@ -154,6 +157,10 @@ bool policy_open_within(struct policy *p, struct history_limits limits, struct d
 
 const char *policy_box_id(const struct policy *p) {
     return p->dir.id;
+}
+
+int policy_epoch_fd(const struct policy *p) {
+    return p->epoch.fd;
 }
 
 bool policy_box_is_new(const struct policy *p) {
@@ -340,6 +347,7 @@ void policy_close(struct policy *p) {
     scribe_close(p->scribe);
     drop_fd(&p->telemetry_fd);
     history_close(&p->history);
+    epoch_close(&p->epoch);
     box_dir_close(&p->dir);
     rules_free(&p->rules);
     arena_free(&p->scratch);

@@ -27,6 +27,9 @@ bool policy_box_is_new(const struct policy *p);
 /* Whether a rule reads body_bytes of an http:request, so that it must be known when asking. */
 bool policy_reads_body_bytes(const struct policy *p);
 
+/* A file for epoch_map. The policy owns it. */
+int policy_epoch_fd(const struct policy *p);
+
 /* Null denies, and appends the denial text to `why`. */
 MUST_USE struct permit *policy_ask(struct policy *p, const struct request *r, struct buf *why);
 
