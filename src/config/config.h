@@ -109,6 +109,12 @@ struct config {
 MUST_USE struct config *config_load(const char *path, struct diags *d);
 void config_free(struct config *c);
 
+/* Borrows the binding's secret. Null for an aws:// binding, and once the secrets are erased. */
+const char *config_secret_of(const struct binding *b);
+
+/* Overwrites each secret in this process, and each copy of one in its environment. */
+void config_erase_secrets(const struct config *c);
+
 /* The bound variable whose value `text` would carry into a sandbox, or null. */
 const char *config_secret_in(const struct config *c, struct slice text);
 

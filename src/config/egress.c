@@ -180,6 +180,7 @@ void egress_read(struct loader *l, const struct toml_value *tables, struct gatew
         *b = (struct binding){ .name = e->key.ptr,
                                .header = "Authorization",
                                .prefix = "Bearer ",
+                               .param = "",
                                .phantom_prefix = "strands_box_" };
         read_destinations(l, destinations, out, b);
 

@@ -3,13 +3,25 @@
 
 #include "config/destination.h"
 
+enum placement { PLACEMENT_HEADER, PLACEMENT_BASIC, PLACEMENT_QUERY, PLACEMENT_SIGV4, PLACEMENTS };
+
 /* One [egress.NAME] table. */
 struct binding {
     const char *name;
     struct destination *destinations;
     size_t destination_count;
-    const char *variable; /* NAME of env://NAME. It is set, not blank and free of controls. */
-    const char *header, *prefix;
+    const char **only; /* Each is "agent", "tool.NAME" or "mcp.NAME". With none, all may use it. */
+    size_t only_count;
+
+    /* The secret is in `file`, or comes from `profile`, or else is the value of `variable`. It is
+     * not blank, and is free of controls. */
+    const struct secret_file *file;
+    const char *profile;
+    const char *variable; /* Holds the placeholder inside the box. May be null. */
+
+    enum placement placement;    /* PLACEMENT_SIGV4 exactly when there is a profile. */
+    const char *header, *prefix; /* For PLACEMENT_HEADER. */
+    const char *param;           /* For PLACEMENT_QUERY. It needs no escapes. */
     const char *phantom_prefix;
     bool always; /* secret.inject = "always" */
 };

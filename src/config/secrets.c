@@ -173,3 +173,30 @@ const char *config_secret_in(const struct config *c, struct slice text) {
     }
     return NULL;
 }
+
+const char *config_secret_of(const struct binding *b) {
+    return b->variable ? getenv(b->variable) : NULL;
+}
+
+static bool is_source(const struct gateway_config *g, const char *value) {
+    for (size_t i = 0; i < g->binding_count; i++)
+        if (config_secret_of(&g->bindings[i]) == value)
+            return true;
+    return false;
+}
+
+/* unsetenv alone would leave the bytes where /proc/PID/environ shows them. The sources go last,
+ * because the other variables are compared with them. */
+void config_erase_secrets(const struct config *c) {
+    const struct gateway_config *g = &c->gateway;
+    for (int last = 0; last <= 1; last++)
+        for (char **entry = environ; entry && *entry; entry++) {
+            char *value = strchr(*entry, '=');
+            if (value && is_source(g, value + 1) == last &&
+                (last || config_secret_in(c, slice_of(value + 1))))
+                explicit_bzero(value + 1, strlen(value + 1));
+        }
+    for (size_t i = 0; i < g->binding_count; i++)
+        if (g->bindings[i].variable)
+            unsetenv(g->bindings[i].variable);
+}

@@ -41,7 +41,6 @@ static void end_head(struct buf *out, struct delivery d) {
 
 static bool is_replaced(struct amendments with, struct slice name) {
     return slice_is_nocase(name, "host") || slice_is_nocase(name, "content-length") ||
-           (with.credential && slice_is_nocase(name, with.credential->header)) ||
            (with.uncompressed && slice_is_nocase(name, "accept-encoding")) ||
            (with.spooled && slice_is_nocase(name, "expect"));
 }
@@ -54,13 +53,11 @@ void compose_request(struct buf *out, const struct http_head *h, const struct ta
     buf_add_str(out, "\r\n");
     for (size_t i = 0; i < h->field_count; i++) {
         struct slice name = h->fields[i].name;
-        if (!is_for_one_hop(h, name) && !is_replaced(with, name))
+        if (h->fields[i].sensitive || (!is_for_one_hop(h, name) && !is_replaced(with, name)))
             add_field(out, &h->fields[i], (struct secrets){ 0 });
     }
     if (with.uncompressed)
         buf_add_str(out, "Accept-Encoding: identity\r\n");
-    if (with.credential)
-        credential_add_field(with.credential, out);
     end_head(out, d);
 }
 

@@ -2,7 +2,7 @@
  * afresh from what was parsed, without the fields that concern only one hop. Performs no I/O. */
 #pragma once
 
-#include "gateway/credential.h"
+#include "gateway/credentials/credentials.h"
 #include "gateway/http/body.h"
 
 /* How the message that is being written will be delimited. */
@@ -14,9 +14,8 @@ struct delivery {
 
 /* How a request differs from the client's. */
 struct amendments {
-    const struct credential *credential; /* May be null. */
-    bool uncompressed;                   /* The reply will be scrubbed. */
-    bool spooled;                        /* The gateway has itself met any expectation. */
+    bool uncompressed; /* The reply will be scrubbed. */
+    bool spooled;      /* The gateway has itself met any expectation. */
 };
 
 void compose_request(struct buf *out, const struct http_head *h, const struct target *t,

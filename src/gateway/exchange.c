@@ -112,6 +112,8 @@ static bool refuse(struct exchange *x, enum refusal refusal) {
         [REFUSAL_AUTHORITY] = "request authority rejected",
         [REFUSAL_PLACEHOLDER] = "blocked by egress control",
         [REFUSAL_PLAINTEXT] = "credential not permitted on a plaintext request",
+        [REFUSAL_ORIGIN] = "blocked by egress control",
+        [REFUSAL_UNSIGNABLE] = "blocked by egress control",
         [REFUSAL_COMPRESSED] = "response blocked by egress control",
     };
     buf_printf(&x->why, "%s: ", headlines[refusal]);
@@ -198,13 +200,13 @@ static bool check(struct exchange *x) {
     }
     if (x->target.misdirected || x->link->misdirected)
         return refuse(x, REFUSAL_AUTHORITY);
-    x->credential = credential_find(settings->credentials, settings->credential_count, &x->target);
-    if (x->credential && !x->target.endpoint.tls)
-        return refuse(x, REFUSAL_PLAINTEXT);
-    if (x->credential && !x->credential->always && !credential_is_asked_for(x->credential, h))
-        return refuse(x, REFUSAL_PLACEHOLDER);
-    x->scrubber.secrets = credential_secrets_of(
-        &x->arena, settings->credentials, settings->credential_count, x->target.endpoint.host.text);
+    x->credential = credential_find(settings->credentials, &x->target);
+    bool unasked;
+    enum refusal why;
+    if (x->credential && !credential_admits(x->credential, "agent", h, &x->target, &unasked, &why))
+        return refuse(x, why);
+    x->scrubber.secrets =
+        credentials_hidden_in(settings->credentials, &x->arena, x->target.endpoint.host.text, 200);
 
     if (!settings->needs_body_bytes || x->request_body.framing != FRAMING_CHUNKED)
         return dial(x);
@@ -258,17 +260,6 @@ static bool step_dial(struct exchange *x) {
     return answer_with(x, u->state == UPSTREAM_REFUSED ? 403 : 502);
 }
 
-/* Once for each binding, because a client such as git does this on every request. */
-static void warn_if_unasked(struct exchange *x) {
-    struct credential *c = x->credential;
-    if (!c || c->warned || credential_is_asked_for(c, x->request))
-        return;
-    c->warned = true;
-    say("warning: a request to %s did not carry the placeholder of [egress.%s], and was given the "
-        "secret because of secret.inject = \"always\"; this is said only once",
-        x->target.endpoint.host.text, c->name);
-}
-
 static bool step_secure(struct exchange *x) {
     struct upstream *u = x->link->upstream;
     x->reused = u->used;
@@ -285,9 +276,12 @@ static bool step_secure(struct exchange *x) {
     struct delivery d = { .framing = x->request_body.framing, .length = x->request_body.length };
     if (x->spooled)
         d = (struct delivery){ .framing = FRAMING_LENGTH, .length = x->spool.len };
-    warn_if_unasked(x);
-    compose_request(&u->stream->out, x->request, &x->target,
-                    (struct amendments){ x->credential, scrubs(x), x->spooled }, d);
+    struct outgoing request = { .head = *x->request, .target = x->target };
+    struct err e;
+    if (x->credential && !credential_attach(x->credential, &x->arena, &request, &e))
+        return fail(x, OUTCOME_FAILED, &e);
+    compose_request(&u->stream->out, &request.head, &request.target,
+                    (struct amendments){ scrubs(x), x->spooled }, d);
     u->used = true;
     x->phase = PHASE_AWAIT;
     return true;

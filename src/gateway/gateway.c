@@ -10,46 +10,6 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-enum { PLACEHOLDER_RANDOM_BYTES = 32 };
-
-static const char *placeholder_for(struct gateway *g, const struct binding *b) {
-    for (size_t i = 0; i < g->placeholder_count; i++)
-        if (strcmp(g->placeholders[i].name, b->variable) == 0)
-            return g->placeholders[i].value;
-    unsigned char random[PLACEHOLDER_RANDOM_BYTES];
-    SCOPED(buf_free) struct buf text = { 0 };
-    random_bytes(random, sizeof random);
-    buf_add_str(&text, b->phantom_prefix);
-    buf_add_hex(&text, random, sizeof random);
-    struct variable *v = ARENA_PUSH(&g->arena, g->placeholders, g->placeholder_count);
-    v->name = arena_str(&g->arena, slice_of(b->variable));
-    v->value = arena_str(&g->arena, buf_slice(&text));
-    return v->value;
-}
-
-static bool is_bound(const struct gateway *g, const char *entry) {
-    for (size_t i = 0; i < g->placeholder_count; i++) {
-        struct slice rest = slice_of(entry);
-        if (slice_skip(&rest, slice_of(g->placeholders[i].name)) && slice_starts(rest, SLICE("=")))
-            return true;
-    }
-    return false;
-}
-
-/* unsetenv alone would leave the bytes where /proc/PID/environ shows them. The bound variables go
- * last, because the others are compared with them. */
-static void erase_secrets(const struct gateway *g, const struct config *c) {
-    for (int last = 0; last <= 1; last++)
-        for (char **entry = environ; entry && *entry; entry++) {
-            char *value = strchr(*entry, '=');
-            if (value && is_bound(g, *entry) == last &&
-                (last || config_secret_in(c, slice_of(value + 1))))
-                explicit_bzero(value + 1, strlen(value + 1));
-        }
-    for (size_t i = 0; i < g->placeholder_count; i++)
-        unsetenv(g->placeholders[i].name);
-}
-
 /* The far end lies above the numbers that it is moved to, so that one move cannot undo another. */
 static bool make_pair(int *near, int *far) {
     int pair[2];
@@ -105,12 +65,12 @@ static bool launch(struct gateway *g, struct err *e) {
 bool gateway_start(struct gateway *g, const struct config *c, bool needs_body_bytes,
                    struct err *e) {
     *g = (struct gateway){ .pidfd = -1, .channel = -1, .control = -1 };
-    const struct gateway_config *config = &c->gateway;
-    const char **placeholders = arena_alloc(&g->arena, config->binding_count, sizeof *placeholders);
-    for (size_t i = 0; i < config->binding_count; i++)
-        placeholders[i] = placeholder_for(g, &config->bindings[i]);
-    bool ok = launch(g, e) && settings_send(g->control, config, placeholders, needs_body_bytes, e);
-    erase_secrets(g, c);
+    vault_open(&g->vault, c);
+    bool ok =
+        launch(g, e) && settings_send(g->control, &c->gateway, &g->vault, needs_body_bytes, e);
+    config_erase_secrets(c);
+    g->placeholders = g->vault.variables;
+    g->placeholder_count = g->vault.variable_count;
     if (!ok)
         gateway_stop(g);
     return ok;
@@ -150,6 +110,6 @@ void gateway_stop(struct gateway *g) {
         drop_fd(&g->channel);
         drop_fd(&g->control);
     }
-    arena_free(&g->arena);
+    vault_close(&g->vault);
     *g = (struct gateway){ .pidfd = -1, .channel = -1, .control = -1 };
 }

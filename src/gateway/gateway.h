@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/err.h"
-#include "config/config.h"
+#include "gateway/credentials/vault.h"
 
 /* The monitor starts the gateway by executing itself under this argv[0]. */
 #define GATEWAY_PROCESS_NAME "box-gateway"
@@ -15,8 +15,10 @@ struct gateway {
     int channel;                   /* For channel_server_new, once gateway_await has returned. */
     struct variable *placeholders; /* One per bound variable. */
     size_t placeholder_count;
-    struct arena arena;
-    int control; /* The handle's own. */
+
+    /* The rest is the handle's own. */
+    struct vault vault;
+    int control;
 };
 
 /* Starts the gateway, hands it the secrets, and erases them from this process and its environment.

@@ -7,7 +7,8 @@
 #pragma once
 
 #include "config/config.h"
-#include "gateway/credential.h"
+#include "gateway/credentials/credentials.h"
+#include "gateway/credentials/vault.h"
 #include "gateway/fields/fields.h"
 #include "gateway/net/routes.h"
 
@@ -21,13 +22,11 @@ struct settings {
     size_t ca_file_count;
     struct routes routes;
     struct fields fields;
-    struct credential *credentials;
-    size_t credential_count;
+    struct credentials *credentials;
 };
 
-/* Reads the secrets from the environment, and leaves no other copy. `placeholders` has one entry
- * for each binding. */
-MUST_USE bool settings_send(int control, const struct gateway_config *c,
-                            const char *const *placeholders, bool needs_body_bytes, struct err *e);
+/* Leaves no copy of a secret behind. */
+MUST_USE bool settings_send(int control, const struct gateway_config *c, const struct vault *vault,
+                            bool needs_body_bytes, struct err *e);
 
 MUST_USE bool settings_receive(int control, struct settings *out, struct err *e);

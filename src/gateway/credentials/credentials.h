@@ -2,6 +2,7 @@
  * side; vault.h is the monitor's. Nothing here depends on the version of HTTP. */
 #pragma once
 
+#include "base/wire.h"
 #include "gateway/credentials/scrub.h"
 #include "gateway/http/target.h"
 #include "gateway/net/stream.h"
@@ -9,6 +10,9 @@
 
 struct credentials;
 struct credential;
+
+/* Reads what vault_put wrote. The result lives in `a` and borrows from the input. */
+MUST_USE struct credentials *credentials_get(struct wire *in, struct arena *a, struct err *e);
 
 /* The one bound to this target, or null. */
 struct credential *credential_find(const struct credentials *all, const struct target *t);

@@ -1,0 +1,167 @@
+#include "gateway/credentials/credentials.h"
+
+#include "gateway/credentials/placement.h"
+
+struct credential {
+    struct binding binding;
+    const char *placeholder;
+    struct placed placed;
+    bool warned; /* The operator has heard that it went without its placeholder. */
+};
+
+struct credentials {
+    struct credential *items;
+    size_t count;
+};
+
+static const char *get_text(struct wire *in) {
+    return wire_str(in, in->rest.len);
+}
+
+static bool get_binding(struct wire *in, struct arena *a, struct binding *b, struct err *e) {
+    for (uint64_t n = wire_u64(in, in->rest.len); n > 0; n--)
+        if (!destination_parse(a, slice_of(get_text(in)),
+                               ARENA_PUSH(a, b->destinations, b->destination_count), e))
+            return false;
+    for (uint64_t n = wire_u64(in, in->rest.len); n > 0; n--)
+        *ARENA_PUSH(a, b->only, b->only_count) = get_text(in);
+    b->name = get_text(in);
+    b->placement = wire_u64(in, PLACEMENTS - 1);
+    b->header = get_text(in);
+    b->prefix = get_text(in);
+    b->param = get_text(in);
+    b->profile = get_text(in);
+    b->always = wire_u64(in, 1);
+    return true;
+}
+
+struct credentials *credentials_get(struct wire *in, struct arena *a, struct err *e) {
+    struct credentials *all = arena_alloc(a, 1, sizeof *all);
+    all->count = wire_u64(in, in->rest.len);
+    all->items = arena_alloc(a, all->count, sizeof *all->items);
+    for (struct credential *c = all->items; c < all->items + all->count; c++) {
+        if (!get_binding(in, a, &c->binding, e))
+            return NULL;
+        c->placeholder = get_text(in);
+    }
+    for (struct credential *c = all->items; c < all->items + all->count; c++) {
+        struct slice secret = slice_of(get_text(in));
+        placement_prepare(a, &c->binding, slice_of(c->placeholder), secret, &c->placed);
+    }
+    return all;
+}
+
+struct credential *credential_find(const struct credentials *all, const struct target *t) {
+    for (struct credential *c = all->items; c < all->items + all->count; c++)
+        for (size_t i = 0; i < c->binding.destination_count; i++)
+            if (destination_matches(&c->binding.destinations[i], t->endpoint.host.text,
+                                    t->endpoint.port, slice_of(t->path)))
+                return c;
+    return NULL;
+}
+
+static bool is_open_to(const struct binding *b, const char *origin) {
+    for (size_t i = 0; i < b->only_count; i++)
+        if (strcmp(b->only[i], origin) == 0)
+            return true;
+    return b->only_count == 0;
+}
+
+static bool refuse(enum refusal *why, enum refusal refusal) {
+    *why = refusal;
+    return false;
+}
+
+bool credential_admits(struct credential *c, const char *origin, const struct http_head *request,
+                       const struct target *t, bool *unasked, enum refusal *why) {
+    *unasked = false;
+    if (!is_open_to(&c->binding, origin))
+        return refuse(why, REFUSAL_ORIGIN);
+    if (!t->endpoint.tls)
+        return refuse(why, REFUSAL_PLAINTEXT);
+    bool asked = placement_is_asked_for(&c->placed, request, t->query);
+    if (!asked && !c->binding.always)
+        return refuse(why, REFUSAL_PLACEHOLDER);
+    *unasked = !asked;
+    return true;
+}
+
+bool credential_needs_body(const struct credential *c, const struct http_head *request) {
+    (void)c, (void)request;
+    return false;
+}
+
+enum credential_state credential_await(struct credential *c, struct waker waker, struct err *e) {
+    (void)c, (void)waker, (void)e;
+    return CREDENTIAL_READY;
+}
+
+void credential_cancel(struct credential *c, struct waker waker) {
+    (void)c, (void)waker;
+}
+
+/* Once for each binding, because a client such as git does this on every request. */
+static void warn_if_unasked(struct credential *c, const struct outgoing *request) {
+    if (!c->binding.always || c->warned ||
+        placement_is_asked_for(&c->placed, &request->head, request->target.query))
+        return;
+    c->warned = true;
+    say("warning: a request to %s did not carry the placeholder of [egress.%s], and was given the "
+        "secret because of secret.inject = \"always\"; this is said only once",
+        request->target.endpoint.host.text, c->binding.name);
+}
+
+bool credential_attach(struct credential *c, struct arena *a, struct outgoing *request,
+                       struct err *e) {
+    (void)e;
+    warn_if_unasked(c, request);
+    placement_attach(&c->placed, a, request);
+    return true;
+}
+
+bool body_signer_add(struct body_signer *s, struct slice content, struct buf *out, struct err *e) {
+    (void)s, (void)content, (void)out;
+    return err_set(e, "no binding signs a body");
+}
+
+bool body_signer_end(struct body_signer *s, struct err *e) {
+    (void)s;
+    return err_set(e, "no binding signs a body");
+}
+
+void body_signer_free(struct body_signer *s) {
+    free(s);
+}
+
+static bool is_bound_to(const struct credential *c, const char *host) {
+    for (size_t i = 0; i < c->binding.destination_count; i++)
+        if (destination_covers_host(&c->binding.destinations[i], host))
+            return true;
+    return false;
+}
+
+bool credentials_want_identity(const struct credentials *all, const char *host) {
+    for (size_t i = 0; i < all->count; i++)
+        if (is_bound_to(&all->items[i], host))
+            return true;
+    return false;
+}
+
+struct secrets credentials_hidden_in(const struct credentials *all, struct arena *a,
+                                     const char *host, unsigned status) {
+    (void)status;
+    struct secrets found = { 0 };
+    for (const struct credential *c = all->items; c < all->items + all->count; c++) {
+        if (!is_bound_to(c, host))
+            continue;
+        for (size_t i = 0; i < c->placed.forms.count; i++)
+            *ARENA_PUSH(a, found.items, found.count) = c->placed.forms.items[i];
+    }
+    return found;
+}
+
+bool credential_can_scrub(const struct http_head *reply) {
+    struct slice coding = SLICE("");
+    return http_field_count(reply, "content-encoding", &coding) <= 1 &&
+           (coding.len == 0 || slice_is_nocase(coding, "identity"));
+}

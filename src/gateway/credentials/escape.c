@@ -1,0 +1,28 @@
+#include "gateway/credentials/escape.h"
+
+#include <ctype.h>
+
+void escape_add(struct buf *out, struct slice text, const char *kept) {
+    for (size_t i = 0; i < text.len; i++) {
+        char c = text.ptr[i];
+        if (isalnum((unsigned char)c) || slice_has(SLICE("-._~"), c) ||
+            slice_has(slice_of(kept), c))
+            buf_add_char(out, c);
+        else
+            buf_printf(out, "%%%02X", (unsigned char)c);
+    }
+}
+
+void unescape_add(struct buf *out, struct slice text, bool in_query) {
+    for (size_t i = 0; i < text.len; i++) {
+        char c = text.ptr[i];
+        if (c == '%' && text.len - i > 2 && hex_digit(text.ptr[i + 1]) >= 0 &&
+            hex_digit(text.ptr[i + 2]) >= 0) {
+            c = (char)(hex_digit(text.ptr[i + 1]) * 16 + hex_digit(text.ptr[i + 2]));
+            i += 2;
+        } else if (c == '+' && in_query) {
+            c = ' ';
+        }
+        buf_add_char(out, c);
+    }
+}
