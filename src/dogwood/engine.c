@@ -5,6 +5,8 @@
 #include "dogwood/eval/eval.h"
 #include "dogwood/sieve.h"
 
+enum { MAX_GUESSES = 6 }; /* Blocks in doubt, in one rule. */
+
 /* What concerns one action. */
 struct concern {
     size_t *rules; /* Those whose scope admits it. */
@@ -70,6 +72,18 @@ bool dw_engine_observe(struct dw_engine *engine, const struct dw_event *event) {
     return dw_history_observe(engine->history, event, action);
 }
 
+bool dw_engine_observe_kept(struct dw_engine *engine, const struct dw_event *event, struct arena *a,
+                            const struct dw_receipt **receipt) {
+    bool matters = dw_engine_observe(engine, event);
+    *receipt = matters ? dw_history_receipt(engine->history, a) : NULL;
+    return matters;
+}
+
+bool dw_engine_would_watch(struct dw_engine *engine, const struct dw_event *event) {
+    return dw_history_would_watch(engine->history, event,
+                                  dw_table_find(&engine->policy->schema.actions, event->action));
+}
+
 static const char *request_fault(struct dw_engine *engine, const struct dw_event *event) {
     if (!engine->newest)
         return "the request is not in the history";
@@ -80,7 +94,7 @@ static const char *request_fault(struct dw_engine *engine, const struct dw_event
     return dw_entities_fault(&engine->policy->schema, event, &engine->scratch);
 }
 
-static bool rule_holds(struct dw_evaluator *e, const struct dw_rule *rule, bool action_admitted) {
+static bool passes_tests(struct dw_evaluator *e, const struct dw_rule *rule, bool action_admitted) {
     const struct dw_node *tests[] = { rule->principal, action_admitted ? NULL : rule->action,
                                       rule->resource, rule->condition };
     bool truth = true;
@@ -88,6 +102,29 @@ static bool rule_holds(struct dw_evaluator *e, const struct dw_rule *rule, bool 
         if (tests[i] && !dw_eval_test(e, tests[i], &truth))
             return false;
     return truth;
+}
+
+/* Where blocks are in doubt, a forbid holds if any answers would make it, and a permit only if all
+ * would. It fails if any would make it fail. */
+static bool rule_holds(struct dw_evaluator *e, const struct dw_rule *rule, bool action_admitted) {
+    bool some = false, all = true;
+    const char *error = NULL;
+    for (unsigned guesses = 0, most = 0; guesses < 1u << most; guesses++) {
+        e->guesses = guesses;
+        e->guessed = 0;
+        e->error = NULL;
+        bool holds = passes_tests(e, rule, action_admitted);
+        if (e->guessed > MAX_GUESSES) {
+            e->error = "too many of its temporal blocks depend on the events that are overlooked";
+            return rule->forbids;
+        }
+        most = e->guessed > most ? e->guessed : most;
+        error = error ? error : e->error;
+        some |= holds;
+        all &= holds;
+    }
+    e->error = error;
+    return rule->forbids ? some : all;
 }
 
 static struct dw_decision refuse(struct dw_engine *engine, const char *fault) {
@@ -110,15 +147,14 @@ struct dw_decision dw_engine_decide(struct dw_engine *engine, const struct dw_ev
         size_t r = concern->rules[i];
         if (!dw_sieve_passes(&engine->sieve, engine->gates[r], event))
             continue;
-        struct dw_evaluator e = { p, event, engine->history, &engine->scratch, NULL };
-        if (!rule_holds(&e, &p->rules[r], declared)) {
-            if (e.error)
-                engine->errors[d.error_count++] = (struct dw_rule_error){ r, e.error };
-        } else if (p->rules[r].forbids) {
+        struct dw_evaluator e = { p, event, engine->history, .scratch = &engine->scratch };
+        bool holds = rule_holds(&e, &p->rules[r], declared);
+        if (e.error)
+            engine->errors[d.error_count++] = (struct dw_rule_error){ r, e.error };
+        if (holds && p->rules[r].forbids)
             engine->forbids[d.rule_count++] = r;
-        } else {
+        else if (holds)
             engine->permits[permits++] = r;
-        }
     }
     if (!dw_engine_is_sound(engine))
         return refuse(engine, "part of the saved history could not be read");
@@ -128,6 +164,24 @@ struct dw_decision dw_engine_decide(struct dw_engine *engine, const struct dw_ev
         d.rule_count = permits;
     }
     return d;
+}
+
+struct dw_decision dw_engine_decide_as_if(struct dw_engine *engine, const struct dw_event *event,
+                                          const struct dw_supposition *supposing) {
+    const struct concern *newest = engine->newest;
+    dw_history_suppose(engine->history, supposing->without, supposing->without_count);
+    for (size_t i = 0; i < supposing->with_count; i++)
+        dw_engine_observe(engine, &supposing->with[i]);
+    dw_engine_observe(engine, event);
+    struct dw_decision d = dw_engine_decide(engine, event);
+    dw_history_undo(engine->history);
+    engine->newest = newest;
+    return d;
+}
+
+void dw_engine_advance(struct dw_engine *engine, int64_t time) {
+    engine->newest = NULL;
+    dw_history_advance(engine->history, time);
 }
 
 size_t dw_engine_save(struct dw_engine *engine, struct buf *head) {

@@ -57,25 +57,39 @@ MUST_USE struct dw_decision dw_engine_decide(struct dw_engine *engine,
 /* What dw_engine_decide_as_if needs in order to overlook an event that was observed. */
 struct dw_receipt;
 
-/* As dw_engine_observe. *receipt lives in `a`, and is null if the event could change no verdict. */
+/* As dw_engine_observe. *receipt lives in `a`, and is null if the event could change no verdict. It
+ * is good for this engine alone, which keeps nothing for it, so it need not be given back. */
 bool dw_engine_observe_kept(struct dw_engine *engine, const struct dw_event *event, struct arena *a,
                             const struct dw_receipt **receipt);
 
-/* What dw_engine_observe would return, or else true. Changes nothing. */
+/* False only if dw_engine_observe would return false, now and after any other events. Changes
+ * nothing. */
 bool dw_engine_would_watch(struct dw_engine *engine, const struct dw_event *event);
 
 struct dw_supposition {
-    const struct dw_receipt *const *without; /* These had never been observed. */
+    const struct dw_receipt *const *without; /* Never observed. In any order; nulls are fine. */
     size_t without_count;
     const struct dw_event *with; /* These came next, in order. */
     size_t with_count;
 };
 
-/* The verdict on `event`, were it observed after that history. Leaves the history as it was. Where
- * the effect of an event cannot be taken back exactly, it errs towards denial. */
+/* The verdict on `event`, were it observed after that history. Leaves the history as it was.
+ *
+ * `with` is always exact. Events in `without` leave the times and timepoints of the others as they
+ * are. Overlooking one is exact unless, within the windows concerned:
+ *  - it matched a past operator that is nested in another, and a later event consulted the inner
+ *    one on arrival (for a nested `previous`, it need not have matched);
+ *  - the left side of a `since` is not one negation, and either it did not hold at the event or it
+ *    uses a variable or a value of the request;
+ *  - it and another in `without` matched the same `previous`, and the event schema has no keys.
+ * A block whose answer could be wrong for these reasons is taken as whichever leads to denial. */
 MUST_USE struct dw_decision dw_engine_decide_as_if(struct dw_engine *engine,
                                                    const struct dw_event *event,
                                                    const struct dw_supposition *supposing);
+
+/* Says that no later event has an earlier time, and ends the chance to decide the last one. Without
+ * this, each dw_engine_decide_as_if pays again for all that has expired since the last event. */
+void dw_engine_advance(struct dw_engine *engine, int64_t time);
 
 /* An engine's state is a small head and numbered pages. A restored engine asks for a page only when
  * it first needs it, so restoring takes the same time however long the history is. The bytes mean

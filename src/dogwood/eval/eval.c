@@ -209,7 +209,13 @@ static bool extension(struct dw_evaluator *e, const struct dw_node *node, struct
 }
 
 static bool block(struct dw_evaluator *e, const struct dw_node *node, struct dw_value *out) {
-    return give_truth(out, dw_history_holds(e->history, node->index, e->event));
+    bool truth = dw_history_holds(e->history, node->index, e->event);
+    if (dw_history_doubts(e->history, node->index, truth)) {
+        truth = e->guesses & 1;
+        e->guesses >>= 1;
+        e->guessed++;
+    }
+    return give_truth(out, truth);
 }
 
 static bool evaluate(struct dw_evaluator *e, const struct dw_node *node, struct dw_value *out) {

@@ -11,6 +11,9 @@ struct dw_evaluator {
     struct dw_history *history;
     struct arena *scratch;
     const char *error; /* Set by a failure. Lives in `scratch`. */
+
+    /* Each block whose answer is in doubt takes the next bit of `guesses` instead. */
+    unsigned guesses, guessed;
 };
 
 MUST_USE bool dw_eval_test(struct dw_evaluator *e, const struct dw_node *node, bool *truth);

@@ -16,8 +16,24 @@ void dw_history_free(struct dw_history *h);
 bool dw_history_observe(struct dw_history *h, const struct dw_event *event,
                         const struct dw_declaration *action);
 
+void dw_history_advance(struct dw_history *h, int64_t time);
+
+/* For the event observed last, if that returned true. */
+const struct dw_receipt *dw_history_receipt(const struct dw_history *h, struct arena *a);
+
+bool dw_history_would_watch(const struct dw_history *h, const struct dw_event *event,
+                            const struct dw_declaration *action);
+
 /* `request` is the event observed last. */
 bool dw_history_holds(struct dw_history *h, size_t block, const struct dw_event *request);
+
+/* Overlooks these events. That, and whatever is observed next, lasts until dw_history_undo. */
+void dw_history_suppose(struct dw_history *h, const struct dw_receipt *const *without,
+                        size_t count);
+void dw_history_undo(struct dw_history *h);
+
+/* Whether overlooking events may have made dw_history_holds give this answer wrongly. */
+bool dw_history_doubts(const struct dw_history *h, size_t block, bool answer);
 
 size_t dw_history_save(struct dw_history *h, struct buf *head);
 MUST_USE bool dw_history_copy_page(struct dw_history *h, size_t page, void *out);

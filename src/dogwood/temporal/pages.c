@@ -63,6 +63,14 @@ void dw_pages_release(struct dw_pages *p, uint32_t page) {
     dw_page_list_add(&p->unused, page);
 }
 
+void dw_pages_put_back(struct dw_pages *p, uint32_t page, size_t count) {
+    dw_pages_release(p, page);
+    if (page >= count) {
+        p->unused.count--;
+        p->count--;
+    }
+}
+
 void dw_pages_free(struct dw_pages *p) {
     for (size_t i = 0; i < p->chunk_count; i++)
         free(p->chunks[i]);

@@ -30,6 +30,9 @@ uint32_t dw_pages_take(struct dw_pages *p); /* Zeroed. */
 void dw_pages_release(struct dw_pages *p, uint32_t page);
 void dw_pages_free(struct dw_pages *p);
 
+/* Undoes the latest take. There were `count` pages before the first take that is being undone. */
+void dw_pages_put_back(struct dw_pages *p, uint32_t page, size_t count);
+
 /* A zeroed page that has no number, is not saved, and lasts until dw_pages_free. */
 void *dw_pages_scratch(struct dw_pages *p);
 

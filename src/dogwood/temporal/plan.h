@@ -14,6 +14,7 @@ struct dw_feed {
     struct dw_track track;
     struct dw_steps steps;
     const struct dw_step *guard; /* Its first predicate, if it has one. */
+    int64_t looked_back_at; /* The last timepoint of this run at which the steps read a track. */
 };
 
 struct dw_plan {

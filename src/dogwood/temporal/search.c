@@ -40,15 +40,31 @@ static bool unify(struct dw_cell *variable, bool binds, struct dw_cell value) {
     return dw_cell_eq(*variable, value);
 }
 
-static bool matches(struct dw_search *s, const struct dw_step *step) {
-    const struct dw_event *event = s->event;
-    if (s->action != step->action || !slice_eq(event->kind, step->node->name) ||
-        (!s->action && !dw_uid_eq(event->action, step->node->value.entity)) ||
-        (event->unsure && !step->node->wary) || (step->in_own_slice && !s->keys_agree))
+/* All of a predicate but its variables. */
+static inline bool fits(const struct dw_step *step, const struct dw_event *event,
+                        const struct dw_declaration *action) {
+    if (action != step->action || !slice_eq(event->kind, step->node->name) ||
+        (!action && !dw_uid_eq(event->action, step->node->value.entity)) ||
+        (event->unsure && !step->node->wary))
         return false;
     for (size_t i = 0; i < step->filter_count; i++)
         if (!passes_filter(step->filters[i], event))
             return false;
+    return true;
+}
+
+bool dw_search_could_hold(struct dw_steps steps, const struct dw_event *event,
+                          const struct dw_declaration *action) {
+    for (size_t i = 0; i < steps.count; i++)
+        if (steps.items[i]->kind == DW_STEP_MATCH && !fits(steps.items[i], event, action))
+            return false;
+    return true;
+}
+
+static bool matches(struct dw_search *s, const struct dw_step *step) {
+    const struct dw_event *event = s->event;
+    if ((step->in_own_slice && !s->keys_agree) || !fits(step, event, s->action))
+        return false;
     for (size_t i = 0; i < step->link_count; i++) {
         const struct dw_link *link = &step->links[i];
         const struct dw_value *v =
@@ -59,7 +75,8 @@ static bool matches(struct dw_search *s, const struct dw_step *step) {
     return true;
 }
 
-static struct dw_cell key_of(const struct dw_search *s, const struct dw_operand *o) {
+static struct dw_cell key_of(struct dw_search *s, const struct dw_operand *o) {
+    s->looked_back = true;
     return dw_track_key(s->store, o->track, s->slice, s->env);
 }
 
@@ -137,14 +154,22 @@ static bool on_witness(struct dw_search *s, struct sequel *self) {
            run(s, w->later, w->from, w->then);
 }
 
+static int64_t moment_before(const struct dw_search *s, const struct dw_moment *m) {
+    int64_t before = m->before;
+    for (size_t i = 0; i < s->overlooked.count; i++)
+        if (s->overlooked.items[i]->moment.at == before)
+            before = s->overlooked.items[i]->moment.before;
+    return before;
+}
+
 static bool look_back(struct dw_search *s, struct dw_step *step, const struct dw_moment *m,
                       struct dw_steps later, struct sequel *then) {
     struct dw_operand *o = &step->operand;
     bool previous = step->node->op == DW_OP_PREVIOUS, done = false;
     struct walk w = { { on_witness }, step, m, .later = later, .then = then };
-    w.floor = previous ? m->before : DW_NO_MOMENT;
+    w.floor = previous ? moment_before(s, m) : DW_NO_MOMENT;
     struct dw_entry e;
-    for (bool more = find(s, o, previous ? m->before : m->at, &e); more && e.moment.at >= w.floor;
+    for (bool more = find(s, o, previous ? w.floor : m->at, &e); more && e.moment.at >= w.floor;
          more = dw_track_older(s->store, o->track, &e)) {
         __int128 apart = distance(m, &e.moment);
         if (s->ordered && apart > step->window)

@@ -4,6 +4,19 @@ enum { WORD_TIME, WORD_AT, WORD_OLDER, FIXED_WORDS, CELL_WORDS = 2, PREFETCH_AHE
 
 #define SUPERSEDED UINT64_MAX /* In place of the link to the newer entry. */
 
+/* Comes before each change that a trial would have to undo. */
+#define AMEND(s, object) amend(s, &(object), sizeof(object))
+
+static void amend(struct dw_store *s, void *address, size_t size) {
+    if (s->trial.running)
+        dw_trial_remember(&s->trial, address, size);
+}
+
+static void set_word(struct dw_store *s, uint64_t *word, uint64_t value) {
+    AMEND(s, *word);
+    *word = value;
+}
+
 static unsigned mask_count(dw_mask set) {
     return (unsigned)(__builtin_popcountll((uint64_t)set) +
                       __builtin_popcountll((uint64_t)(set >> 64)));
@@ -45,15 +58,33 @@ struct dw_cell dw_track_key(const struct dw_store *s, const struct dw_track *t,
                         t->sliced + dw_mask_gather(t->keys, env, parts + t->sliced));
 }
 
+static struct dw_slot *find_in_table(struct dw_store *s, struct dw_cell key) {
+    struct dw_slot *slot = dw_slot_find(&s->slots, &s->pages, key, s->now);
+    if (slot || !s->trial.running)
+        return slot;
+    return dw_slot_find(&s->trial.slots, &s->trial.pages, key, s->now);
+}
+
+static struct dw_slot *claim_in_table(struct dw_store *s, struct dw_cell key) {
+    if (!s->trial.running)
+        return dw_slot_claim(&s->slots, &s->pages, key, s->now);
+    struct dw_slot *slot = dw_slot_find(&s->slots, &s->pages, key, s->now);
+    if (!slot)
+        return dw_slot_claim(&s->trial.slots, &s->trial.pages, key, s->now);
+    AMEND(s, *slot);
+    return slot;
+}
+
 static struct dw_slot *find_slot(struct dw_store *s, struct dw_track *t, struct dw_cell key) {
     if (is_keyed(t))
-        return dw_slot_find(&s->slots, &s->pages, key, s->now);
+        return find_in_table(s, key);
     return t->only.key.high && t->only.until >= s->now ? &t->only : NULL;
 }
 
 static struct dw_slot *claim_slot(struct dw_store *s, struct dw_track *t, struct dw_cell key) {
     if (is_keyed(t))
-        return dw_slot_claim(&s->slots, &s->pages, key, s->now);
+        return claim_in_table(s, key);
+    AMEND(s, t->only);
     if (!find_slot(s, t, key))
         t->only = (struct dw_slot){ .key = key };
     return &t->only;
@@ -101,6 +132,8 @@ static void tally(const struct dw_track *t, struct dw_slot *slot, const uint64_t
 
 static void release_spent_pages(struct dw_store *s, struct dw_track *t) {
     struct dw_page_list *list = &t->log.pages;
+    if (s->trial.running)
+        return;
     while (t->log.first - 1 - t->log.base >= (t->log.released + 1) * t->log.per_page)
         dw_pages_release(&s->pages, list->items[t->log.released++]);
     if (t->log.released * 2 <= list->count)
@@ -119,16 +152,23 @@ static bool is_superseded(const struct dw_track *t, const uint64_t *words) {
     return t->distinct && words[t->log.newer] == SUPERSEDED;
 }
 
+/* A retracted entry stays in its chain, with its timepoint's bits inverted. */
+static bool is_retracted(const uint64_t *words) {
+    return (int64_t)words[WORD_AT] < 0;
+}
+
 static void drop_oldest(struct dw_store *s, struct dw_track *t) {
     const uint64_t *words = words_of(s, t, t->log.first++);
-    if (!t->totals || is_superseded(t, words))
+    if (!t->totals || is_superseded(t, words) || is_retracted(words))
         return;
     if (t->log.key && is_kept(t, t->log.first + PREFETCH_AHEAD))
         dw_slot_prefetch(&s->slots, &s->pages,
                          cell_at(words_of(s, t, t->log.first + PREFETCH_AHEAD) + t->log.key));
     struct dw_slot *slot = find_slot(s, t, t->log.key ? cell_at(words + t->log.key) : t->only.key);
-    if (slot)
-        tally(t, slot, words, -1);
+    if (!slot)
+        return;
+    AMEND(s, *slot);
+    tally(t, slot, words, -1);
 }
 
 /* A slot lapses with its key's newest entry, so a log that has expired whole needs no accounting.
@@ -136,6 +176,8 @@ static void drop_oldest(struct dw_store *s, struct dw_track *t) {
 static void expire(struct dw_store *s, struct dw_track *t) {
     if (s->now <= t->log.calm_until || t->log.first == t->log.next)
         return;
+    AMEND(s, t->log.first);
+    AMEND(s, t->log.calm_until);
     if (entry_until(s, t, t->log.next - 1) < s->now)
         t->log.first = t->log.next;
     while (t->log.first < t->log.next &&
@@ -144,18 +186,21 @@ static void expire(struct dw_store *s, struct dw_track *t) {
     release_spent_pages(s, t);
 }
 
-/* The entry that the new one, number `next`, makes needless, or 0. */
-static uint64_t take_place_of_twin(struct dw_store *s, const struct dw_track *t, struct dw_cell key,
-                                   int64_t until, const struct dw_cell *env) {
+void dw_track_expire(struct dw_store *s, struct dw_track *t) {
+    expire(s, t);
+}
+
+/* Finds the entry that the new one, number `next`, makes needless. */
+static void take_place_of_twin(struct dw_store *s, const struct dw_track *t, int64_t until,
+                               const struct dw_cell *env, struct dw_footprint *f) {
     struct dw_cell parts[DW_ENV_SIZE + 1];
-    parts[0] = key;
-    struct dw_cell tuple = dw_cell_join(s->secret, DW_DOMAIN_TUPLE, parts,
-                                        1 + dw_mask_gather(t->columns, env, parts + 1));
-    struct dw_slot *slot = dw_slot_claim(&s->slots, &s->pages, tuple, s->now);
-    uint64_t twin = slot->log.newest;
+    parts[0] = f->key;
+    f->log.tuple = dw_cell_join(s->secret, DW_DOMAIN_TUPLE, parts,
+                                1 + dw_mask_gather(t->columns, env, parts + 1));
+    struct dw_slot *slot = claim_in_table(s, f->log.tuple);
+    f->log.twin = slot->log.newest;
     slot->log.newest = t->log.next;
     slot->until = until;
-    return twin;
 }
 
 /* A total is never searched entry by entry, so its chain is left as it is. */
@@ -164,32 +209,45 @@ static void supersede(struct dw_store *s, const struct dw_track *t, struct dw_sl
     uint64_t *words = words_of(s, t, number);
     if (!t->totals) {
         uint64_t older = words[WORD_OLDER], newer = words[t->log.newer];
-        *(is_kept(t, newer) ? &words_of(s, t, newer)[WORD_OLDER] : &slot->log.newest) = older;
+        if (is_kept(t, newer))
+            set_word(s, &words_of(s, t, newer)[WORD_OLDER], older);
+        else
+            slot->log.newest = older;
         if (is_kept(t, older))
-            words_of(s, t, older)[t->log.newer] = newer;
+            set_word(s, &words_of(s, t, older)[t->log.newer], newer);
     }
-    words[t->log.newer] = SUPERSEDED;
+    set_word(s, &words[t->log.newer], SUPERSEDED);
     tally(t, slot, words, -1);
 }
 
 static uint64_t *append(struct dw_store *s, struct dw_track *t) {
-    if (t->log.next - 1 - t->log.base == t->log.pages.count * t->log.per_page)
-        dw_page_list_add(&t->log.pages, dw_pages_take(&s->pages));
-    return words_of(s, t, t->log.next++);
+    if (t->log.next - 1 - t->log.base == t->log.pages.count * t->log.per_page) {
+        AMEND(s, t->log.pages.count);
+        dw_page_list_add(&t->log.pages, s->trial.running ? dw_trial_take_page(&s->trial, &s->pages)
+                                                         : dw_pages_take(&s->pages));
+    }
+    AMEND(s, t->log.next);
+    uint64_t *words = words_of(s, t, t->log.next++);
+    amend(s, words, t->log.size * sizeof *words);
+    return words;
 }
 
 static void add_to_log(struct dw_store *s, struct dw_track *t, struct dw_cell key,
-                       struct dw_moment m, const struct dw_cell *env) {
+                       struct dw_moment m, const struct dw_cell *env, struct dw_footprint *f) {
     expire(s, t);
-    if (t->brief && t->log.next - t->log.first == 2) {
+    /* A trial may have retracted the newer of the two. */
+    if (t->brief && t->log.next - t->log.first == 2 && !s->trial.running) {
         t->log.first++;
         release_spent_pages(s, t);
     }
     int64_t until = kept_until(t, m.time);
-    uint64_t twin = t->distinct ? take_place_of_twin(s, t, key, until, env) : 0;
+    f->log.number = t->log.next;
+    f->log.twin = 0;
+    if (t->distinct)
+        take_place_of_twin(s, t, until, env, f);
     struct dw_slot *slot = claim_slot(s, t, key);
-    if (is_kept(t, twin))
-        supersede(s, t, slot, twin);
+    if (is_kept(t, f->log.twin))
+        supersede(s, t, slot, f->log.twin);
 
     uint64_t *older = is_kept(t, slot->log.newest) ? words_of(s, t, slot->log.newest) : NULL;
     uint64_t number = t->log.next, *words = append(s, t);
@@ -199,7 +257,7 @@ static void add_to_log(struct dw_store *s, struct dw_track *t, struct dw_cell ke
     if (t->log.key)
         memcpy(words + t->log.key, &key, sizeof key);
     if (t->distinct && !t->totals && older)
-        older[t->log.newer] = number;
+        set_word(s, &older[t->log.newer], number);
     if (t->runs)
         words[t->log.run] =
             older && (int64_t)older[WORD_AT] == m.before ? older[t->log.run] : (uint64_t)m.before;
@@ -213,13 +271,17 @@ static void add_to_log(struct dw_store *s, struct dw_track *t, struct dw_cell ke
 }
 
 void dw_track_add(struct dw_store *s, struct dw_track *t, struct dw_cell key, struct dw_moment m,
-                  const struct dw_cell *env) {
+                  const struct dw_cell *env, struct dw_footprint *out) {
+    out->track = t;
+    out->key = key;
     if (t->logs) {
-        add_to_log(s, t, key, m, env);
+        add_to_log(s, t, key, m, env, out);
         return;
     }
     /* A new slot's zeros say that the piece held at timepoint 0, so timepoints are kept plus 1. */
     struct dw_slot *slot = claim_slot(s, t, key);
+    out->replaced.at = slot->latest.at;
+    out->replaced.time = slot->latest.time;
     if (!slot->latest.at || slot->latest.at - 1 != m.before)
         slot->latest.run = m.before;
     slot->latest.at = m.at + 1;
@@ -227,11 +289,60 @@ void dw_track_add(struct dw_store *s, struct dw_track *t, struct dw_cell key, st
     slot->until = kept_until(t, m.time);
 }
 
+/* Undoes `supersede`, for the twin of entry `newer`. */
+static void revive(struct dw_store *s, const struct dw_track *t, struct dw_slot *slot,
+                   uint64_t twin, uint64_t newer) {
+    uint64_t *words = words_of(s, t, twin), older;
+    if (!t->totals) {
+        while ((older = words_of(s, t, newer)[WORD_OLDER]) > twin && older < newer)
+            newer = older;
+        set_word(s, &words_of(s, t, newer)[WORD_OLDER], twin);
+        set_word(s, &words[WORD_OLDER], older);
+        if (is_kept(t, older))
+            set_word(s, &words_of(s, t, older)[t->log.newer], twin);
+    }
+    set_word(s, &words[t->log.newer], newer);
+    tally(t, slot, words, 1);
+}
+
+static void retract_from_log(struct dw_store *s, const struct dw_footprint *f,
+                             struct dw_slot *slot) {
+    const struct dw_track *t = f->track;
+    uint64_t *words = is_kept(t, f->log.number) ? words_of(s, t, f->log.number) : NULL;
+    if (!words || is_superseded(t, words) || is_retracted(words))
+        return;
+    tally(t, slot, words, -1);
+    set_word(s, &words[WORD_AT], ~words[WORD_AT]);
+    if (is_kept(t, f->log.twin))
+        revive(s, t, slot, f->log.twin, f->log.number);
+    if (t->distinct)
+        claim_in_table(s, f->log.tuple)->log.newest = f->log.twin;
+}
+
+void dw_track_retract(struct dw_store *s, const struct dw_footprint *f, int64_t at) {
+    struct dw_slot *slot = f->track->runs ? NULL : find_slot(s, f->track, f->key);
+    if (!slot)
+        return;
+    AMEND(s, *slot);
+    if (f->track->logs) {
+        retract_from_log(s, f, slot);
+    } else if (slot->latest.at == at + 1) {
+        slot->latest.at = f->replaced.at;
+        slot->latest.time = f->replaced.time;
+    }
+}
+
+/* Passes over retracted entries, to older ones. */
 static bool read_entry(struct dw_store *s, const struct dw_track *t, uint64_t number,
                        struct dw_entry *out) {
-    if (!is_kept(t, number))
-        return false;
-    const uint64_t *words = words_of(s, t, number);
+    const uint64_t *words;
+    for (;; number = words[WORD_OLDER]) {
+        if (!is_kept(t, number))
+            return false;
+        words = words_of(s, t, number);
+        if (!is_retracted(words))
+            break;
+    }
     int64_t at = (int64_t)words[WORD_AT];
     *out = (struct dw_entry){
         .moment = { at, (int64_t)words[WORD_TIME],
@@ -258,15 +369,16 @@ bool dw_track_find(struct dw_store *s, struct dw_track *t, struct dw_cell key, i
             .moment = { slot->latest.at - 1, slot->latest.time, DW_NO_MOMENT },
             .run = slot->latest.run,
         };
-        return true;
+        return slot->latest.at != 0;
     }
     expire(s, t);
-    bool resumes =
-        mark->log_end == t->log.next && at_most <= mark->at_most && dw_cell_eq(mark->key, key);
+    bool resumes = mark->log_end == t->log.next && mark->epoch == s->trial.epoch &&
+                   at_most <= mark->at_most && dw_cell_eq(mark->key, key);
     bool found = read_entry(s, t, resumes ? mark->number : slot->log.newest, out);
     while (found && out->moment.at > at_most)
         found = dw_track_older(s, t, out);
-    *mark = (struct dw_bookmark){ key, at_most, found ? out->number : 0, t->log.next };
+    *mark =
+        (struct dw_bookmark){ key, at_most, found ? out->number : 0, t->log.next, s->trial.epoch };
     return found;
 }
 
@@ -283,6 +395,7 @@ __int128 dw_track_total(struct dw_store *s, struct dw_track *t, struct dw_cell k
         return 0;
     /* A floor moves up to a recent event, so the entries that are counted again here are new. */
     if (floor != slot->log.floor) {
+        AMEND(s, *slot);
         slot->log.floor = floor;
         slot->log.count = 0;
         slot->log.sum_low = slot->log.sum_high = 0;

@@ -3,7 +3,7 @@
  * others (its columns). It keeps no more than the operator that reads it needs. */
 #pragma once
 
-#include "dogwood/temporal/slots.h"
+#include "dogwood/temporal/trial.h"
 
 /* A set of variables. Bits below 64 are a block's own; steps.h says what the rest are. */
 typedef unsigned __int128 dw_mask;
@@ -41,6 +41,7 @@ struct dw_store {
     int64_t now;
     struct dw_pages pages;
     struct dw_slots slots;
+    struct dw_trial trial;
 };
 
 struct dw_track {
@@ -85,14 +86,36 @@ void dw_track_free(struct dw_track *t);
 struct dw_cell dw_track_key(const struct dw_store *s, const struct dw_track *t,
                             struct dw_cell slice, const struct dw_cell *env);
 
+/* What adding one moment did to a track. */
+struct dw_footprint {
+    struct dw_track *track;
+    struct dw_cell key;
+    union {
+        struct {
+            int64_t at, time;
+        } replaced; /* The slot's latest moment until then. */
+        struct {
+            uint64_t number, twin; /* Its own entry, and the one that it superseded or 0. */
+            struct dw_cell tuple;
+        } log;
+    };
+};
+
 void dw_track_add(struct dw_store *s, struct dw_track *t, struct dw_cell key, struct dw_moment m,
-                  const struct dw_cell *env);
+                  const struct dw_cell *env, struct dw_footprint *out);
+
+/* Takes timepoint `at` out again, unless the track has runs. Only in a trial, before anything is
+ * added, and the newest first. */
+void dw_track_retract(struct dw_store *s, const struct dw_footprint *f, int64_t at);
+
+/* Drops what has expired, as the track's next use would. */
+void dw_track_expire(struct dw_store *s, struct dw_track *t);
 
 /* Where the last search ended, so that a run of searches ever further back is one pass. */
 struct dw_bookmark {
     struct dw_cell key;
     int64_t at_most;
-    uint64_t number, log_end;
+    uint64_t number, log_end, epoch;
 };
 
 /* The key's newest entry at or before a timepoint; then the one before an entry. */
