@@ -114,10 +114,8 @@ static bool rule_holds(struct dw_evaluator *e, const struct dw_rule *rule, bool 
         e->guessed = 0;
         e->error = NULL;
         bool holds = passes_tests(e, rule, action_admitted);
-        if (e->guessed > MAX_GUESSES) {
-            e->error = "too many of its temporal blocks depend on the events that are overlooked";
+        if (e->guessed > MAX_GUESSES)
             return rule->forbids;
-        }
         most = e->guessed > most ? e->guessed : most;
         error = error ? error : e->error;
         some |= holds;

@@ -7,7 +7,7 @@
 
 /* Change it whenever the same policy and events would leave other bytes, or bytes that mean
  * something else. */
-enum { STATE_VERSION = 1 };
+enum { STATE_VERSION = 2 };
 
 /* Feeds, by number and in order. */
 struct audience {

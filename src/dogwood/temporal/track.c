@@ -51,7 +51,7 @@ void dw_track_free(struct dw_track *t) {
 struct dw_cell dw_track_key(const struct dw_store *s, const struct dw_track *t,
                             struct dw_cell slice, const struct dw_cell *env) {
     if (!is_keyed(t))
-        return dw_cell_long(0);
+        return dw_cell_long(t->number); /* It also sets the track's tuples apart in the table. */
     struct dw_cell parts[DW_ENV_SIZE + 1];
     parts[0] = slice;
     return dw_cell_join(s->secret, DW_DOMAIN_TRACK + t->number, parts,

@@ -1,44 +1,9 @@
 /* Seeded properties of the engine. $BOX_TEST_SEEDS sets how many cases of each kind are tried. */
-#include "fixture.h"
 #include "oracle.h"
 #include "random.h"
+#include "saved.h"
 
 enum { RULES = 6, DEFAULT_SEEDS = 250 };
-
-/* A saved state, as a file would hold it. */
-struct saved {
-    struct buf head;
-    char *pages;
-    size_t count, reads;
-    bool unreadable;
-};
-
-static bool read_page(void *context, size_t page, void *out) {
-    struct saved *s = context;
-    assert_true(page < s->count);
-    s->reads++;
-    memcpy(out, s->pages + page * DW_PAGE_BYTES, DW_PAGE_BYTES);
-    return !s->unreadable;
-}
-
-static void saved_free(struct saved *s) {
-    buf_free(&s->head);
-    free(s->pages);
-}
-
-/* Replaces the engine with a new one that has only its saved state. */
-static void restart(struct loaded *l, struct saved *old) {
-    struct saved s = { 0 };
-    s.count = dw_engine_save(l->engine, &s.head);
-    s.pages = xcalloc(s.count, DW_PAGE_BYTES);
-    for (size_t i = 0; i < s.count; i++)
-        assert_true(dw_engine_copy_page(l->engine, i, s.pages + i * DW_PAGE_BYTES));
-    dw_engine_free(l->engine);
-    saved_free(old);
-    *old = s;
-    l->engine = dw_engine_new(l->policy, 1);
-    assert_true(dw_engine_restore(l->engine, buf_slice(&old->head), read_page, old));
-}
 
 struct trial {
     unsigned events, spread;
@@ -76,7 +41,7 @@ static void try_policy(const char *policy, uint64_t seed, struct trial t) {
     struct oracle *oracle = oracle_new(l.policy);
     int64_t time = (int64_t)roll(&dice, 10) - 5;
     for (unsigned i = 0; i < t.events; i++) {
-        time += roll(&dice, t.per_second) ? 0 : roll(&dice, 10) ? 1 : roll(&dice, 9);
+        time += random_pause(&dice, t.per_second);
         time -= t.unordered && roll(&dice, 5) == 0 ? roll(&dice, 5) : 0;
         struct dw_event event = random_event(&dice, &arena, time, t.spread);
         oracle_observe(oracle, &event);
@@ -90,8 +55,7 @@ static void try_policy(const char *policy, uint64_t seed, struct trial t) {
 }
 
 static void try_random_policies(uint64_t first_seed, struct trial t) {
-    const char *wanted = getenv("BOX_TEST_SEEDS");
-    uint64_t seeds = wanted ? strtoull(wanted, NULL, 10) : DEFAULT_SEEDS;
+    uint64_t seeds = seed_count(DEFAULT_SEEDS);
     outcomes.held = outcomes.failed = 0;
     for (uint64_t seed = first_seed; seed < first_seed + seeds; seed++) {
         struct dice dice = { seed };
@@ -119,7 +83,6 @@ TEST(a_restart_at_any_point_gives_the_same_verdicts) {
     try_random_policies(2u << 24, (struct trial){ 50, 3, 2, 4, .decide_every = 1 });
 }
 
-#define KEYED(kind) PAY "::" kind "{ input.note: context.input.note }"
 #define RULE(formula) "permit () when temporal { " formula " };"
 
 /* Thousands of events and keys, so that pages fill, split, expire and are used again. */
@@ -220,6 +183,20 @@ TEST(a_time_that_runs_backwards_is_raised_to_the_last) {
                     COUNT(steps), "ynny");
 }
 
+#define NOTES(kind) "count_distinct_within(n, 1m, " PAY "::" kind "{ input.note: n })"
+
+TEST(two_distinct_counts_do_not_disturb_each_other) {
+    static const struct step steps[] = {
+        { .note = "a" },
+        { .kind = "response", .note = "b" },
+        { .note = "b" },
+        { .note = "c" },
+    };
+    assert_verdicts((struct texts){ TEMPORAL(NOTES("request") " < 3 && " NOTES("response") " < 3"),
+                                    .events = random_event_schemas[0] },
+                    steps, COUNT(steps), "yyn");
+}
+
 #define SUCCEEDED PAY "::response{ output.status: 7 }"
 #define FORBID(clause) "permit (); forbid () " clause ";"
 #define COUNTED "count_within(1m, " SUCCEEDED ")"
@@ -288,6 +265,7 @@ int main(void) {
         cmocka_unit_test(a_head_that_is_cut_short_or_is_another_policys_is_refused),
         cmocka_unit_test(memory_follows_the_window_and_not_the_history),
         cmocka_unit_test(a_time_that_runs_backwards_is_raised_to_the_last),
+        cmocka_unit_test(two_distinct_counts_do_not_disturb_each_other),
         cmocka_unit_test(an_unsure_event_counts_against_a_limit_and_meets_no_precondition),
         cmocka_unit_test(a_block_may_take_only_so_many_values_from_the_request),
     };

@@ -49,6 +49,7 @@ void unload(struct loaded *l) {
     dw_engine_free(l->engine);
     dw_policy_free(l->policy);
     diags_free(&l->diags);
+    arena_free(&l->arena);
 }
 
 void assert_accepted(struct texts texts) {
@@ -73,22 +74,33 @@ void assert_mistakes(const struct mistake *cases, size_t count) {
     }
 }
 
-struct dw_decision play(struct loaded *l, struct step step) {
-    struct dw_field fields[] = { FIELD("amount", LONG(step.amount)),
-                                 FIELD("note", STRING(step.note ? step.note : "")) };
-    struct dw_value input = { .kind = DW_RECORD, .record = { fields, step.note ? 2 : 1 } };
+static struct dw_value kept(struct arena *a, struct dw_value v) {
+    struct dw_field *fields = arena_alloc(a, v.record.count, sizeof *fields);
+    v.record.fields = memcpy(fields, v.record.fields, v.record.count * sizeof *fields);
+    return v;
+}
+
+struct dw_event event_of(struct arena *a, struct step step) {
+    struct dw_value input = kept(a, RECORD(FIELD("amount", LONG(step.amount)),
+                                           FIELD("note", STRING(step.note ? step.note : ""))));
+    input.record.count -= !step.note;
     struct dw_value user = ENTITY("Shop::User", step.user ? step.user : "ann");
-    struct dw_event event = {
+    return (struct dw_event){
         .time = step.time,
         .action = UID("Shop::Action", step.action ? step.action : "Pay"),
         .kind = slice_of(step.kind ? step.kind : "request"),
-        .logged = RECORD(FIELD("input", input), FIELD("callerPrincipal", user)),
-        .context = RECORD(FIELD("input", input)),
+        .logged = kept(a, RECORD(FIELD("input", input), FIELD("callerPrincipal", user))),
+        .context = kept(a, RECORD(FIELD("input", input))),
         .principal = user,
         .resource = ENTITY("Shop::Till", "front"),
-        .entities = l->entities,
-        .entity_count = l->entity_count,
     };
+}
+
+struct dw_decision play(struct loaded *l, struct step step) {
+    arena_reset(&l->arena);
+    struct dw_event event = event_of(&l->arena, step);
+    event.entities = l->entities;
+    event.entity_count = l->entity_count;
     dw_engine_observe(l->engine, &event);
     if (!dw_policy_decides(l->policy, event.kind))
         return (struct dw_decision){ 0 };

@@ -10,6 +10,7 @@
 #define PAYS PAY "::request{}"
 #define PAYS_AMOUNT(term) PAY "::request{ input.amount: " term " }"
 #define PAID PAY "::response{}"
+#define KEYED(kind) PAY "::" kind "{ input.note: context.input.note }"
 
 #define WHEN(expression) "permit (action == " PAY ") when { " expression " };"
 #define TEMPORAL(formula) "permit (action == " PAY ") when temporal { " formula " };"
@@ -38,6 +39,7 @@ struct loaded {
     struct dw_engine *engine;         /* Counts in seconds. */
     const struct dw_entity *entities; /* These come with each event. */
     size_t entity_count;
+    struct arena arena; /* Holds the event played last. */
 };
 
 void load(struct loaded *out, struct texts texts); /* Does not validate. */
@@ -62,6 +64,9 @@ struct step {
     int64_t amount;
     const char *note; /* Absent if null. */
 };
+
+/* The event lives in `a`, and has no entities. */
+struct dw_event event_of(struct arena *a, struct step step);
 
 /* Observes the event, and decides it if it is a request. */
 struct dw_decision play(struct loaded *l, struct step step);

@@ -14,7 +14,7 @@ struct moment {
 struct oracle {
     const struct dw_policy *policy;
     struct moment *moments;
-    size_t count, cap;
+    size_t count, cap, skipped;
 };
 
 /* A row is an array with a cell for each of the block's variables, null while it is unbound. */
@@ -351,9 +351,13 @@ void oracle_observe(struct oracle *h, const struct dw_event *event) {
         .event = *event,
         .declared = dw_events_kind(&h->policy->events, event->kind) &&
                     dw_table_find(&h->policy->schema.actions, event->action),
-        .timepoint = { .kind = DW_LONG, .number = (int64_t)h->count },
+        .timepoint = { .kind = DW_LONG, .number = (int64_t)(h->count + h->skipped) },
     };
     h->count++;
+}
+
+void oracle_skip(struct oracle *h) {
+    h->skipped++;
 }
 
 struct oracle *oracle_new(const struct dw_policy *p) {

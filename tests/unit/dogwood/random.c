@@ -20,6 +20,15 @@ unsigned roll(struct dice *d, unsigned sides) {
     return (unsigned)((z ^ z >> 31) % sides);
 }
 
+uint64_t seed_count(uint64_t usual) {
+    const char *wanted = getenv("BOX_TEST_SEEDS");
+    return wanted ? strtoull(wanted, NULL, 10) : usual;
+}
+
+unsigned random_pause(struct dice *d, unsigned per_second) {
+    return roll(d, per_second) ? 0 : roll(d, 10) ? 1 : roll(d, 9);
+}
+
 #define PICK(d, ...) \
     ((const char *[]){ __VA_ARGS__ }[roll(d, COUNT(((const char *[]){ __VA_ARGS__ })))])
 

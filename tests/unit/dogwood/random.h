@@ -11,6 +11,12 @@ struct dice {
 
 unsigned roll(struct dice *d, unsigned sides);
 
+/* $BOX_TEST_SEEDS, if it is set. */
+uint64_t seed_count(uint64_t usual);
+
+/* Seconds until the next event, such that about `per_second` share one. */
+unsigned random_pause(struct dice *d, unsigned per_second);
+
 void random_formula(struct dice *d, struct buf *out);
 
 /* The event lives in `a`. Its users and amounts are below `spread`. */
