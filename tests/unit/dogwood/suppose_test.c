@@ -256,6 +256,8 @@ TEST(what_later_events_settled_errs_towards_denial) {
         AFTER("(!" LOGGED_IN " since within 3s " PAYS ")"),
         "(!" LOGGED_IN " && !" PAYS_AMOUNT("1") ") since within 4s " PAID,
         KEYED("request") " since within 4s " PAID,
+        AFTER("!(" KEYED("response") " && formerly within 2s " LOGGED_IN ")"),
+        AFTER("(sum a for (a: Long). where formerly within 2s (" LOGGED_IN " && a == 0 - 1)) < 0"),
     };
     struct plan plan = { 30, 3, 3, 1, 0, 1, 2, .recent = 5 };
     for (uint64_t seed = 0; seed < seed_count(DEFAULT_SEEDS) / 3; seed++)
@@ -407,6 +409,16 @@ TEST(a_supposition_reads_few_pages_and_denies_if_one_is_lost) {
     assert_false(dw_engine_is_sound(l.engine));
 }
 
+TEST(the_last_event_can_still_be_decided_after_a_supposition) {
+    SCOPED(unload) struct loaded l = { 0 };
+    must_load(&l, (struct texts){ .policy = HOURLY });
+    struct dw_event pay = event_of(&l.arena, (struct step){ 0 });
+    struct dw_event login = event_of(&l.arena, (struct step){ .action = "Login" });
+    dw_engine_observe(l.engine, &pay);
+    assert_false(dw_engine_decide_as_if(l.engine, &login, &(struct dw_supposition){ 0 }).allow);
+    assert_true(dw_engine_decide(l.engine, &pay).allow);
+}
+
 TEST(advancing_moves_the_clock_and_supposing_does_not) {
     SCOPED(unload) struct loaded l = { 0 };
     SCOPED(arena_free) struct arena arena = { 0 };
@@ -432,6 +444,7 @@ int main(void) {
         cmocka_unit_test(a_rule_may_have_only_so_many_blocks_in_doubt),
         cmocka_unit_test(only_an_event_that_some_predicate_could_match_is_watched),
         cmocka_unit_test(a_supposition_reads_few_pages_and_denies_if_one_is_lost),
+        cmocka_unit_test(the_last_event_can_still_be_decided_after_a_supposition),
         cmocka_unit_test(advancing_moves_the_clock_and_supposing_does_not),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
