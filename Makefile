@@ -49,13 +49,14 @@ conformance: all
 
 # Every benchmark runs, and then any that missed its bound fails the target.
 bench: all
-	@scripts/install-packages demo
+	@scripts/install-packages demo bench
 	@scripts/install-npm tests/peer build/peer
 	@cmake --build build -j $(JOBS) --target engine-bench >/dev/null
 	@missed=0; \
 	$(PYTHON) bench/decisions.py build/engine-bench build/peer/node_modules || missed=1; \
 	$(PYTHON) bench/start.py build/box || missed=1; \
 	$(PYTHON) bench/work.py build/box || missed=1; \
+	$(PYTHON) bench/gateway.py build/box || missed=1; \
 	exit $$missed
 
 lint:

@@ -7,18 +7,16 @@ The box is started once, so its start is not counted. Exits 1 if a command misse
 """
 
 import argparse
-import contextlib
 import json
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
-from typing import Iterator, NamedTuple
+from typing import NamedTuple
+
+from shells import PATH, Shell, shell
 
 FOLDERS, FILES_PER_FOLDER, C_FILES = 100, 100, 100
-PATH = "/usr/bin:/bin"
 IMPORTS = "argparse, asyncio, decimal, http.client, json, logging, pathlib, subprocess, unittest"
 
 
@@ -28,6 +26,10 @@ class Work(NamedTuple):
     command: str
     rounds: int
     prepare: str = ":"
+
+    def time(self, where: Shell) -> float:
+        where.run(self.prepare)
+        return where.run(self.command)
 
 
 WORK = [
@@ -60,33 +62,6 @@ int count{n}(const char *text) {{
 MAKEFILE = "CFLAGS = -O2\nmain: $(patsubst %.c,%.o,$(wildcard *.c))\n"
 
 
-class Shell:
-    """A running bash, inside a box or not."""
-
-    def __init__(self, process: "subprocess.Popen[str]") -> None:
-        assert process.stdin and process.stdout
-        self.commands, self.statuses = process.stdin, process.stdout
-
-    def run(self, command: str) -> float:
-        """Seconds for a command, which must succeed."""
-        start = time.perf_counter()
-        print(f"{command}; echo $?", file=self.commands, flush=True)
-        if self.statuses.readline() != "0\n":
-            sys.exit(f"`{command}` failed")
-        return time.perf_counter() - start
-
-    def time(self, work: Work) -> float:
-        self.run(work.prepare)
-        return self.run(work.command)
-
-
-@contextlib.contextmanager
-def shell(home: Path, *command: str) -> Iterator[Shell]:
-    with subprocess.Popen(command, cwd=home / "project", env={"HOME": str(home), "PATH": PATH},
-                          stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
-        yield Shell(process)
-
-
 def populate(project: Path) -> None:
     for folder in range(FOLDERS):
         parent = project / f"tree/folder{folder}"
@@ -103,7 +78,7 @@ def populate(project: Path) -> None:
 
 def compare(work: Work, outside: Shell, inside: Shell) -> bool:
     """Prints a row of the table, and says whether it is within its bound."""
-    times = [(outside.time(work), inside.time(work)) for _ in range(1 + work.rounds)][1:]
+    times = [(work.time(outside), work.time(inside)) for _ in range(1 + work.rounds)][1:]
     native, boxed = (statistics.median(pair[side] for pair in times) for side in (0, 1))
     met = boxed / native <= work.limit
     print(f"{work.name:8}{native * 1e3:9.1f} ms{boxed * 1e3:9.1f} ms{boxed / native:7.2f}x"
