@@ -2,77 +2,154 @@
 
 #include "base/io.h"
 #include "base/mem.h"
-#include "policy/channel.h"
+#include "policy/docket/docket.h"
+#include "policy/outbox.h"
 #include "policy/refusals.h"
 
+#include <poll.h>
 #include <sys/socket.h>
+
+_Static_assert((int)CHANNEL_RELIES_MAX <= (int)DOCKET_RELIES_MAX, "a call's permits must fit");
+
+/* Bounded, so that a busy peer cannot keep the monitor from its other work. */
+enum { PACKETS_PER_STEP = 4 };
 
 /* What a permit is for, which settles the outcomes that it can have. */
 enum purpose { PURPOSE_LOOKUP, PURPOSE_DIAL, PURPOSE_HTTP };
 
-struct open_permit {
-    struct permit *permit;
+/* Taken when a request is asked. The peer knows a permit by its slot's number. */
+struct slot {
+    struct ticket *ticket; /* Null while the slot is free, and until the answer. */
     enum purpose purpose;
-    int64_t body_bytes;
-    bool kept;
+    bool reported;
+    uint32_t next_free;
 };
 
 struct channel_server {
     struct policy *policy;
+    struct docket *docket;
     int fd;
     struct channel_hooks hooks;
-    struct open_permit open[CHANNEL_PERMITS_MAX];
+    bool caught_up; /* The `deciding` hook has run since the last packet came. */
+    struct outbox answers;
+    uint32_t taken, touched; /* How many slots are in use, and how many ever were at once. */
+    uint32_t first_free;     /* Only while `taken` is below `touched`. */
+    struct slot slots[CHANNEL_PERMITS_MAX];
+    char packets[PACKETS_PER_STEP][CHANNEL_PACKET_MAX];
 };
+
+static uint32_t slot_take(struct channel_server *s) {
+    if (s->taken++ == s->touched)
+        return s->touched++;
+    uint32_t number = s->first_free;
+    s->first_free = s->slots[number].next_free;
+    return number;
+}
+
+static void slot_give_back(struct channel_server *s, uint32_t number) {
+    docket_release(s->slots[number].ticket);
+    s->slots[number] = (struct slot){ .next_free = s->first_free };
+    s->first_free = number;
+    s->taken--;
+}
+
+/* A tag is the call's id and, above that, one more than the number of an ask's slot. */
+static uint64_t tag_of_ask(uint32_t id, uint32_t slot) {
+    return (uint64_t)(slot + 1) << 32 | id;
+}
+
+static void add_answer(struct channel_server *s, uint32_t id, const struct channel_answer *answer) {
+    channel_put_answer(&s->answers.bytes, id, answer);
+    outbox_end_message(&s->answers);
+}
+
+static void on_ruling(void *server, uint64_t tag, const struct ruling *r) {
+    struct channel_server *s = server;
+    struct channel_answer answer = { r->yes, r->stale, 0, r->epoch, r->text };
+    uint32_t slot = (uint32_t)(tag >> 32);
+    if (r->ticket) {
+        answer.permit = slot - 1;
+        s->slots[answer.permit].ticket = r->ticket;
+    } else if (slot) {
+        slot_give_back(s, slot - 1);
+    }
+    if (r->logged && s->hooks.denied)
+        s->hooks.denied(s->hooks.context, r->text);
+    add_answer(s, (uint32_t)tag, &answer);
+}
 
 struct channel_server *channel_server_new(struct policy *p, int fd, struct channel_hooks hooks) {
     struct channel_server *s = xcalloc(1, sizeof *s);
     s->policy = p;
+    s->docket = docket_new(p, on_ruling, s);
     s->fd = fd;
     s->hooks = hooks;
+    /* A peer without the epoch can do nothing. The first step then finds the channel closed. */
     if (!message_send(fd, "", 1, (int[]){ policy_epoch_fd(p) }, 1))
         shutdown(fd, SHUT_RDWR);
     return s;
 }
 
-/* The answer being made. Its text is `why`. */
-struct reply {
-    struct channel_answer answer;
-    struct buf why;
-};
-
-static void drop_reply(struct reply *r) {
-    buf_free(&r->why);
+static void catch_up(struct channel_server *s) {
+    if (!s->caught_up && s->hooks.deciding)
+        s->hooks.deciding(s->hooks.context);
+    s->caught_up = true;
 }
 
-static bool on_ask(struct channel_server *s, const struct channel_call *call, struct reply *reply,
-                   struct err *e) {
-    const struct request *r = &call->request;
-    bool http = r->action == ACTION_HTTP_REQUEST;
-    if (http && r->http.body_bytes < 0 && policy_reads_body_bytes(s->policy))
-        return err_set(e, "a request lacks the body size that a rule reads");
-    uint32_t slot = 0;
-    while (slot < CHANNEL_PERMITS_MAX && (s->open[slot].permit || s->open[slot].kept))
-        slot++;
-    if (slot == CHANNEL_PERMITS_MAX)
-        return err_set(e, "more than %d permits are open", CHANNEL_PERMITS_MAX);
-    if (s->hooks.deciding)
-        s->hooks.deciding(s->hooks.context);
-    struct open_permit *open = &s->open[slot];
-    *open = (struct open_permit){ policy_ask(s->policy, r, &reply->why), PURPOSE_HTTP, 0, false };
-    if (!http)
-        open->purpose = r->net.ip ? PURPOSE_DIAL : PURPOSE_LOOKUP;
-    else if (r->http.body_bytes > 0)
-        open->body_bytes = r->http.body_bytes;
-    reply->answer = (struct channel_answer){ .yes = open->permit != NULL, .permit = slot };
+static bool check_fields(const struct channel_server *s, const struct request *r, struct err *e) {
+    for (size_t i = 0; r->action == ACTION_HTTP_REQUEST && i < r->http.field_count; i++) {
+        if (!policy_declares_field(s->policy, &r->http.fields[i]))
+            return err_set(e, "a request has a field that is not declared, or not of that type");
+        for (size_t earlier = 0; earlier < i; earlier++)
+            if (strcmp(r->http.fields[earlier].name, r->http.fields[i].name) == 0)
+                return err_set(e, "a request has a field twice");
+    }
     return true;
 }
 
-static bool on_refuse(struct channel_server *s, const struct channel_call *call,
-                      struct reply *reply, struct err *e) {
-    if (refusals[call->refusal].action != call->request.action)
+static bool find_reliance(const struct channel_server *s, const struct channel_call *call,
+                          struct reliance *out, struct err *e) {
+    *out = (struct reliance){ .count = call->relies_count };
+    for (size_t i = 0; i < call->relies_count; i++) {
+        out->on[i] = s->slots[call->relies_on[i]].ticket;
+        if (!out->on[i])
+            return err_set(e, "a call relies on a permit that is not open");
+    }
+    return true;
+}
+
+static bool on_ask(struct channel_server *s, uint32_t id, const struct channel_call *call,
+                   struct err *e) {
+    const struct request *r = &call->request;
+    bool http = r->action == ACTION_HTTP_REQUEST;
+    struct reliance reliance;
+    if (http && r->http.body_bytes < 0 && policy_reads_body_bytes(s->policy))
+        return err_set(e, "a request lacks the body size that a rule reads");
+    if (!check_fields(s, r, e) || !find_reliance(s, call, &reliance, e))
+        return false;
+    catch_up(s);
+    if (s->taken == CHANNEL_PERMITS_MAX) {
+        SCOPED(drop_str)
+        char *reason = xformat("would pass the limit of %d open connections and requests; close "
+                               "some, or wait for them to finish",
+                               CHANNEL_PERMITS_MAX);
+        docket_refuse(s->docket, id, r, "open-permits", reason);
+        return true;
+    }
+    uint32_t slot = slot_take(s);
+    s->slots[slot].purpose = http ? PURPOSE_HTTP : r->net.ip ? PURPOSE_DIAL : PURPOSE_LOOKUP;
+    docket_ask(s->docket, tag_of_ask(id, slot), r, reliance);
+    return true;
+}
+
+static bool on_refuse(struct channel_server *s, uint32_t id, const struct channel_call *call,
+                      struct err *e) {
+    const struct refusal_words *words = &refusals[call->refusal];
+    if (words->action != call->request.action)
         return err_set(e, "a refusal does not fit its request");
-    policy_refuse(s->policy, &call->request, refusals[call->refusal].gate,
-                  refusals[call->refusal].reason, &reply->why);
+    if (!check_fields(s, &call->request, e))
+        return false;
+    docket_refuse(s->docket, id, &call->request, words->gate, words->reason);
     return true;
 }
 
@@ -86,100 +163,127 @@ static bool outcome_fits(enum purpose purpose, struct outcome o) {
     return (purpose == PURPOSE_LOOKUP) == (o.kind == OUTCOME_NONE);
 }
 
-static bool on_report(struct channel_server *s, const struct channel_call *call,
-                      struct reply *reply, struct err *e) {
-    struct open_permit *open = &s->open[call->permit];
-    if (!open->permit)
+static bool on_report(struct channel_server *s, uint32_t id, const struct channel_call *call,
+                      struct err *e) {
+    struct slot *slot = &s->slots[call->permit];
+    if (!slot->ticket || slot->reported)
         return err_set(e, "a report has no permit");
-    if (!outcome_fits(open->purpose, call->outcome))
+    if (!outcome_fits(slot->purpose, call->outcome))
         return err_set(e, "an outcome does not fit its request");
-    reply->answer.yes = policy_report(s->policy, open->permit, call->outcome);
-    open->permit = NULL;
-    open->kept = call->keep;
+    docket_report(s->docket, id, slot->ticket, call->outcome);
+    slot->reported = true;
+    if (!call->keep)
+        slot_give_back(s, call->permit);
     return true;
 }
 
-static bool on_kept(struct channel_server *s, const struct channel_call *call, struct reply *reply,
-                    struct err *e) {
-    (void)e;
-    if (call->kind == CALL_RELEASE)
-        s->open[call->permit].kept = false;
-    reply->answer.yes = true;
+static bool on_recheck(struct channel_server *s, uint32_t id, const struct channel_call *call,
+                       struct err *e) {
+    struct reliance reliance;
+    if (!find_reliance(s, call, &reliance, e))
+        return false;
+    catch_up(s);
+    docket_recheck(s->docket, id, reliance);
     return true;
 }
 
-static bool (*const handlers[CALL_KINDS])(struct channel_server *, const struct channel_call *,
-                                          struct reply *, struct err *) = {
-    [CALL_ASK] = on_ask,      [CALL_REFUSE] = on_refuse, [CALL_REPORT] = on_report,
-    [CALL_RECHECK] = on_kept, [CALL_RELEASE] = on_kept,
+static bool on_release(struct channel_server *s, uint32_t id, const struct channel_call *call,
+                       struct err *e) {
+    if (!s->slots[call->permit].reported)
+        return err_set(e, "a permit that was not kept is released");
+    slot_give_back(s, call->permit);
+    add_answer(s, id, &(struct channel_answer){ .yes = true });
+    return true;
+}
+
+static bool (*const handlers[CALL_KINDS])(struct channel_server *, uint32_t,
+                                          const struct channel_call *, struct err *) = {
+    [CALL_ASK] = on_ask,         [CALL_REFUSE] = on_refuse,   [CALL_REPORT] = on_report,
+    [CALL_RECHECK] = on_recheck, [CALL_RELEASE] = on_release,
 };
 
-static bool serve(struct channel_server *s, struct wire *in, struct buf *out, struct err *e) {
-    struct channel_received got;
-    SCOPED(drop_reply) struct reply reply = { 0 };
-    if (!channel_get_call(in, &got))
-        return err_set(e, "a message is malformed");
-    struct channel_call call = got.call;
-    if (!handlers[call.kind](s, &call, &reply, e))
-        return false;
-    reply.answer.text = buf_slice(&reply.why);
-    if (call.kind != CALL_REPORT && !reply.answer.yes && s->hooks.denied)
-        s->hooks.denied(s->hooks.context, reply.answer.text);
-
-    reply.answer.epoch = 1;
-    channel_put_answer(out, got.id, &reply.answer);
-    return true;
-}
-
-static bool send_out(struct channel_server *s, struct buf out, struct err *e) {
-    /* A peer that has gone may have left reports behind, so go on reading. */
-    if (send(s->fd, out.ptr, out.len, MSG_DONTWAIT | MSG_NOSIGNAL) >= 0 || errno == EPIPE ||
-        errno == ECONNRESET)
-        return true;
-    return errno == EAGAIN ? err_set(e, "answers are not being read") : err_set(e, "answer: %m");
-}
-
 static bool serve_packet(struct channel_server *s, struct slice packet, struct err *e) {
-    SCOPED(buf_free) struct buf out = { 0 };
     for (struct wire in = { .rest = packet }; in.rest.len;) {
-        if (!serve(s, &in, &out, e))
+        struct channel_received got;
+        if (!channel_get_call(&in, &got))
+            return err_set(e, "a message is malformed");
+        if (!handlers[got.call.kind](s, got.id, &got.call, e))
             return false;
-        if (in.rest.len && out.len < CHANNEL_PACKET_MAX / 2)
-            continue;
-        if (!send_out(s, out, e))
-            return false;
-        buf_truncate(&out, 0);
     }
     return true;
+}
+
+static enum channel_state serve_packets(struct channel_server *s, struct err *e) {
+    struct iovec rooms[PACKETS_PER_STEP];
+    struct mmsghdr got[PACKETS_PER_STEP];
+    for (size_t i = 0; i < PACKETS_PER_STEP; i++) {
+        rooms[i] = (struct iovec){ s->packets[i], CHANNEL_PACKET_MAX };
+        got[i] = (struct mmsghdr){ .msg_hdr = { .msg_iov = &rooms[i], .msg_iovlen = 1 } };
+    }
+    int count = recvmmsg(s->fd, got, PACKETS_PER_STEP, MSG_DONTWAIT, NULL);
+    /* ECONNRESET comes once, ahead of what is still queued. */
+    bool sound = count >= 0 || errno == EAGAIN || errno == ECONNRESET || err_set(e, "read: %m");
+    for (int i = 0; sound && i < count; i++) {
+        if (got[i].msg_len == 0)
+            return CHANNEL_CLOSED;
+        sound = got[i].msg_hdr.msg_flags & MSG_TRUNC
+                    ? err_set(e, "a packet is longer than %d bytes", CHANNEL_PACKET_MAX)
+                    : serve_packet(s, (struct slice){ s->packets[i], got[i].msg_len }, e);
+    }
+    return sound ? CHANNEL_OPEN : CHANNEL_BROKEN;
+}
+
+static void commit(struct channel_server *s) {
+    if (docket_will_review(s->docket))
+        catch_up(s);
+    docket_commit(s->docket);
+    s->caught_up = false;
+}
+
+static bool send_answers(struct channel_server *s, struct err *e) {
+    if (outbox_send(&s->answers, s->fd))
+        return true;
+    if (errno != EPIPE && errno != ECONNRESET)
+        return err_set(e, "answer: %m");
+    outbox_free(&s->answers); /* A peer that has gone may have left reports behind, so read on. */
+    return true;
+}
+
+short channel_server_events(const struct channel_server *s) {
+    return outbox_is_empty(&s->answers) ? POLLIN : POLLOUT;
 }
 
 enum channel_state channel_server_step(struct channel_server *s, struct err *e) {
-    /* Bounded, so that a busy peer cannot keep the monitor from its other work. */
-    for (size_t served = 0; served < 4; served++) {
-        char bytes[CHANNEL_PACKET_MAX];
-        ssize_t len = recv(s->fd, bytes, sizeof bytes, MSG_DONTWAIT);
-        if (len == 0)
-            return CHANNEL_CLOSED;
-        if (len < 0 && errno == EAGAIN)
-            break;
-        if (len < 0 && errno == ECONNRESET) /* Comes once, ahead of what is still queued. */
-            continue;
-        if (len < 0)
-            err_format(e, "read: %m");
-        if (len < 0 || !serve_packet(s, (struct slice){ bytes, (size_t)len }, e))
-            return CHANNEL_BROKEN;
-    }
-    return CHANNEL_OPEN;
+    if (!send_answers(s, e))
+        return CHANNEL_BROKEN;
+    if (!outbox_is_empty(&s->answers))
+        return CHANNEL_OPEN;
+    enum channel_state state = serve_packets(s, e);
+    if (state != CHANNEL_OPEN)
+        docket_drop_waiting(s->docket);
+    commit(s);
+    return state != CHANNEL_OPEN || send_answers(s, e) ? state : CHANNEL_BROKEN;
+}
+
+void channel_server_tick(struct channel_server *s) {
+    docket_review(s->docket);
+    commit(s);
 }
 
 void channel_server_free(struct channel_server *s) {
-    for (size_t slot = 0; s && slot < CHANNEL_PERMITS_MAX; slot++) {
-        const struct open_permit *open = &s->open[slot];
-        struct outcome lost = { .kind = OUTCOME_INDETERMINATE, .body_bytes = open->body_bytes };
-        if (open->purpose == PURPOSE_LOOKUP)
-            lost.kind = OUTCOME_NONE;
-        if (open->permit)
-            policy_report(s->policy, open->permit, lost);
+    if (!s)
+        return;
+    docket_drop_waiting(s->docket);
+    for (uint32_t i = 0; i < s->touched; i++) {
+        const struct slot *slot = &s->slots[i];
+        enum outcome_kind lost =
+            slot->purpose == PURPOSE_LOOKUP ? OUTCOME_NONE : OUTCOME_INDETERMINATE;
+        if (slot->ticket && !slot->reported)
+            docket_report(s->docket, 0, slot->ticket, (struct outcome){ .kind = lost });
+        docket_release(slot->ticket);
     }
+    docket_commit(s->docket);
+    docket_free(s->docket);
+    outbox_free(&s->answers);
     free(s);
 }

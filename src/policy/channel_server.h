@@ -5,7 +5,8 @@
 
 struct channel_server;
 
-/* Called before each decision, and with the text of each denial. */
+/* `deciding` is called after calls have arrived and before any of them is decided, and `denied`
+ * with the text of each denial. */
 struct channel_hooks {
     void (*deciding)(void *context);
     void (*denied)(void *context, struct slice text);
@@ -18,9 +19,15 @@ MUST_USE struct channel_server *channel_server_new(struct policy *p, int fd,
 
 enum channel_state { CHANNEL_BROKEN, CHANNEL_CLOSED, CHANNEL_OPEN };
 
-/* Call when the socket is readable. Never waits for the peer. CHANNEL_BROKEN, with `e` set, means
- * that the peer broke the protocol. */
+/* What to poll the socket for. */
+short channel_server_events(const struct channel_server *s);
+
+/* Call when the socket is ready. Never waits for the peer. CHANNEL_BROKEN, with `e` set, means that
+ * the peer broke the protocol. */
 MUST_USE enum channel_state channel_server_step(struct channel_server *s, struct err *e);
+
+/* Call at least once a second: decides again the calls that are held back. */
+void channel_server_tick(struct channel_server *s);
 
 /* Reports each permit still open as OUTCOME_INDETERMINATE, and frees. */
 void channel_server_free(struct channel_server *s);

@@ -63,11 +63,11 @@ void entry_of_decision(struct buf *out, const struct decided_request *d) {
         add(out, "reason", value_string(v->reason));
     if (v->fault.len)
         add(out, "fault", value_string(v->fault));
-    if (d->request->granted)
+    if (d->granted)
         add(out, "granted", value_bool(true));
-    if (d->request->caller)
-        add_text(out, "caller", d->request->caller);
-    if (!request_has_outcome(d->request))
+    if (d->caller)
+        add_text(out, "caller", d->caller);
+    if (!d->has_outcome)
         add(out, "final", value_bool(true));
 }
 

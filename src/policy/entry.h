@@ -22,8 +22,9 @@ enum entry_kind {
 
 struct decided_request {
     const struct event *event;
-    const struct request *request;
     const struct verdict *verdict;
+    const char *caller; /* May be null. */
+    bool granted, has_outcome;
 };
 
 /* Each replaces what `out` holds with one entry. */

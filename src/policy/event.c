@@ -2,6 +2,7 @@
 
 #include "base/path.h"
 #include "policy/fields.h"
+#include "policy/schema.h"
 
 #include <inttypes.h>
 
@@ -38,14 +39,14 @@ static struct dw_value enumerated(const char *type, const char *id) {
     return value_entity((struct dw_uid){ slice_of(type), slice_of(id) });
 }
 
-static void fs_input(struct fields *in, const struct request *r, const char *home) {
+static void fs_input(struct fields *in, const struct request *r, const struct config *c) {
     const char *type = fs_operation_types[fs_operation_action(r->fs.operation)];
-    fields_add(in, "path", spelt(in->arena, r->fs.path, home));
+    fields_add(in, "path", spelt(in->arena, r->fs.path, c->operator_home));
     fields_add(in, "operation", enumerated(type, fs_operations[r->fs.operation]));
 }
 
-static void connect_input(struct fields *in, const struct request *r, const char *home) {
-    (void)home;
+static void connect_input(struct fields *in, const struct request *r, const struct config *c) {
+    (void)c;
     fields_add(in, "host", copied(in->arena, r->net.host));
     fields_add(in, "port", value_long(r->net.port));
     if (r->net.ip) {
@@ -55,14 +56,27 @@ static void connect_input(struct fields *in, const struct request *r, const char
     }
 }
 
-static void http_input(struct fields *in, const struct request *r, const char *home) {
-    (void)home;
+static struct dw_value field_values(struct arena *a, const struct request *r) {
+    struct fields values = { .arena = a };
+    for (size_t i = 0; i < r->http.field_count; i++) {
+        const struct request_field *f = &r->http.fields[i];
+        fields_add(&values, arena_str(a, slice_of(f->name)),
+                   f->type == FIELD_STRING ? copied(a, f->text)
+                   : f->type == FIELD_BOOL ? value_bool(f->number != 0)
+                                           : value_long(f->number));
+    }
+    return fields_record(&values);
+}
+
+static void http_input(struct fields *in, const struct request *r, const struct config *c) {
     fields_add(in, "host", copied(in->arena, r->http.host));
     fields_add(in, "port", value_long(r->http.port));
     fields_add(in, "method", copied(in->arena, r->http.method));
     fields_add(in, "path", copied(in->arena, r->http.path));
     fields_add(in, "body_bytes", value_long(r->http.body_bytes < 0 ? 0 : r->http.body_bytes));
     fields_add(in, "intercepted", value_bool(r->http.intercepted));
+    if (c->gateway.field_count)
+        fields_add(in, "fields", field_values(in->arena, r));
 }
 
 static bool needs_quotes(struct slice word) {
@@ -102,20 +116,20 @@ static struct dw_value command_line(struct arena *a, struct slice program, struc
     return value_string(arena_copy(a, buf_slice(&line)));
 }
 
-static void launch_input(struct fields *in, const struct request *r, const char *home) {
+static void launch_input(struct fields *in, const struct request *r, const struct config *c) {
     struct arena *a = in->arena;
     size_t count = r->launch.arg_count;
     struct dw_value *args = arena_alloc(a, count, sizeof *args);
     for (size_t i = 0; i < count; i++)
         args[i] = copied(a, r->launch.args[i]);
-    struct dw_value path = spelt(a, r->launch.path, home);
+    struct dw_value path = spelt(a, r->launch.path, c->operator_home);
     struct dw_value program = r->launch.name ? copied(a, r->launch.name) : path;
 
     fields_add(in, "command", command_line(a, program.string, value_set(args, count)));
     fields_add(in, "program", program);
     if (r->action == ACTION_SHELL_SPAWN)
         fields_add(in, "program_path", path);
-    fields_add(in, "cwd", spelt(a, r->launch.cwd, home));
+    fields_add(in, "cwd", spelt(a, r->launch.cwd, c->operator_home));
     if (r->launch.store_count) {
         struct dw_value *stores = arena_alloc(a, r->launch.store_count, sizeof *stores);
         for (size_t i = 0; i < r->launch.store_count; i++)
@@ -157,7 +171,7 @@ static void launch_output(struct fields *out, const struct event *asked, struct 
 
 static const struct {
     const char *id;
-    void (*input)(struct fields *in, const struct request *r, const char *home);
+    void (*input)(struct fields *in, const struct request *r, const struct config *c);
     void (*output)(struct fields *out, const struct event *asked, struct outcome outcome);
 } actions[] = {
     [ACTION_FS_READ] = { "fs:read", fs_input, fs_output },
@@ -170,22 +184,27 @@ static const struct {
     [ACTION_SHELL_SPAWN] = { "shell:spawn", launch_input, launch_output },
 };
 
-struct event event_of_request(struct arena *a, const struct request *r, const char *home) {
+struct slice event_action_id(enum action action) {
+    return slice_of(actions[action].id);
+}
+
+struct event event_of_request(struct arena *a, const struct request *r, const struct config *c) {
     struct fields in = { .arena = a };
-    actions[r->action].input(&in, r, home);
+    actions[r->action].input(&in, r, c);
     return (struct event){
-        .action = slice_of(actions[r->action].id),
+        .action = event_action_id(r->action),
         .kind = EVENT_REQUEST,
         .input = fields_record(&in),
     };
 }
 
-static struct dw_value with_body_bytes(struct arena *a, struct dw_value input, int64_t bytes) {
+static struct dw_value with_member(struct arena *a, struct dw_value input, const char *name,
+                                   struct dw_value value) {
     struct dw_field *fields = arena_alloc(a, input.record.count, sizeof *fields);
     for (size_t i = 0; i < input.record.count; i++) {
         fields[i] = input.record.fields[i];
-        if (slice_is(fields[i].name, "body_bytes"))
-            fields[i].value = value_long(bytes);
+        if (slice_is(fields[i].name, name))
+            fields[i].value = value;
     }
     return value_record(fields, input.record.count);
 }
@@ -209,7 +228,28 @@ struct event event_of_outcome(struct arena *a, const struct event *asked, struct
     /* When the fate of a request is unknown, all that it declared may have been delivered. */
     if (action == ACTION_HTTP_REQUEST &&
         outcome.body_bytes >= (event.unsure ? event_number(asked, "body_bytes") : 0))
-        event.input = with_body_bytes(a, asked->input, outcome.body_bytes);
+        event.input = with_member(a, asked->input, "body_bytes", value_long(outcome.body_bytes));
+    return event;
+}
+
+struct event event_with_declared_fields(struct arena *a, const struct event *past,
+                                        const struct gateway_config *gateway) {
+    static const enum dw_kind kinds[FIELD_TYPES] = {
+        [FIELD_LONG] = DW_LONG,
+        [FIELD_STRING] = DW_STRING,
+        [FIELD_BOOL] = DW_BOOL,
+    };
+    struct event event = *past;
+    struct dw_value all = field_of(&past->input, "fields", DW_RECORD);
+    struct fields kept = { .arena = a };
+    for (size_t i = 0; i < all.record.count; i++) {
+        const struct dw_field *member = &all.record.fields[i];
+        const struct field_config *declared = schema_find_field(gateway, member->name);
+        if (declared && kinds[declared->type] == member->value.kind)
+            fields_add(&kept, declared->name, member->value);
+    }
+    if (kept.count < all.record.count)
+        event.input = with_member(a, past->input, "fields", fields_record(&kept));
     return event;
 }
 

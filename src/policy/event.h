@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/arena.h"
+#include "config/config.h"
 #include "dogwood/value.h"
 #include "policy/request.h"
 
@@ -17,11 +18,17 @@ struct event {
     bool unsure;                   /* It may not have happened, and `output` is nominal. */
 };
 
+struct slice event_action_id(enum action action);
+
 /* The result lives in `a`, and borrows nothing from `r`. Its `request` is left 0. */
-struct event event_of_request(struct arena *a, const struct request *r, const char *home);
+struct event event_of_request(struct arena *a, const struct request *r, const struct config *c);
 
 /* What follows `asked`, from which the result borrows. Not for OUTCOME_NONE. */
 struct event event_of_outcome(struct arena *a, const struct event *asked, struct outcome outcome);
+
+/* `past` without the members of `input.fields` that are no longer declared with the same type. */
+struct event event_with_declared_fields(struct arena *a, const struct event *past,
+                                        const struct gateway_config *gateway);
 
 /* What the event is about, for people: a path, a program, "host:port" or "host:port/path". The
  * bytes are hostile. */

@@ -50,6 +50,10 @@ static bool is_block(const struct dw_node *node, void *context) {
     return node->op == DW_OP_BLOCK;
 }
 
+bool lint_is_temporal(const struct dw_rule *rule) {
+    return dw_node_find(rule->condition, is_block, NULL) != NULL;
+}
+
 static bool is_stranger(const struct dw_node *node, void *context) {
     (void)context;
     return node->value.kind == DW_ENTITY && !dw_uid_eq(node->value.entity, BOX_PRINCIPAL) &&
@@ -62,7 +66,7 @@ static enum sort sort_of(const struct dw_rule *rule) {
         return NOT_A_PERMIT;
     if (rule->condition->count == 0)
         return UNCONDITIONAL;
-    return dw_node_find(rule->condition, is_block, NULL) ? TEMPORAL : CONDITIONAL;
+    return lint_is_temporal(rule) ? TEMPORAL : CONDITIONAL;
 }
 
 /* The widest permit for one action. */

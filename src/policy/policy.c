@@ -1,63 +1,53 @@
-#include "policy/policy.h"
+/* A run from its start to its end. Decisions are in decide.c and docket/. */
+#include "policy/state.h"
 
 #include "base/io.h"
-#include "base/lock.h"
 #include "journal/durable.h"
-#include "policy/epoch.h"
 #include "policy/history/upkeep.h"
 #include "policy/schema.h"
-#include "policy/scribe.h"
 
 #include <inttypes.h>
 
-struct policy {
-    const struct config *config;
-    struct rules rules;
-    struct box_dir dir;
-    int telemetry_fd;
-    struct epoch epoch;
-    struct scribe *scribe;
-    struct buf run_id;
-    char *journal_path, *full_reason;
-
-    pthread_mutex_t upkeep_lock; /* Taken before `lock`. */
-
-    pthread_mutex_t lock; /* Guards what follows. Never held to sync, except to start a segment. */
-    struct history history;
-    struct arena scratch;
-    bool failed;
-    struct err failure;
-};
-
-/* One request on its way to a verdict and, if that permits it, to an outcome. */
-struct permit {
-    struct arena arena;            /* Owns everything here, itself included. */
-    const struct request *request; /* Only until the verdict. */
-    const char *gate, *reason;     /* Set if a fixed check has already refused it. */
-    const char *caller;
-    struct event event;
-    struct slice subject;
-    struct verdict verdict;
-    int64_t decided_at; /* By the wall clock. */
-    bool unlogged;
-};
-
-static void permit_free(struct permit *permit) {
-    struct arena owner = permit->arena;
-    arena_free(&owner);
-}
-
-/* Keeps the first cause. From here on every request is denied. Both need the lock. */
-static bool stop(struct policy *p, const struct err *e) {
+bool policy_stop(struct policy *p, const struct err *e) {
     if (!p->failed)
         p->failure = *e;
     p->failed = true;
+    ++*p->epoch.count;
     return false;
 }
 
-static bool fail(struct policy *p, const char *file, struct err *e) {
+bool policy_fail(struct policy *p, const char *file, struct err *e) {
     err_prefix(e, "cannot record in %s/" BOX_PRIVATE_DIR "/%s", p->config->box_dir, file);
-    return stop(p, e);
+    return policy_stop(p, e);
+}
+
+bool policy_write(struct policy *p) {
+    struct err e;
+    return journal_flush(p->history.journal, &e) || policy_fail(p, BOX_JOURNAL_DIR, &e);
+}
+
+void policy_sync(struct policy *p, uint64_t sequence) {
+    struct err e;
+    pthread_mutex_unlock(&p->lock);
+    bool synced = journal_sync(p->history.journal, sequence, &e);
+    pthread_mutex_lock(&p->lock);
+    if (!synced)
+        policy_fail(p, BOX_JOURNAL_DIR, &e);
+}
+
+void policy_flush_log(struct policy *p) {
+    struct err e;
+    if (!scribe_flush(p->scribe, &e))
+        policy_fail(p, BOX_TELEMETRY_DIR, &e);
+}
+
+static void study_rules(struct policy *p) {
+    for (size_t i = 0; i < ACTIONS; i++) {
+        p->looks_back[i] = rules_look_back(&p->rules, event_action_id((enum action)i));
+        p->permits_can_lapse |= p->looks_back[i] && action_leaves_machine((enum action)i);
+    }
+    p->reads_body_bytes = dw_policy_reads(
+        p->rules.policy, BOX_ACTION(event_action_id(ACTION_HTTP_REQUEST)), "input.body_bytes");
 }
 
 struct policy *policy_load(const struct config *c, struct diags *d) {
@@ -69,8 +59,11 @@ struct policy *policy_load(const struct config *c, struct diags *d) {
     p->history = HISTORY_CLOSED;
     pthread_mutex_init(&p->upkeep_lock, NULL);
     pthread_mutex_init(&p->lock, NULL);
-    if (rules_load(&p->rules, c->policy ? &c->policy->source : NULL, c->operator_home, d))
+    if (rules_load(&p->rules, c->policy ? &c->policy->source : NULL, c->operator_home, &c->gateway,
+                   d)) {
+        study_rules(p);
         return p;
+    }
     policy_close(p);
     return NULL;
 }
@@ -78,7 +71,7 @@ struct policy *policy_load(const struct config *c, struct diags *d) {
 static bool append_run(struct policy *p, enum entry_kind kind) {
     struct err e;
     return history_record_run(&p->history, kind, buf_str(&p->run_id), &e) ||
-           fail(p, BOX_JOURNAL_DIR, &e);
+           policy_fail(p, BOX_JOURNAL_DIR, &e);
 }
 
 static bool is_healthy(struct policy *p, struct err *e) {
@@ -93,7 +86,7 @@ static bool keep_up(struct policy *p, enum upkeep_moment moment, struct err *e) 
     LOCKED(&p->upkeep_lock);
     if (is_healthy(p, e) && !upkeep_run(&p->history, &p->lock, moment, e)) {
         pthread_mutex_lock(&p->lock);
-        stop(p, e);
+        policy_stop(p, e);
         pthread_mutex_unlock(&p->lock);
     }
     return is_healthy(p, e);
@@ -102,7 +95,7 @@ static bool keep_up(struct policy *p, enum upkeep_moment moment, struct err *e) 
 static bool log_control(struct policy *p, const char *operation, const char *subject) {
     struct err e;
     return (scribe_control(p->scribe, operation, subject, &e) && scribe_flush(p->scribe, &e)) ||
-           fail(p, BOX_TELEMETRY_DIR, &e);
+           policy_fail(p, BOX_TELEMETRY_DIR, &e);
 }
 
 static bool run_begin(struct policy *p) {
@@ -118,7 +111,7 @@ static bool run_begin(struct policy *p) {
     else
         p->scribe = scribe_open(p->telemetry_fd, p->dir.id, buf_str(&p->run_id), &e);
     if (!p->scribe)
-        return fail(p, BOX_TELEMETRY_DIR, &e);
+        return policy_fail(p, BOX_TELEMETRY_DIR, &e);
     return append_run(p, ENTRY_START) && log_control(p, "box_started", c->name) &&
            (!c->policy || log_control(p, "policy_installed", c->policy->path)) &&
            keep_up(p, UPKEEP_START, &e);
@@ -140,6 +133,8 @@ bool policy_open_within(struct policy *p, struct history_limits limits, struct d
                              limits.total_bytes >> 20);
     const struct history_setup setup = {
         .policy = p->rules.policy,
+        .action_schema = p->rules.action_schema->text,
+        .gateway = &c->gateway,
         .home = c->operator_home,
         .policy_text = c->policy ? c->policy->source.text : SLICE(""),
         .dir_fd = p->dir.journal_fd,
@@ -168,156 +163,21 @@ bool policy_box_is_new(const struct policy *p) {
 }
 
 bool policy_reads_body_bytes(const struct policy *p) {
-    return dw_policy_reads(p->rules.policy, BOX_ACTION(SLICE("http:request")), "input.body_bytes");
+    return p->reads_body_bytes;
 }
 
-static bool leaves_machine(enum action action) {
-    return action == ACTION_NET_CONNECT || action == ACTION_HTTP_REQUEST;
-}
-
-/* Puts the request in the history, with its verdict. One that does not fit is refused, and neither
- * the journal nor the engine hears of it. Needs the lock. */
-static void judge(struct policy *p, struct permit *q) {
-    struct history *h = &p->history;
-    if (history_is_full(h)) {
-        q->verdict = verdict_of_refusal(&q->arena, q->gate ? q->gate : "history",
-                                        q->gate ? q->reason : p->full_reason, q->subject);
-        return;
-    }
-    int64_t now = run_clock_now(&h->clock);
-    struct dw_decision decision = { 0 };
-    struct err e;
-    history_observe_request(h, &q->event, now, q->gate ? NULL : &decision);
-    if (q->gate)
-        q->verdict = verdict_of_refusal(&q->arena, q->gate, q->reason, q->subject);
-    else
-        q->verdict =
-            verdict_of_decision(&q->arena, &p->rules, decision, q->request->granted, q->subject);
-    const struct decided_request decided = { &q->event, q->request, &q->verdict };
-    if (!history_record_request(h, &decided, now, &e)) {
-        fail(p, BOX_JOURNAL_DIR, &e);
-        q->event.request = 0;
-    }
-    if (!history_is_sound(h, &e))
-        stop(p, &e);
-}
-
-/* Needs the lock. */
-static bool settle(struct policy *p, const struct event *asked, struct outcome outcome) {
-    struct history *h = &p->history;
-    struct err e;
-    if (outcome.kind == OUTCOME_NONE)
-        return history_record_no_outcome(h, asked->request, &e) || fail(p, BOX_JOURNAL_DIR, &e);
-    arena_reset(&p->scratch);
-    struct event event = event_of_outcome(&p->scratch, asked, outcome);
-    return history_record_outcome(h, &event, run_clock_now(&h->clock), &e) ||
-           fail(p, BOX_JOURNAL_DIR, &e);
-}
-
-/* Needs the lock, and lets go of it meanwhile, so that other decisions do not wait for the disk. */
-static void sync_journal(struct policy *p, uint64_t sequence) {
-    struct err e;
-    pthread_mutex_unlock(&p->lock);
-    bool synced = journal_sync(p->history.journal, sequence, &e);
-    pthread_mutex_lock(&p->lock);
-    if (!synced)
-        fail(p, BOX_JOURNAL_DIR, &e);
-}
-
-static struct decided decided_of(const struct permit *q) {
-    return (struct decided){ &q->event, q->subject, q->caller, &q->verdict, q->decided_at };
-}
-
-/* Needs the lock. */
-static void log_decision(struct policy *p, struct permit *q) {
-    const struct request *r = q->request;
-    bool permitted = q->verdict.cause == CAUSE_PERMITTED;
-    bool native = permitted && r->action == ACTION_SHELL_SPAWN && r->launch.direct_network;
-    q->decided_at = wall_clock_now();
-    if ((q->unlogged = permitted && r->withheld))
-        return;
-    struct decided decided = decided_of(q);
-    struct err e;
-    bool logged = scribe_decision(p->scribe, &decided, &e);
-    /* Nothing that such a tool sends is decided, so its launch is logged once more, as that. */
-    struct event again = q->event;
-    again.action = SLICE("egress:native");
-    decided.event = &again;
-    if (!logged || (native && !scribe_decision(p->scribe, &decided, &e)) ||
-        ((!permitted || native || leaves_machine(r->action)) && !scribe_flush(p->scribe, &e)))
-        fail(p, BOX_TELEMETRY_DIR, &e);
-}
-
-/* Once recording has failed, no verdict stands. A permit that the journal already shows is closed
- * with an ::error, if that can still be written. Needs the lock. */
-static void deny_if_failed(struct policy *p, struct permit *q) {
-    if (!p->failed)
-        return;
-    if (q->verdict.cause == CAUSE_PERMITTED)
-        settle(p, &q->event, (struct outcome){ .kind = OUTCOME_FAILED });
-    q->verdict = verdict_of_fault(&q->arena, p->failure.msg, q->subject);
-}
-
-static struct permit *answer(struct policy *p, const struct request *r, const char *gate,
-                             const char *reason) {
-    struct arena arena = { 0 };
-    struct permit *q = arena_alloc(&arena, 1, sizeof *q);
-    *q = (struct permit){ arena, r, gate, .reason = reason };
-    q->caller = r->caller ? arena_str(&q->arena, slice_of(r->caller)) : NULL;
-    q->event = event_of_request(&q->arena, r, p->config->operator_home);
-    q->subject = event_subject(&q->arena, &q->event);
-
-    LOCKED(&p->lock);
-    if (!p->failed)
-        judge(p, q);
-    /* A power cut must not forget a watched event that something outside has already relied on. */
-    if (q->verdict.cause == CAUSE_PERMITTED && leaves_machine(r->action))
-        sync_journal(p, p->history.watched);
-    deny_if_failed(p, q);
-    log_decision(p, q);
-    deny_if_failed(p, q);
-    return q;
-}
-
-static void explain_and_free(struct permit *denied, struct buf *why) {
-    buf_add(why, denied->verdict.reason);
-    permit_free(denied);
-}
-
-struct permit *policy_ask(struct policy *p, const struct request *r, struct buf *why) {
-    struct permit *q = answer(p, r, NULL, NULL);
-    if (q->verdict.cause == CAUSE_PERMITTED)
-        return q;
-    explain_and_free(q, why);
-    return NULL;
-}
-
-void policy_refuse(struct policy *p, const struct request *r, const char *gate, const char *reason,
-                   struct buf *why) {
-    explain_and_free(answer(p, r, gate, reason), why);
-}
-
-bool permit_is_by_rule(const struct permit *permit) {
-    return !permit->verdict.by_grant;
-}
-
-bool policy_report(struct policy *p, struct permit *permit, struct outcome outcome) {
-    LOCKED(&p->lock);
-    bool recorded = settle(p, &permit->event, outcome);
-    struct err e;
-    if (!permit->unlogged)
-        permit_free(permit);
-    else if (!scribe_queue(p->scribe, decided_of(permit), permit->arena, &e))
-        return fail(p, BOX_TELEMETRY_DIR, &e);
-    return recorded;
+bool policy_declares_field(const struct policy *p, const struct request_field *field) {
+    const struct field_config *declared =
+        schema_find_field(&p->config->gateway, slice_of(field->name));
+    return declared && declared->type == field->type;
 }
 
 static void flush_and_sync(struct policy *p) {
     LOCKED(&p->lock);
-    struct err e;
-    if (!scribe_flush(p->scribe, &e))
-        fail(p, BOX_TELEMETRY_DIR, &e);
-    sync_journal(p, JOURNAL_ALL);
+    if (p->permits_can_lapse) /* An event may have left a rule's window. */
+        ++*p->epoch.count;
+    policy_flush_log(p);
+    policy_sync(p, JOURNAL_ALL);
 }
 
 bool policy_tick(struct policy *p, struct err *e) {
@@ -332,7 +192,7 @@ static void run_end(struct policy *p) {
     if (history_record_lost(&p->history, run_clock_now(&p->history.clock), &e))
         append_run(p, ENTRY_STOP);
     else
-        fail(p, BOX_JOURNAL_DIR, &e);
+        policy_fail(p, BOX_JOURNAL_DIR, &e);
     log_control(p, "box_stopped", p->config->name);
     flush_and_sync(p);
     if (!keep_up(p, UPKEEP_STOP, &e) && !known)

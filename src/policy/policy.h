@@ -1,7 +1,7 @@
 /* policy.h: the one place where a box decides. Every enforcement point builds a request, asks, and
  * reports the outcome. Each step is in the journal before the call returns, except that the permit
  * of a `withheld` request is written, and logged, with its outcome. Thread-safe; decisions are
- * serialised. */
+ * serialised. What leaves the machine is asked through docket/docket.h instead. */
 #pragma once
 
 #include "base/err.h"
@@ -26,6 +26,9 @@ bool policy_box_is_new(const struct policy *p);
 
 /* Whether a rule reads body_bytes of an http:request, so that it must be known when asking. */
 bool policy_reads_body_bytes(const struct policy *p);
+
+/* Whether [gateway.fields] has one of that name and type. */
+bool policy_declares_field(const struct policy *p, const struct request_field *field);
 
 /* A file for epoch_map. The policy owns it. */
 int policy_epoch_fd(const struct policy *p);

@@ -16,6 +16,8 @@ enum action {
     ACTION_SHELL_SPAWN,
 };
 
+enum { ACTIONS = ACTION_SHELL_SPAWN + 1 };
+
 enum fs_operation {
     FS_READ_CONTENT,
     FS_ENUMERATE,
@@ -77,6 +79,10 @@ struct request {
 
 /* False where a crash loses no outcome: with `no_outcome`, and before a name is resolved. */
 bool request_has_outcome(const struct request *r);
+
+static inline bool action_leaves_machine(enum action action) {
+    return action == ACTION_NET_CONNECT || action == ACTION_HTTP_REQUEST;
+}
 
 /* Launching one of these from a system directory is no event. The list ends in a null. */
 extern const char *const system_shells[];

@@ -89,24 +89,36 @@ static bool has_no_guardrails(const struct rules *rules, struct diags *d) {
     return none;
 }
 
-bool rules_load(struct rules *out, const struct source *source, const char *home, struct diags *d) {
+bool rules_load(struct rules *out, const struct source *source, const char *home,
+                const struct gateway_config *gateway, struct diags *d) {
     static const struct source none = { "(no policy)", { "", 0 } };
+    *out = (struct rules){ 0 };
+    out->action_schema = schema_of_actions(&out->arena, gateway);
     struct dw_sources sources = {
         .policy = source ? source : &none,
-        .action_schema = &box_action_schema,
+        .action_schema = out->action_schema,
         .event_schema = &box_event_schema,
     };
-    *out = (struct rules){ .policy = dw_policy_load(&sources, d) };
+    out->policy = dw_policy_load(&sources, d);
     if (!out->policy) {
         explain_failure(d, UNPARSED);
         dw_policy_validate_remains(&sources, d);
         return explain_failure(d, INVALID);
     }
     label_rules(out);
-    bool valid = dw_policy_validate(out->policy, d) || explain_failure(d, INVALID);
+    bool valid = (lint_fields(out->policy, gateway, d) && dw_policy_validate(out->policy, d)) ||
+                 explain_failure(d, INVALID);
     valid = has_no_guardrails(out, d) && valid;
     valid = lint_policy(out->policy, home, &out->arena, d) && valid;
     return names_are_distinct(out, d) && valid;
+}
+
+bool rules_look_back(const struct rules *rules, struct slice action) {
+    for (size_t i = 0; i < rules->count; i++)
+        if (lint_is_temporal(dw_policy_rule(rules->policy, i)) &&
+            dw_rule_reaches(rules->policy, i, BOX_ACTION(action)))
+            return true;
+    return false;
 }
 
 void rules_free(struct rules *rules) {

@@ -20,7 +20,7 @@
     "        args: Set<String>"
 
 /* clang-format off */
-static const char actions[] =
+static const char before_fields[] =
     "namespace Box {\n"
     "    entity Agent;\n"
     "    entity Resource;\n"
@@ -52,7 +52,10 @@ static const char actions[] =
     "        method: String,\n"
     "        path: String,\n"
     "        body_bytes: Long,\n"
-    "        intercepted: Bool\n"
+    "        intercepted: Bool";
+
+static const char after_fields[] =
+    "\n"
     "    };\n"
     "    type ExecInput = {\n"
     LAUNCH_FIELDS "\n"
@@ -97,5 +100,37 @@ static const char events[] =
     "event <A>::error {\n" EVENT_FIELDS "\n}\n";
 /* clang-format on */
 
-const struct source box_action_schema = { "actions.cedarschema", { actions, sizeof actions - 1 } };
 const struct source box_event_schema = { "events.dwschema", { events, sizeof events - 1 } };
+
+/* The record itself is always there, so that one `has` is guard enough. */
+static void add_fields(struct buf *text, const struct gateway_config *gateway) {
+    static const char *const types[FIELD_TYPES] = {
+        [FIELD_LONG] = "Long",
+        [FIELD_STRING] = "String",
+        [FIELD_BOOL] = "Bool",
+    };
+    buf_add_str(text, ",\n        fields: {");
+    for (size_t i = 0; i < gateway->field_count; i++)
+        buf_printf(text, "%s \"%s\"?: %s", i ? "," : "", gateway->fields[i].name,
+                   types[gateway->fields[i].type]);
+    buf_add_str(text, " }");
+}
+
+const struct source *schema_of_actions(struct arena *a, const struct gateway_config *gateway) {
+    SCOPED(buf_free) struct buf text = { 0 };
+    buf_add_str(&text, before_fields);
+    if (gateway && gateway->field_count)
+        add_fields(&text, gateway);
+    buf_add_str(&text, after_fields);
+    struct source *schema = arena_alloc(a, 1, sizeof *schema);
+    *schema = (struct source){ "actions.cedarschema", arena_copy(a, buf_slice(&text)) };
+    return schema;
+}
+
+const struct field_config *schema_find_field(const struct gateway_config *gateway,
+                                             struct slice name) {
+    for (size_t i = 0; gateway && i < gateway->field_count; i++)
+        if (slice_is(name, gateway->fields[i].name))
+            return &gateway->fields[i];
+    return NULL;
+}

@@ -89,6 +89,8 @@ bool telemetry_decision(struct records *r, const struct decided *d, struct err *
     records_string(r, POLICY("principal"), SLICE("Box::Agent::\"self\""));
     add_if_any(r, POLICY("reason"), v->reason);
     add_if_any(r, POLICY("description"), v->description);
+    if (d->note)
+        records_string(r, POLICY("note"), slice_of(d->note));
     if (v->cause == CAUSE_FAULT) {
         records_string(r, "error.type", SLICE(POLICY("evaluation_error")));
         records_string(r, "error.message", v->fault);

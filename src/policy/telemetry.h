@@ -14,7 +14,8 @@ struct decided {
     struct slice subject;
     const char *caller; /* May be null. */
     const struct verdict *verdict;
-    int64_t time; /* By the wall clock. */
+    int64_t time;     /* By the wall clock. */
+    const char *note; /* May be null. */
 };
 
 /* Neither flushes. */

@@ -91,6 +91,10 @@ struct verdict verdict_of_decision(struct arena *a, const struct rules *rules,
     return v;
 }
 
+bool verdict_would_permit(struct dw_decision decision, bool granted) {
+    return !decision.error_count && (decision.rule_count ? decision.allow : granted);
+}
+
 const char *verdict_name(const struct verdict *v) {
     return v->cause == CAUSE_PERMITTED ? "permit" : "deny";
 }

@@ -24,6 +24,9 @@ struct verdict verdict_of_refusal(struct arena *a, const char *gate, const char 
                                   struct slice subject);
 struct verdict verdict_of_fault(struct arena *a, const char *fault, struct slice subject);
 
+/* Whether verdict_of_decision would permit. */
+bool verdict_would_permit(struct dw_decision decision, bool granted);
+
 /* The spellings of the journal and the records. */
 const char *verdict_name(const struct verdict *v);
 const char *verdict_cause_name(const struct verdict *v);

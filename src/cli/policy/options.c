@@ -42,6 +42,10 @@ static int take_option(struct policy_options *o, int argc, char **argv, int *i,
     bool joined = slice_cut(&rest, '=', &flag);
     struct suggestion near = { .typed = flag };
     const char **slot = slice_is(flag, "--format") ? format : NULL;
+    if (!o->takes_trace) {
+        slot = slice_is(flag, "--config") ? &o->config : slot;
+        suggestion_offer(&near, SLICE("--config"));
+    }
     for (size_t k = 0; k < INPUT_COUNT; k++) {
         if (!inputs[k].flag || (k == INPUT_TRACE && !o->takes_trace))
             continue;
@@ -76,7 +80,7 @@ static bool is_stdin(const char *path) {
 }
 
 static int check_inputs(const struct policy_options *o) {
-    if (!o->paths[INPUT_POLICY])
+    if (!o->paths[INPUT_POLICY] && !o->config)
         return usage_error("`box policy %s` needs a policy file", o->command);
     size_t from_stdin = 0;
     for (size_t k = 0; k < INPUT_COUNT; k++)

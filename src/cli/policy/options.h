@@ -18,6 +18,7 @@ struct policy_options {
     bool takes_trace;
 
     bool json, help;
+    const char *config;
     const char *paths[INPUT_COUNT]; /* Null if not given; "-" is standard input. */
     struct buf texts[INPUT_COUNT];
     struct source sources[INPUT_COUNT];

@@ -15,13 +15,31 @@ static char *operator_home(void) {
     return home;
 }
 
-/* Both return whether the policy got as far as being validated. */
+/* These return whether the policy got as far as being validated. */
 static bool check_for_box(const struct policy_options *o, struct diags *d) {
     SCOPED(drop_str) char *home = operator_home();
     SCOPED(rules_free) struct rules rules = { 0 };
     if (!*home)
         say("$HOME names no home directory, so paths are not checked for their `~` spelling");
-    return rules_load(&rules, &o->sources[INPUT_POLICY], *home ? home : NULL, d) || rules.policy;
+    return rules_load(&rules, &o->sources[INPUT_POLICY], *home ? home : NULL, NULL, d) ||
+           rules.policy;
+}
+
+static bool check_for_config(const struct policy_options *o, struct diags *d) {
+    struct config *c = config_load(o->config, d);
+    if (!c)
+        return false;
+    struct rules rules = { 0 };
+    const struct source *source = o->paths[INPUT_POLICY] ? &o->sources[INPUT_POLICY]
+                                  : c->policy            ? &c->policy->source
+                                                         : NULL;
+    bool validated =
+        source ? rules_load(&rules, source, c->operator_home, &c->gateway, d) || rules.policy
+               : diag_error(d, (struct span){ 0 },
+                            "%s names no policy; name one there, or give a policy file", o->config);
+    rules_free(&rules);
+    config_free(c);
+    return validated;
 }
 
 static bool check_for_schema(const struct policy_options *o, struct diags *d) {
@@ -45,11 +63,16 @@ int command_policy_validate(int argc, char **argv) {
     if (for_box && (o.paths[INPUT_EVENT_SCHEMA] || o.paths[INPUT_MACROS]))
         return usage_error("--event-schema and --macros need --policy-schema; a box has its own "
                            "events, and only the default macros");
+    if (!for_box && o.config)
+        return usage_error(
+            "--config and --policy-schema each say what a policy is checked against; give one");
     status = policy_options_read(&o);
     if (status)
         return status;
 
     SCOPED(diags_free) struct diags d = { 0 };
-    bool validated = for_box ? check_for_box(&o, &d) : check_for_schema(&o, &d);
+    bool validated = o.config  ? check_for_config(&o, &d)
+                     : for_box ? check_for_box(&o, &d)
+                               : check_for_schema(&o, &d);
     return validated ? findings_print(&d, o.json) : findings_print_fatal(&d, o.json);
 }

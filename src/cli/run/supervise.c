@@ -134,6 +134,7 @@ bool box_supervise(struct box *b, int *wait_status, struct err *e) {
                 return err_wrap(e, "the agent was stopped");
             if (over)
                 return !w.overdue || box_within_time(b, e);
+            channel_server_tick(b->channel);
             if (!w.exited)
                 terminal_lend(&b->terminal, b->sandbox.agent);
             tick_at = now + TICK_MS;
@@ -141,6 +142,7 @@ bool box_supervise(struct box *b, int *wait_status, struct err *e) {
         int64_t wait_ms = tick_at - now;
         if (!measure(&w, &wait_ms, e))
             return false;
+        w.sources[ON_CHANNEL].events = channel_server_events(b->channel);
         if (TEMP_FAILURE_RETRY(poll(w.sources, SOURCES, (int)wait_ms)) < 0)
             return err_set(e, "wait for the box: %m");
         if (w.sources[ON_SIGNAL].revents)

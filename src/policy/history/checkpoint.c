@@ -14,7 +14,7 @@ static struct snapshot_kind kind_of(const struct history *h) {
     const int64_t build[] = { program.st_size, program.st_mtim.tv_sec, program.st_mtim.tv_nsec };
     const struct slice parts[] = {
         SLICE(BOX_VERSION),     { (const char *)build, sizeof build },
-        box_action_schema.text, box_event_schema.text,
+        h->setup.action_schema, box_event_schema.text,
         h->setup.policy_text,   slice_of(h->setup.home),
     };
     for (size_t i = 0; i < COUNT(parts); i++)

@@ -1,20 +1,11 @@
 #include "policy/history/history.h"
 
-#include "base/decimal.h"
 #include "policy/fields.h"
 #include "policy/schema.h"
 
 #include <inttypes.h>
 
-/* An event as the engine takes it. */
-struct shown {
-    struct dw_event event;
-    struct dw_field fields[5];
-    struct decimal request_id;
-};
-
-static void show(struct history *h, struct shown *s, const struct event *event, int64_t time,
-                 uint64_t sequence) {
+void history_shape(struct shown *s, const struct event *event, int64_t time) {
     struct slice request_id = decimal_of(&s->request_id, (int64_t)event->request);
     s->fields[0] = (struct dw_field){ SLICE("input"), event->input };
     s->fields[1] = (struct dw_field){ SLICE("callerPrincipal"), value_entity(BOX_PRINCIPAL) };
@@ -31,14 +22,19 @@ static void show(struct history *h, struct shown *s, const struct event *event, 
         .resource = value_entity(BOX_RESOURCE),
         .unsure = event->unsure,
     };
-    if (dw_engine_observe(h->engine, &s->event))
+}
+
+static void show(struct history *h, const struct shown *s, uint64_t sequence, struct keeping k) {
+    if (k.arena ? dw_engine_observe_kept(h->engine, &s->event, k.arena, k.receipt)
+                : dw_engine_observe(h->engine, &s->event))
         h->watched = sequence;
 }
 
 void history_observe(struct history *h, const struct event *event, int64_t time,
                      uint64_t sequence) {
     struct shown shown;
-    show(h, &shown, event, time, sequence);
+    history_shape(&shown, event, time);
+    show(h, &shown, sequence, NOT_KEPT);
 }
 
 static uint64_t next_sequence(const struct history *h) {
@@ -60,39 +56,41 @@ bool history_is_full(const struct history *h) {
 }
 
 void history_observe_request(struct history *h, struct event *event, int64_t time,
-                             struct dw_decision *decision) {
+                             struct keeping keeping, struct dw_decision *decision) {
     struct shown shown;
     event->request = next_sequence(h);
-    show(h, &shown, event, time, event->request);
+    history_shape(&shown, event, time);
+    show(h, &shown, event->request, keeping);
     if (decision)
         *decision = dw_engine_decide(h->engine, &shown.event);
 }
 
-bool history_record_request(struct history *h, const struct decided_request *d, int64_t time,
-                            struct err *e) {
+bool history_stage_request(struct history *h, const struct decided_request *d, int64_t time,
+                           struct err *e) {
     entry_of_decision(&h->encoded, d);
-    bool permitted = d->verdict->cause == CAUSE_PERMITTED;
-    if (!(permitted && d->request->withheld ? stage(h, time, e) : history_append(h, time, e)))
+    if (!stage(h, time, e))
         return false;
-    if (permitted && request_has_outcome(d->request))
+    if (d->verdict->cause == CAUSE_PERMITTED && d->has_outcome)
         pending_add(&h->pending, d->event->request, d->event->request, buf_slice(&h->encoded));
     return true;
 }
 
-bool history_record_outcome(struct history *h, const struct event *event, int64_t time,
-                            struct err *e) {
-    history_observe(h, event, time, next_sequence(h));
+bool history_stage_outcome(struct history *h, const struct event *event, int64_t time,
+                           struct keeping keeping, struct err *e) {
+    struct shown shown;
+    history_shape(&shown, event, time);
+    show(h, &shown, next_sequence(h), keeping);
     entry_of_outcome(&h->encoded, event);
     pending_settle(&h->pending, event->request); /* Last: `event` may borrow from it. */
-    return history_append(h, time, e);
+    return stage(h, time, e);
 }
 
-bool history_record_no_outcome(struct history *h, uint64_t request, struct err *e) {
+bool history_stage_no_outcome(struct history *h, uint64_t request, struct err *e) {
     if (!pending_has(&h->pending, request))
         return true;
     entry_of_closing(&h->encoded, request);
     pending_settle(&h->pending, request);
-    return history_append(h, run_clock_now(&h->clock), e);
+    return stage(h, run_clock_now(&h->clock), e);
 }
 
 bool history_pending_event(struct arena *a, const struct pending_request *r, struct event *out,
@@ -112,12 +110,13 @@ bool history_record_lost(struct history *h, int64_t time, struct err *e) {
         done = r->request;
         if (!history_pending_event(&h->scratch, r, &asked, e))
             return false;
+        asked = event_with_declared_fields(&h->scratch, &asked, h->setup.gateway);
         struct event lost = event_of_outcome(&h->scratch, &asked,
                                              (struct outcome){ .kind = OUTCOME_INDETERMINATE });
-        if (!history_record_outcome(h, &lost, time, e))
+        if (!history_stage_outcome(h, &lost, time, NOT_KEPT, e))
             return false;
     }
-    return true;
+    return journal_flush(h->journal, e);
 }
 
 bool history_record_run(struct history *h, enum entry_kind kind, const char *run_id,

@@ -2,6 +2,7 @@
  * appended, and a new run shows the engine the journal again. Not thread-safe. */
 #pragma once
 
+#include "base/decimal.h"
 #include "journal/snapshot.h"
 #include "journal/survey.h"
 #include "policy/box_dir.h"
@@ -13,8 +14,9 @@
 /* All borrowed. */
 struct history_setup {
     const struct dw_policy *policy;
-    struct slice policy_text;
-    const char *home; /* The policy's `cwd` literals depend on it. */
+    struct slice policy_text, action_schema;
+    const struct gateway_config *gateway; /* Its fields. */
+    const char *home;                     /* The policy's `cwd` literals depend on it. */
     int dir_fd;
     const char *path; /* Of the directory, for messages. */
     struct history_limits limits;
@@ -55,19 +57,38 @@ void history_close(struct history *h);
 /* Whether the journal is at its cap. Only requests need heed it. */
 bool history_is_full(const struct history *h);
 
-/* Numbers a request, shows it to the engine and, if `decision` is not null, decides it. Call
- * history_record_request next. */
-void history_observe_request(struct history *h, struct event *event, int64_t time,
-                             struct dw_decision *decision);
-MUST_USE bool history_record_request(struct history *h, const struct decided_request *d,
-                                     int64_t time, struct err *e);
+/* An event as the engine takes it. It points into itself, so it must stay where it is. */
+struct shown {
+    struct dw_event event;
+    struct dw_field fields[5];
+    struct decimal request_id;
+};
 
-/* Shows the engine a ::response or an ::error, and records it. */
-MUST_USE bool history_record_outcome(struct history *h, const struct event *event, int64_t time,
-                                     struct err *e);
+void history_shape(struct shown *s, const struct event *event, int64_t time);
+
+/* Where to leave what the engine needs in order to overlook an event later. */
+struct keeping {
+    struct arena *arena;
+    const struct dw_receipt **receipt;
+};
+
+#define NOT_KEPT ((struct keeping){ 0 })
+
+/* Numbers a request, shows it to the engine and, if `decision` is not null, decides it. Call
+ * history_stage_request next. */
+void history_observe_request(struct history *h, struct event *event, int64_t time,
+                             struct keeping keeping, struct dw_decision *decision);
+
+/* What these three stage is written by the next journal_flush or append. */
+MUST_USE bool history_stage_request(struct history *h, const struct decided_request *d,
+                                    int64_t time, struct err *e);
+
+/* Also shows the engine the ::response or the ::error. */
+MUST_USE bool history_stage_outcome(struct history *h, const struct event *event, int64_t time,
+                                    struct keeping keeping, struct err *e);
 
 /* Says that a permit turned out to have no outcome of its own. */
-MUST_USE bool history_record_no_outcome(struct history *h, uint64_t request, struct err *e);
+MUST_USE bool history_stage_no_outcome(struct history *h, uint64_t request, struct err *e);
 
 /* Gives every open permit an unsure ::response. */
 MUST_USE bool history_record_lost(struct history *h, int64_t time, struct err *e);

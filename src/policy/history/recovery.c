@@ -15,8 +15,11 @@ struct replay {
 static void apply(struct history *h, struct replay *r, const struct journal_record *record,
                   const struct entry *entry) {
     uint64_t request = entry->event.request;
-    if (entry_is_event(entry) && record->time >= r->since)
-        history_observe(h, &entry->event, record->time, record->sequence);
+    if (entry_is_event(entry) && record->time >= r->since) {
+        struct event event =
+            event_with_declared_fields(&h->scratch, &entry->event, h->setup.gateway);
+        history_observe(h, &event, record->time, record->sequence);
+    }
     if (entry->awaits_outcome)
         pending_add(&h->pending, request, record->sequence, record->bytes);
     else if (entry->kind == ENTRY_RESPONSE || entry->kind == ENTRY_ERROR ||

@@ -26,7 +26,7 @@ static void assert_complaints(const char *text, size_t errors, size_t warnings, 
     SCOPED(rules_free) struct rules rules = { 0 };
     SCOPED(diags_free) struct diags d = { 0 };
     SCOPED(buf_free) struct buf said = { 0 };
-    bool loaded = rules_load(&rules, &source, "/home/ann", &d);
+    bool loaded = rules_load(&rules, &source, "/home/ann", NULL, &d);
     diags_render(&d, "", &said);
     if (loaded != !errors || d.errors != errors || d.warnings != warnings)
         fail_msg("wanted %zu errors and %zu warnings for\n%s\nbut got\n%s", errors, warnings, text,

@@ -1,0 +1,166 @@
+/* The steps of one decision, and the calls that take them all at once. */
+#include "policy/state.h"
+
+struct permit *permit_new(const struct policy *p, const struct request *r) {
+    struct arena arena = { 0 };
+    struct permit *q = arena_alloc(&arena, 1, sizeof *q);
+    *q = (struct permit){
+        .arena = arena,
+        .action = r->action,
+        .granted = r->granted,
+        .has_outcome = request_has_outcome(r),
+        .withheld = r->withheld,
+        .native = r->action == ACTION_SHELL_SPAWN && r->launch.direct_network,
+        .note = r->action == ACTION_HTTP_REQUEST && r->http.unasked ? "secret_unasked" : NULL,
+    };
+    q->caller = r->caller ? arena_str(&q->arena, slice_of(r->caller)) : NULL;
+    q->event = event_of_request(&q->arena, r, p->config);
+    q->subject = event_subject(&q->arena, &q->event);
+    return q;
+}
+
+void permit_free(struct permit *q) {
+    struct arena owner = q->arena;
+    arena_free(&owner);
+}
+
+static struct keeping keeping(struct permit *q, const struct dw_receipt **receipt) {
+    return q->keeps_receipts ? (struct keeping){ &q->arena, receipt } : NOT_KEPT;
+}
+
+/* Comes before the lock is let go, and so before any effect of the event. */
+static void announce_change(struct policy *p, uint64_t watched_before) {
+    if (p->permits_can_lapse && p->history.watched != watched_before)
+        ++*p->epoch.count;
+}
+
+void permit_judge(struct policy *p, struct permit *q) {
+    struct history *h = &p->history;
+    q->decided_at = wall_clock_now();
+    if (p->failed)
+        return;
+    if (history_is_full(h)) { /* Neither the journal nor the engine hears of it. */
+        q->verdict = verdict_of_refusal(&q->arena, q->gate ? q->gate : "history",
+                                        q->gate ? q->reason : p->full_reason, q->subject);
+        return;
+    }
+    int64_t now = run_clock_now(&h->clock);
+    uint64_t watched = h->watched;
+    struct dw_decision decision = { 0 };
+    struct err e;
+    history_observe_request(h, &q->event, now, keeping(q, &q->asked), q->gate ? NULL : &decision);
+    announce_change(p, watched);
+    if (q->gate)
+        q->verdict = verdict_of_refusal(&q->arena, q->gate, q->reason, q->subject);
+    else
+        q->verdict = verdict_of_decision(&q->arena, &p->rules, decision, q->granted, q->subject);
+    const struct decided_request decided = { &q->event, &q->verdict, q->caller, q->granted,
+                                             q->has_outcome };
+    if (!history_stage_request(h, &decided, now, &e)) {
+        policy_fail(p, BOX_JOURNAL_DIR, &e);
+        q->event.request = 0;
+    }
+    if (!history_is_sound(h, &e))
+        policy_stop(p, &e);
+}
+
+bool permit_settle(struct policy *p, struct permit *q, struct outcome outcome) {
+    struct history *h = &p->history;
+    struct err e;
+    if (outcome.kind == OUTCOME_NONE)
+        return history_stage_no_outcome(h, q->event.request, &e) ||
+               policy_fail(p, BOX_JOURNAL_DIR, &e);
+    arena_reset(&p->scratch);
+    uint64_t watched = h->watched;
+    struct event event = event_of_outcome(&p->scratch, &q->event, outcome);
+    bool staged =
+        history_stage_outcome(h, &event, run_clock_now(&h->clock), keeping(q, &q->settled), &e);
+    announce_change(p, watched);
+    return staged || policy_fail(p, BOX_JOURNAL_DIR, &e);
+}
+
+void permit_deny_if_failed(struct policy *p, struct permit *q) {
+    if (!p->failed)
+        return;
+    if (permit_is_given(q) && permit_settle(p, q, (struct outcome){ .kind = OUTCOME_FAILED }))
+        policy_write(p);
+    q->verdict = verdict_of_fault(&q->arena, p->failure.msg, q->subject);
+}
+
+struct decided permit_decided(const struct permit *q) {
+    return (
+        struct decided){ &q->event, q->subject, q->caller, &q->verdict, q->decided_at, q->note };
+}
+
+void policy_log(struct policy *p, const struct decided *d) {
+    struct err e;
+    if (!scribe_decision(p->scribe, d, &e))
+        policy_fail(p, BOX_TELEMETRY_DIR, &e);
+}
+
+static void log_decision(struct policy *p, struct permit *q) {
+    bool permitted = permit_is_given(q), native = permitted && q->native;
+    if ((q->unlogged = permitted && q->withheld))
+        return;
+    struct decided decided = permit_decided(q);
+    policy_log(p, &decided);
+    /* Nothing that such a tool sends is decided, so its launch is logged once more, as that. */
+    struct event again = q->event;
+    again.action = SLICE("egress:native");
+    decided.event = &again;
+    if (native)
+        policy_log(p, &decided);
+    if (!permitted || native || action_leaves_machine(q->action))
+        policy_flush_log(p);
+}
+
+static void decide(struct policy *p, struct permit *q) {
+    LOCKED(&p->lock);
+    permit_judge(p, q);
+    if (q->event.request && !(permit_is_given(q) && q->withheld) && !policy_write(p))
+        q->event.request = 0;
+    /* A power cut must not forget a watched event that something outside has already relied on. */
+    if (permit_is_given(q) && action_leaves_machine(q->action))
+        policy_sync(p, p->history.watched);
+    permit_deny_if_failed(p, q);
+    log_decision(p, q);
+    permit_deny_if_failed(p, q);
+}
+
+static void explain_and_free(struct permit *denied, struct buf *why) {
+    buf_add(why, denied->verdict.reason);
+    permit_free(denied);
+}
+
+struct permit *policy_ask(struct policy *p, const struct request *r, struct buf *why) {
+    struct permit *q = permit_new(p, r);
+    decide(p, q);
+    if (permit_is_given(q))
+        return q;
+    explain_and_free(q, why);
+    return NULL;
+}
+
+void policy_refuse(struct policy *p, const struct request *r, const char *gate, const char *reason,
+                   struct buf *why) {
+    struct permit *q = permit_new(p, r);
+    q->gate = gate;
+    q->reason = reason;
+    decide(p, q);
+    explain_and_free(q, why);
+}
+
+bool permit_is_by_rule(const struct permit *permit) {
+    return !permit->verdict.by_grant;
+}
+
+bool policy_report(struct policy *p, struct permit *permit, struct outcome outcome) {
+    LOCKED(&p->lock);
+    bool recorded = permit_settle(p, permit, outcome) && policy_write(p);
+    struct err e;
+    if (!permit->unlogged)
+        permit_free(permit);
+    else if (!scribe_queue(p->scribe, permit_decided(permit), permit->arena, &e))
+        return policy_fail(p, BOX_TELEMETRY_DIR, &e);
+    return recorded;
+}

@@ -1,0 +1,65 @@
+/* docket.h: decisions about what leaves the machine. Unlike policy_ask, a docket keeps limits exact
+ * among parallel requests, says whether a permit still holds, and records in batches.
+ *
+ * Each call that takes a `tag` gets one ruling under it, and only from docket_commit, once all that
+ * the ruling rests on is recorded. Limits are exact among the requests of one docket. Not
+ * thread-safe, though other threads may use the policy meanwhile. */
+#pragma once
+
+#include "policy/policy.h"
+
+enum {
+    DOCKET_WAITING_MAX = 4096, /* A request that would wait behind this many is denied. */
+    DOCKET_WAIT_SECONDS = 30,
+    DOCKET_RELIES_MAX = 3,
+    DOCKET_OVERLOOKED_MAX = 1024, /* The latest denials, which take no permit away. */
+};
+
+struct docket;
+struct ticket; /* A permit that a docket gave. */
+
+struct reliance {
+    struct ticket *on[DOCKET_RELIES_MAX];
+    size_t count;
+};
+
+struct ruling {
+    bool yes;              /* Permitted, recorded or still holding. */
+    bool stale;            /* Not so, because a permit that was relied on no longer holds. */
+    bool logged;           /* It is a denial, and is in the records. */
+    struct ticket *ticket; /* Of a permitted request: report it, then release it. */
+    uint64_t epoch;        /* The one in which it was true. */
+    struct slice text;     /* The denial text. Borrowed. */
+};
+
+/* May call docket_release, and nothing else. */
+typedef void docket_ruled(void *context, uint64_t tag, const struct ruling *ruling);
+
+MUST_USE struct docket *docket_new(struct policy *p, docket_ruled *ruled, void *context);
+
+void docket_free(struct docket *d); /* Report and release every ticket, and commit, first. */
+
+/* For when nobody is left to hear: the requests that wait get no ruling, and leave no trace. */
+void docket_drop_waiting(struct docket *d);
+
+/* A request that only the success of earlier ones would deny waits, unrecorded, for their outcomes.
+ * If one of `reliance` has lapsed, nothing is asked. */
+void docket_ask(struct docket *d, uint64_t tag, const struct request *r, struct reliance reliance);
+
+/* As policy_refuse. */
+void docket_refuse(struct docket *d, uint64_t tag, const struct request *r, const char *gate,
+                   const char *reason);
+
+/* Whether each permit would be given now, had it not been asked for. Adds nothing to history. */
+void docket_recheck(struct docket *d, uint64_t tag, struct reliance reliance);
+
+void docket_report(struct docket *d, uint64_t tag, struct ticket *t, struct outcome outcome);
+void docket_release(struct ticket *t);
+
+/* Has the next commit decide the waiting requests again, as a report does. Call it at least once a
+ * second, for the time that has passed and for events from elsewhere. */
+void docket_review(struct docket *d);
+bool docket_will_review(const struct docket *d); /* Whether that commit will decide anything. */
+
+/* One write of the journal, at most one sync and one write of the records; then the rulings. */
+void docket_commit(struct docket *d);

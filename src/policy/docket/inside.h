@@ -1,0 +1,74 @@
+/* inside.h: what the files of this folder share. */
+#pragma once
+
+#include "policy/docket/docket.h"
+#include "policy/state.h"
+
+#include <sys/queue.h>
+
+/* A request, from its arrival until nothing refers to it. Lives in its permit's arena. */
+struct ticket {
+    struct permit *permit;
+    size_t holders;
+    uint64_t held_in; /* The latest epoch in which it was found to hold. */
+
+    /* Until it is decided. */
+    uint64_t tag;
+    struct reliance reliance; /* Holds each. */
+    int64_t deadline;
+
+    struct line *line;
+    TAILQ_ENTRY(ticket) place;
+    const struct dw_event *supposed[2]; /* The events, watched by some rule, that it may add. */
+    size_t supposed_count;
+};
+
+TAILQ_HEAD(line, ticket);
+
+enum business { BUSINESS_DECISION, BUSINESS_RECHECK, BUSINESS_STALE_ASK, BUSINESS_REPORT };
+
+/* A ruling that awaits the commit. */
+struct item {
+    enum business business;
+    uint64_t tag, epoch;
+    struct ticket *ticket;  /* Held. The request decided, or the permit that has lapsed; or null. */
+    struct verdict verdict; /* Why it has lapsed. */
+    bool recorded;          /* Of a report. */
+};
+
+struct docket {
+    struct policy *policy;
+    docket_ruled *ruled;
+    void *context;
+
+    struct arena batch; /* Lasts until the end of a commit. */
+    struct item *items;
+    size_t item_count, item_cap;
+
+    struct line flying;  /* Permitted and unreported, if a rule watches their success. */
+    struct line waiting; /* Oldest first. */
+    size_t waiting_count;
+    uint64_t arrivals;
+    bool review;
+    struct dw_event *with; /* Room for one supposition. */
+    size_t with_cap;
+
+    struct ticket *denied[DOCKET_OVERLOOKED_MAX]; /* A ring. Holds each. */
+    size_t denied_count;                          /* Ever. */
+};
+
+/* All these need the policy's lock. */
+
+/* flights.c. A ticket is in at most one line, and joins the end of it. */
+void flights_wait(struct docket *d, struct ticket *t);
+void flights_take_off(struct docket *d, struct ticket *t);
+void flights_leave(struct docket *d, struct ticket *t);
+
+/* Whether the request would be permitted now, but not if those in flight, and those that wait ahead
+ * of it, succeeded. If so, *rule is the one that would deny it, or null for want of a permit. */
+bool flights_hold_back(struct docket *d, const struct ticket *t, const struct rule_label **rule);
+
+/* recheck.c. Gives the first permit that no longer holds, and why; or null. */
+struct ticket *recheck_find_lapsed(struct docket *d, const struct reliance *reliance,
+                                   struct verdict *why);
+void recheck_note_denial(struct docket *d, struct ticket *t);

@@ -1,0 +1,56 @@
+/* The validator takes `has` of an unknown attribute for false, so a misspelt field would turn a
+ * limit off. And it knows nothing of the config, where the remedy lies. */
+#include "base/text.h"
+#include "policy/lint.h"
+#include "policy/schema.h"
+
+struct search {
+    const struct gateway_config *gateway;
+    struct diags *diags;
+    bool refused;
+};
+
+/* The NAME of `context.input.fields.NAME`, of a `has` for it, or of a pattern on it. Else empty. */
+static struct slice field_named(const struct dw_node *node) {
+    if ((node->op == DW_OP_ATTRIBUTE || node->op == DW_OP_HAS) &&
+        dw_node_is_context(node->kids[0], "input.fields"))
+        return node->name;
+    const struct slice *names = node->path.names;
+    bool is_pattern = node->op == DW_OP_FIELD || node->op == DW_OP_FIELD_LIKE;
+    if (is_pattern && node->path.count >= 3 && slice_is(names[0], "input") &&
+        slice_is(names[1], "fields"))
+        return names[2];
+    return SLICE("");
+}
+
+static void add_remedy(struct buf *out, const struct gateway_config *gateway, struct slice name) {
+    struct suggestion near = { .typed = name };
+    for (size_t i = 0; gateway && i < gateway->field_count; i++)
+        suggestion_offer(&near, slice_of(gateway->fields[i].name));
+    if (near.best.len)
+        buf_printf(out, "did you mean `%.*s`?", SLICE_ARG(near.best));
+    else if (gateway)
+        buf_printf(out, "add [gateway.fields.%.*s] to the config", SLICE_ARG(name));
+    else
+        buf_add_str(out, "name the config that declares it, with --config FILE");
+}
+
+static bool check_node(const struct dw_node *node, void *context) {
+    struct search *s = context;
+    struct slice name = field_named(node);
+    if (name.len && !schema_find_field(s->gateway, name)) {
+        SCOPED(buf_free) struct buf remedy = { 0 };
+        add_remedy(&remedy, s->gateway, name);
+        diag_add(s->diags, SEVERITY_ERROR, node->focus.len ? node->focus : node->span,
+                 "the field `%.*s` is not declared; %s", SLICE_ARG(name), buf_str(&remedy));
+        s->refused = true;
+    }
+    return false;
+}
+
+bool lint_fields(const struct dw_policy *p, const struct gateway_config *gateway, struct diags *d) {
+    struct search s = { gateway, d, false };
+    for (size_t i = 0; i < dw_policy_rule_count(p); i++)
+        dw_node_find(dw_policy_rule(p, i)->condition, check_node, &s);
+    return !s.refused;
+}

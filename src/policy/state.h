@@ -1,0 +1,80 @@
+/* state.h: the inside of a policy and of a permit, for the files that decide. */
+#pragma once
+
+#include "base/lock.h"
+#include "policy/epoch.h"
+#include "policy/history/history.h"
+#include "policy/policy.h"
+#include "policy/scribe.h"
+
+struct policy {
+    const struct config *config;
+    struct rules rules;
+    bool looks_back[ACTIONS]; /* Whether history can bear on the action's verdicts. */
+    bool permits_can_lapse;   /* It can for some action that leaves the machine. */
+    bool reads_body_bytes;
+    struct box_dir dir;
+    int telemetry_fd;
+    struct scribe *scribe;
+    struct buf run_id;
+    char *journal_path, *full_reason;
+
+    pthread_mutex_t upkeep_lock; /* Taken before `lock`. */
+
+    pthread_mutex_t lock; /* Guards what follows. Never held to sync, except to start a segment. */
+    struct history history;
+    struct epoch epoch;
+    struct arena scratch;
+    bool failed;
+    struct err failure;
+};
+
+/* One request on its way to a verdict and, if that permits it, to an outcome. */
+struct permit {
+    struct arena arena; /* Owns everything here, itself included. */
+    enum action action;
+    bool granted, has_outcome, withheld;
+    bool native;               /* It launches a tool whose traffic is not decided. */
+    const char *gate, *reason; /* Set if a fixed check has already refused it. */
+    const char *caller, *note;
+    struct event event;
+    struct slice subject;
+    struct verdict verdict;
+    int64_t decided_at; /* By the wall clock. */
+    bool unlogged;
+
+    bool keeps_receipts;
+    const struct dw_receipt *asked, *settled; /* Null for an event that no rule watches. */
+};
+
+struct permit *permit_new(const struct policy *p, const struct request *r); /* Borrows nothing. */
+void permit_free(struct permit *q);
+
+static inline bool permit_is_given(const struct permit *q) {
+    return q->verdict.cause == CAUSE_PERMITTED;
+}
+
+/* All the rest need the lock. */
+
+/* Puts the request in the history, with its verdict, and stages its record. */
+void permit_judge(struct policy *p, struct permit *q);
+
+/* The same for its outcome. */
+bool permit_settle(struct policy *p, struct permit *q, struct outcome outcome);
+
+/* Once recording has failed, no verdict stands. A permit that the journal already shows is closed
+ * with an ::error, if that can still be written. */
+void permit_deny_if_failed(struct policy *p, struct permit *q);
+
+void policy_log(struct policy *p, const struct decided *d); /* Does not flush. */
+struct decided permit_decided(const struct permit *q);
+
+bool policy_write(struct policy *p); /* Puts what is staged in the journal. */
+void policy_flush_log(struct policy *p);
+
+/* Lets go of the lock meanwhile, so that other decisions do not wait for the disk. */
+void policy_sync(struct policy *p, uint64_t sequence);
+
+/* Both are false, and keep the first cause. From here on every request is denied. */
+bool policy_stop(struct policy *p, const struct err *e);
+bool policy_fail(struct policy *p, const char *file, struct err *e);
