@@ -168,7 +168,11 @@ bool channel_get_call(struct wire *in, struct channel_received *out) {
         for (size_t i = 0; i < call->relies_count; i++)
             call->relies_on[i] = (uint32_t)wire_u64(in, CHANNEL_PERMITS_MAX - 1);
     }
-    return (!(has & REQUEST) || get_request(in, &call->request, out->fields)) && !in->bad;
+    if ((has & REQUEST) && !get_request(in, &call->request, out->fields))
+        return false;
+    if (call->request.action == ACTION_NET_CONNECT)
+        call->request.net.proxied = !call->request.net.ip && call->relies_count;
+    return !in->bad;
 }
 
 bool channel_get_answer(struct wire *in, uint32_t *id, struct channel_answer *out) {

@@ -56,7 +56,8 @@ struct channel_call {
     bool keep;
 
     /* CALL_ASK, CALL_RECHECK: permits, unreported or kept, under which this would go ahead. The
-     * monitor decides again each one that was last found to hold in an earlier epoch. */
+     * monitor decides again each one that was last found to hold in an earlier epoch. A net:connect
+     * that relies on one is a dial, even without an address. */
     uint32_t relies_on[CHANNEL_RELIES_MAX];
     size_t relies_count;
 };

@@ -137,7 +137,9 @@ static bool on_ask(struct channel_server *s, uint32_t id, const struct channel_c
         return true;
     }
     uint32_t slot = slot_take(s);
-    s->slots[slot].purpose = http ? PURPOSE_HTTP : r->net.ip ? PURPOSE_DIAL : PURPOSE_LOOKUP;
+    s->slots[slot].purpose = http                     ? PURPOSE_HTTP
+                             : request_has_outcome(r) ? PURPOSE_DIAL
+                                                      : PURPOSE_LOOKUP;
     docket_ask(s->docket, tag_of_ask(id, slot), r, reliance);
     return true;
 }

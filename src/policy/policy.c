@@ -41,13 +41,16 @@ void policy_flush_log(struct policy *p) {
         policy_fail(p, BOX_TELEMETRY_DIR, &e);
 }
 
+static bool reads(const struct policy *p, enum action action, const char *field) {
+    return dw_policy_reads(p->rules.policy, BOX_ACTION(event_action_id(action)), field);
+}
+
 static void study_rules(struct policy *p) {
     for (size_t i = 0; i < ACTIONS; i++) {
         p->looks_back[i] = rules_look_back(&p->rules, event_action_id((enum action)i));
         p->permits_can_lapse |= p->looks_back[i] && action_leaves_machine((enum action)i);
     }
-    p->reads_body_bytes = dw_policy_reads(
-        p->rules.policy, BOX_ACTION(event_action_id(ACTION_HTTP_REQUEST)), "input.body_bytes");
+    p->reads_body_bytes = reads(p, ACTION_HTTP_REQUEST, "input.body_bytes");
 }
 
 struct policy *policy_load(const struct config *c, struct diags *d) {
@@ -164,6 +167,11 @@ bool policy_box_is_new(const struct policy *p) {
 
 bool policy_reads_body_bytes(const struct policy *p) {
     return p->reads_body_bytes;
+}
+
+bool policy_reads_address(const struct policy *p) {
+    return reads(p, ACTION_NET_CONNECT, "input.ip") || reads(p, ACTION_NET_CONNECT, "input.ip4") ||
+           reads(p, ACTION_NET_CONNECT, "input.ip6");
 }
 
 bool policy_declares_field(const struct policy *p, const struct request_field *field) {

@@ -27,6 +27,9 @@ bool policy_box_is_new(const struct policy *p);
 /* Whether a rule reads body_bytes of an http:request, so that it must be known when asking. */
 bool policy_reads_body_bytes(const struct policy *p);
 
+/* Whether a rule reads ip, ip4 or ip6 of a net:connect. */
+bool policy_reads_address(const struct policy *p);
+
 /* Whether [gateway.fields] has one of that name and type. */
 bool policy_declares_field(const struct policy *p, const struct request_field *field);
 

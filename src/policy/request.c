@@ -14,5 +14,5 @@ enum action fs_operation_action(enum fs_operation operation) {
 }
 
 bool request_has_outcome(const struct request *r) {
-    return !r->no_outcome && (r->action != ACTION_NET_CONNECT || r->net.ip);
+    return !r->no_outcome && (r->action != ACTION_NET_CONNECT || r->net.ip || r->net.proxied);
 }

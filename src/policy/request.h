@@ -55,6 +55,7 @@ struct request {
             const char *host;
             const char *ip; /* Canonical text, or null before the name is resolved. */
             uint16_t port;
+            bool proxied; /* It is a dial, although only an upstream proxy knows the address. */
         } net;
         struct {
             const char *host, *method, *path;

@@ -112,7 +112,7 @@ bool flights_hold_back(struct docket *d, const struct ticket *t, const struct ru
         !q->has_outcome || p->failed || history_is_full(&p->history))
         return false;
     struct trial trial = { .docket = d, .ticket = t };
-    history_shape(&trial.asked, &q->event, run_clock_now(&p->history.clock));
+    history_shape_supposed(&p->history, &trial.asked, &q->event);
     if (passes_after_all_ahead(&trial))
         return false;
     *rule = culprit(&p->rules, trial.decision);

@@ -45,7 +45,7 @@ void recheck_note_denial(struct docket *d, struct ticket *t) {
 static struct dw_decision decide_without(struct history *h, const struct permit *q,
                                          const struct overlooked *o) {
     struct shown asked;
-    history_shape(&asked, &q->event, run_clock_now(&h->clock));
+    history_shape_supposed(h, &asked, &q->event);
     const struct dw_supposition s = { .without = o->receipts, .without_count = o->count };
     return dw_engine_decide_as_if(h->engine, &asked.event, &s);
 }

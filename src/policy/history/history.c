@@ -24,6 +24,12 @@ void history_shape(struct shown *s, const struct event *event, int64_t time) {
     };
 }
 
+void history_shape_supposed(struct history *h, struct shown *s, const struct event *event) {
+    int64_t now = run_clock_now(&h->clock);
+    dw_engine_advance(h->engine, now); /* Or each trial would pay again for all that has expired. */
+    history_shape(s, event, now);
+}
+
 static void show(struct history *h, const struct shown *s, uint64_t sequence, struct keeping k) {
     if (k.arena ? dw_engine_observe_kept(h->engine, &s->event, k.arena, k.receipt)
                 : dw_engine_observe(h->engine, &s->event))

@@ -66,6 +66,9 @@ struct shown {
 
 void history_shape(struct shown *s, const struct event *event, int64_t time);
 
+/* Shapes a request that is to be decided now without being observed. */
+void history_shape_supposed(struct history *h, struct shown *s, const struct event *event);
+
 /* Where to leave what the engine needs in order to overlook an event later. */
 struct keeping {
     struct arena *arena;
