@@ -269,7 +269,11 @@ enum channel_state channel_server_step(struct channel_server *s, struct err *e) 
 
 void channel_server_tick(struct channel_server *s) {
     docket_review(s->docket);
+}
+
+bool channel_server_work(struct channel_server *s) {
     commit(s);
+    return docket_will_review(s->docket);
 }
 
 void channel_server_free(struct channel_server *s) {

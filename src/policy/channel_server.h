@@ -26,8 +26,11 @@ short channel_server_events(const struct channel_server *s);
  * the peer broke the protocol. */
 MUST_USE enum channel_state channel_server_step(struct channel_server *s, struct err *e);
 
-/* Call at least once a second: decides again the calls that are held back. */
+/* Call at least once a second: the calls that are held back are due to be decided again. */
 void channel_server_tick(struct channel_server *s);
+
+/* Call before waiting. Does a part of that work, and is true if more is left. */
+MUST_USE bool channel_server_work(struct channel_server *s);
 
 /* Reports each permit still open as OUTCOME_INDETERMINATE, and frees. */
 void channel_server_free(struct channel_server *s);

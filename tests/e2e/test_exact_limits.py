@@ -2,13 +2,14 @@
 
 import itertools
 import json
+import re
 import subprocess
 import threading
 from collections import Counter
 
 import pytest
 
-from harness import BOX, PATIENCE, forbid, wait_until
+from harness import BOX, PATIENCE, PROJECT, forbid, wait_until
 from standin import Reply
 
 RESPONSE = 'Box::Action::"http:request"::response'
@@ -24,7 +25,8 @@ def start(method="POST", body=b"hello"):
     link = http.client.HTTPSConnection("127.0.0.1", int(os.environ["https_proxy"].split(":")[2]),
                                        context=trust)
     link.set_tunnel("chat.test")
-    link.request(method, "/", body if method == "POST" else None)
+    link.request(method, "/", body if method == "POST" else None,
+                 {"Content-Type": "application/json"})
     return link
 def finish(link):
     reply = link.getresponse()
@@ -121,6 +123,20 @@ def test_a_client_that_hangs_up_is_counted_by_what_the_server_says(box, chat, st
             chat.release.set()
         assert run.communicate("\n", timeout=PATIENCE)[0] == f"{next_post}\n"
     assert len(posts(chat)) == 3 + (next_post == 200)
+
+
+def test_the_manuals_budget_holds_for_parallel_charges(box, chat):
+    table, rules = re.findall(r"^```\w+ fields\n(.*?)^```$",
+                              (PROJECT / "docs/policy.md").read_text(), re.M | re.S)
+    box.tables = table.replace("api.pay.example/v1/charges", "chat.test")
+    box.policy += rules
+    assert statuses(in_parallel(box, chat, 10, in_flight=3, body=b'{"amount": 3000}')) == {
+        200: 3, 403: 7}
+    shown = box.python(CLIENT + "for amount in 1001, -1, 1000:\n"
+                       "    print(*finish(start(body=json.dumps({'amount': amount}))))\n")
+    assert re.findall(r"daily_budget|no_negative_charges|^200", shown, re.M) == [
+        "daily_budget", "no_negative_charges", "200"]
+    assert len(posts(chat)) == 4
 
 
 def test_validate_takes_the_fields_from_a_config(box):

@@ -139,7 +139,7 @@ bool box_supervise(struct box *b, int *wait_status, struct err *e) {
                 terminal_lend(&b->terminal, b->sandbox.agent);
             tick_at = now + TICK_MS;
         }
-        int64_t wait_ms = tick_at - now;
+        int64_t wait_ms = channel_server_work(b->channel) ? 0 : tick_at - now;
         if (!measure(&w, &wait_ms, e))
             return false;
         w.sources[ON_CHANNEL].events = channel_server_events(b->channel);

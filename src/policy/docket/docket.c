@@ -1,5 +1,8 @@
 #include "policy/docket/inside.h"
 
+/* How much one commit spends on the waiting line, in events shown to the engine. */
+enum { REVIEW_EFFORT = 16384, CONSIDER_EFFORT = 8 };
+
 struct docket *docket_new(struct policy *p, docket_ruled *ruled, void *context) {
     struct docket *d = xcalloc(1, sizeof *d);
     d->policy = p;
@@ -38,6 +41,7 @@ static void stop_waiting(struct docket *d, struct ticket *t) {
 }
 
 void docket_drop_waiting(struct docket *d) {
+    d->reviewing = NULL;
     for (struct ticket *t = TAILQ_FIRST(&d->waiting), *next; t; t = next) {
         next = TAILQ_NEXT(t, place);
         stop_waiting(d, t);
@@ -161,17 +165,21 @@ void docket_review(struct docket *d) {
 }
 
 bool docket_will_review(const struct docket *d) {
-    return d->review && d->waiting_count;
+    return d->reviewing || (d->review && d->waiting_count);
 }
 
-/* The lock is taken for each, so that a long line keeps no file operation waiting. */
+/* A long line is taken in parts, and the lock for each request, so that other work goes on. */
 static void review(struct docket *d) {
-    for (struct ticket *t = d->review ? TAILQ_FIRST(&d->waiting) : NULL, *next; t; t = next) {
-        next = TAILQ_NEXT(t, place);
+    if (!d->reviewing && d->review) {
+        d->reviewing = TAILQ_FIRST(&d->waiting);
+        d->review = false;
+    }
+    for (d->effort = 0; d->reviewing && d->effort < REVIEW_EFFORT; d->effort += CONSIDER_EFFORT) {
+        struct ticket *t = d->reviewing;
+        d->reviewing = TAILQ_NEXT(t, place);
         LOCKED(&d->policy->lock);
         consider(d, t);
     }
-    d->review = false;
 }
 
 static bool lets_bytes_leave(const struct item *item) {

@@ -59,7 +59,9 @@ void docket_release(struct ticket *t);
 /* Has the next commit decide the waiting requests again, as a report does. Call it at least once a
  * second, for the time that has passed and for events from elsewhere. */
 void docket_review(struct docket *d);
-bool docket_will_review(const struct docket *d); /* Whether that commit will decide anything. */
+
+/* Whether the next commit will. A long line takes several, so commit again until this is false. */
+bool docket_will_review(const struct docket *d);
 
 /* One write of the journal, at most one sync and one write of the records; then the rulings. */
 void docket_commit(struct docket *d);

@@ -78,6 +78,7 @@ static const struct ticket *add_events(struct trial *trial, const struct ticket 
 
 static bool passes(struct trial *trial, size_t supposed) {
     const struct dw_supposition s = { .with = trial->docket->with, .with_count = supposed };
+    trial->docket->effort += supposed;
     trial->decision =
         dw_engine_decide_as_if(trial->docket->policy->history.engine, &trial->asked.event, &s);
     return verdict_would_permit(trial->decision, trial->ticket->permit->granted);

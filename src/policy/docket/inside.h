@@ -49,8 +49,10 @@ struct docket {
     struct line waiting; /* Oldest first. */
     size_t waiting_count;
     uint64_t arrivals;
-    bool review;
-    struct dw_event *with; /* Room for one supposition. */
+    bool review;              /* The waiting line is due another pass. */
+    struct ticket *reviewing; /* Where the pass under way goes on, or null. */
+    size_t effort;            /* Events shown to the engine in trials. */
+    struct dw_event *with;    /* Room for one supposition. */
     size_t with_cap;
 
     struct ticket *denied[DOCKET_OVERLOOKED_MAX]; /* A ring. Holds each. */

@@ -135,6 +135,20 @@ TEST(a_full_line_denies_at_once_and_the_box_goes_on) {
     assert_waiting(ask_post());
 }
 
+TEST(a_long_line_is_decided_in_parts_and_to_its_end) {
+    peer_start(POSTS_CAPPED);
+    struct heard *first = ask_post(), *last = NULL;
+    finish(ask_post(), 200);
+    for (size_t i = 0; i < DOCKET_WAITING_MAX; i++)
+        last = peer_queue(ask_call(post_request("/")));
+    peer_pump();
+    channel_server_tick(peer.server);
+    assert_true(channel_server_work(peer.server));
+    finish(first, 200);
+    assert_denied(last, "[policy: cap]");
+    assert_true(channel_client_is_idle(peer.client));
+}
+
 TEST(a_request_that_still_waits_at_the_end_leaves_no_trace) {
     peer_start(POSTS_CAPPED);
     ask_post();
@@ -156,6 +170,7 @@ int main(void) {
         PEER_CASE(a_request_in_flight_satisfies_no_precondition),
         PEER_CASE(dials_are_exact_and_never_wait_for_the_request_that_they_serve),
         PEER_CASE(a_full_line_denies_at_once_and_the_box_goes_on),
+        PEER_CASE(a_long_line_is_decided_in_parts_and_to_its_end),
         PEER_CASE(a_request_that_still_waits_at_the_end_leaves_no_trace),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

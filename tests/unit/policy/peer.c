@@ -62,9 +62,10 @@ void peer_pump(void) {
         struct err e;
         bool full;
         assert_true(channel_client_send(peer.client, &full, &e));
+        bool busy = channel_server_work(peer.server);
         struct pollfd ends[] = { { peer.sockets[0], POLLIN, 0 },
                                  { peer.sockets[1], channel_server_events(peer.server), 0 } };
-        if (poll(ends, COUNT(ends), 0) == 0)
+        if (poll(ends, COUNT(ends), 0) == 0 && !busy)
             return;
         if (ends[1].revents && channel_server_step(peer.server, &e) != CHANNEL_OPEN)
             fail_msg("%s", e.msg);
