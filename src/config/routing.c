@@ -1,6 +1,8 @@
 /* The keys of [gateway] that say where and how connections go. */
 #include "config/loader.h"
 
+#include "config/capture.h"
+
 #include <arpa/inet.h>
 
 static bool parse_socket_address(struct slice text, struct sockaddr_storage *out) {
@@ -75,6 +77,10 @@ static bool read_published(struct loader *l, const struct toml_value *v,
                            struct routing_config *out) {
     if (v->integer < 1 || v->integer > UINT16_MAX)
         return load_error(l, v->at, "expected a port from 1 to 65535");
+    if (v->integer == NAMES_PORT || v->integer == PROXY_PORT || v->integer == CAPTURE_PORT)
+        return load_error(l, v->at,
+                          "inside the box this port is the gateway's, and must stay there; serve on "
+                          "another");
     for (size_t i = 0; i < out->publish_count; i++)
         if (out->publish[i] == v->integer)
             return load_error(l, v->at, "%u is already listed; remove one of the two",

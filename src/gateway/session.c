@@ -1,4 +1,4 @@
-#include "gateway/session.h"
+#include "gateway/client/session.h"
 
 #include "gateway/compose.h"
 #include "gateway/exchange.h"
@@ -175,13 +175,19 @@ static struct session *session_new(struct proxy *p, int fd) {
     return s;
 }
 
-void session_start(struct proxy *p, int fd) {
-    advance(session_new(p, fd));
+void session_start(struct proxy *p, struct arrival a) {
+    struct session *s = session_new(p, a.fd);
+    if (a.captured) {
+        s->tunnel = *a.captured;
+        s->link.tunnel = &s->tunnel;
+        s->stage = STAGE_SNIFF;
+    }
+    advance(s);
 }
 
-void session_turn_away(struct proxy *p, int fd, size_t limit) {
+void session_turn_away(struct proxy *p, struct arrival a, size_t limit) {
     SCOPED(drop_str) char *text = xformat("the gateway takes at most %zu connections", limit);
-    struct session *s = session_new(p, fd);
+    struct session *s = session_new(p, a.fd);
     end_with(s, 503, text);
     advance(s);
 }

@@ -1,6 +1,7 @@
 #include "mediate/mediator.h"
 
 #include "mediate/caller.h"
+#include "mediate/capture.h"
 #include "mediate/handlers.h"
 #include "mediate/judge.h"
 #include "mediate/launch/exit_status.h"
@@ -20,7 +21,7 @@ static call_handler *const handlers[CALL_KINDS] = {
     [CALL_RENAME] = on_rename,   [CALL_TRUNCATE] = on_truncate, [CALL_CHMOD] = on_chmod,
     [CALL_CHOWN] = on_chown,     [CALL_UTIME] = on_utime,       [CALL_UTIMES] = on_utimes,
     [CALL_UTIMENS] = on_utimens, [CALL_SETXATTR] = on_setxattr, [CALL_REMOVEXATTR] = on_removexattr,
-    [CALL_WATCH] = on_watch,     [CALL_CONNECT] = on_connect,   [CALL_BIND] = on_bind,
+    [CALL_WATCH] = on_watch,     [CALL_CONNECT] = on_connect,   [CALL_BIND] = on_bind, [CALL_PEER_NAME] = on_peer_name,
     [CALL_EXEC] = on_exec,       [CALL_EXIT] = on_exit_group,   [CALL_RELAY] = on_relay,
 };
 
@@ -176,6 +177,7 @@ static struct mediator *mediator_new(const struct config *c, const struct proces
         .guards = guards_new(c, process, sandbox->layout, sandbox->root),
         .public_dirs = public_dirs_new(sandbox->root),
         .bound_sockets = bound_sockets_new(),
+        .peers = peers_new(),
     };
     find_search_dirs(m);
     resolve_prepare(m);
@@ -243,6 +245,7 @@ void mediator_stop(struct mediator *m) {
     else
         processes_free(m->processes);
     bound_sockets_free(m->bound_sockets);
+    peers_free(m->peers);
     public_dirs_free(m->public_dirs);
     guards_free(m->guards);
     drop_fd(&m->proc);

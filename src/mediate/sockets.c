@@ -1,9 +1,10 @@
 /* connect and bind. The network namespace contains every address but one kind: a Unix socket's
  * file, which may belong to a service outside. The caller could swap the address, or the socket,
- * after any check, so the monitor makes every connection itself. */
+ * after any check, so the monitor makes every connection itself. See also capture.h. */
 #include "mediate/handlers.h"
 
 #include "base/lock.h"
+#include "mediate/capture.h"
 #include "mediate/judge.h"
 #include "mediate/pool.h"
 #include "mediate/task.h"
@@ -138,12 +139,7 @@ long on_connect(struct call *c) {
     int failed = fd < 0 ? fd : read_address(c, &a);
     if (failed || (file_named(&a) && (failed = find_listener(c, &a, &t))))
         return failed;
-    if (fcntl(fd, F_GETFL) & O_NONBLOCK)
-        return result_of(connect(fd, &a.any, a.length));
-    if (!worker_wait_begin(c->worker))
-        return call_cannot_wait(c);
-    long result = result_of(connect(fd, &a.any, a.length));
-    worker_wait_end(c->worker);
+    long result = capture_connect(c, fd, &a.any, a.length);
     return result == -EINTR ? call_interrupted(c) : result;
 }
 

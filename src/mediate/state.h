@@ -38,6 +38,7 @@ struct mediator {
     struct guards *guards;
     struct public_dirs *public_dirs;
     struct bound_sockets *bound_sockets;
+    struct peers *peers;
     struct processes *processes; /* The agent's mediator owns this, and the tree's lock. */
 };
 

@@ -1,11 +1,19 @@
 #include "sandbox/environment.h"
 
+#include "config/capture.h"
+
 static const char *const proxy_names[] = { "HTTP_PROXY", "HTTPS_PROXY", "http_proxy",
                                            "https_proxy" };
 
 static const char *const ca_names[] = {
     "SSL_CERT_FILE",      "NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE", "AWS_CA_BUNDLE",
     "REQUESTS_CA_BUNDLE", "GIT_SSL_CAINFO",      "CURL_CA_BUNDLE",
+};
+
+/* These win over a client's own settings file, which would name other roots. `env` may set them. */
+static const char *const default_ca_names[] = {
+    "npm_config_cafile", "PIP_CERT",          "CARGO_HTTP_CAINFO",
+    "DENO_CERT",         "NIX_SSL_CERT_FILE", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
 };
 
 /* A later value replaces an earlier one. */
@@ -24,6 +32,8 @@ struct strings environment_build(struct arena *a, const struct process_config *p
     struct strings env = { 0 };
     for (size_t i = 0; i < box->placeholder_count; i++)
         set(a, &env, box->placeholders[i].name, box->placeholders[i].value);
+    for (size_t i = 0; !process->direct_network && i < COUNT(default_ca_names); i++)
+        set(a, &env, default_ca_names[i], box->ca_path);
     set(a, &env, "HOME", process->home);
     for (size_t i = 0; i < process->env_count; i++)
         set(a, &env, process->env[i].name, process->env[i].value);
@@ -34,11 +44,13 @@ struct strings environment_build(struct arena *a, const struct process_config *p
     set(a, &env, "BOX_DENIALS", box->denials_path);
     if (process->direct_network)
         return env;
-    const char *proxy = arena_format(a, "http://127.0.0.1:%u", box->gateway_port);
+    const char *proxy = arena_format(a, "http://127.0.0.1:%u", PROXY_PORT);
     for (size_t i = 0; i < COUNT(proxy_names); i++)
         set(a, &env, proxy_names[i], proxy);
-    set(a, &env, "NO_PROXY", "127.0.0.1,localhost");
-    set(a, &env, "no_proxy", "127.0.0.1,localhost");
+    const char *inside = arena_format(a, "127.0.0.1,localhost,::1,0.0.0.0," OWN_ADDRESS_TEXT ",%s",
+                                      capture_own_name().text);
+    set(a, &env, "NO_PROXY", inside);
+    set(a, &env, "no_proxy", inside);
     set(a, &env, "NODE_USE_ENV_PROXY", "1");
     for (size_t i = 0; i < COUNT(ca_names); i++)
         set(a, &env, ca_names[i], box->ca_path);

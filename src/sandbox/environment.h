@@ -8,7 +8,6 @@ struct box_settings {
     const struct variable *placeholders;
     size_t placeholder_count;
     const char *ca_path, *denials_path;
-    uint16_t gateway_port;
 };
 
 /* "NAME=value" strings, in the arena. */

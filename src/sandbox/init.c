@@ -1,24 +1,23 @@
 /* Process 1 of a sandbox. It starts from a clean exec with the capabilities of its own user
- * namespace, builds the sandbox, gives them all up, and then only reaps, relays signals and binds
- * sockets. It holds no secret and parses nothing from the workload, which can neither trace nor
+ * namespace, builds the sandbox, gives them all up, and then only reaps, binds sockets, and relays
+ * signals and published ports. It holds no secret and parses nothing from the workload, which can neither trace nor
  * kill it. When it exits, the kernel kills everything in the sandbox. */
 #include "sandbox/sandbox.h"
 
 #include "base/clock.h"
 #include "base/io.h"
 #include "sandbox/filter.h"
+#include "sandbox/network.h"
 #include "sandbox/privileges.h"
 #include "sandbox/protocol.h"
+#include "sandbox/publish.h"
 #include "sandbox/view.h"
 #include "sandbox/workload.h"
 
 #include <fcntl.h>
 #include <limits.h>
-#include <net/if.h>
-#include <netinet/in.h>
 #include <poll.h>
 #include <signal.h>
-#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
@@ -30,6 +29,7 @@ struct init {
     struct layout layout;
     struct limits limits; /* Once it is ending, the deadline is the end of the grace. */
     struct buf filter;
+    struct published published;
     pid_t agent; /* 0 once it has been reaped. */
     int children;
     bool ending;
@@ -43,37 +43,26 @@ static struct order next_order(struct enclosed *with) {
     return order;
 }
 
-/* Loopback is the namespace's only interface, so this listener is the only way out. In the
- * machine's own network the socket is left unbound, and only tells which network that is. */
-static bool open_network(bool direct, int *listener, struct err *e) {
-    struct ifreq loopback = { .ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK };
-    struct sockaddr_in address = { .sin_family = AF_INET, .sin_addr = { htonl(INADDR_LOOPBACK) } };
-    *listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (direct && *listener >= 0)
-        return true;
-    if (*listener < 0 || ioctl(*listener, SIOCSIFFLAGS, &loopback) < 0 ||
-        bind(*listener, (struct sockaddr *)&address, sizeof address) < 0 ||
-        listen(*listener, SOMAXCONN) < 0)
-        return err_set(e, "set up the sandbox's loopback: %m");
-    return true;
-}
-
 static bool build(struct init *init, struct err *e) {
     SCOPED(enclosed_close) struct enclosed with;
-    SCOPED(drop_fd) int listener = -1;
+    SCOPED(enclosed_close) struct enclosed ways = { .fds = { -1, -1, -1, -1 } };
+    _Static_assert(COUNT(ways.fds) == WAYS_OUT, "one note carries them all");
     struct sandbox_options options = { 0 };
     if (next_order(&with).kind != ORDER_BUILD ||
         !plan_read_layout(with.fds[0], &init->layout, &options))
         return err_set(e, "read the sandbox's layout");
     init->limits = options.limits;
-    if (!view_enter(init->layout.regions, init->layout.count, e) ||
+    if (!view_enter(&init->layout, e) ||
         !limits_size_scratch(&init->limits, &init->layout, e) ||
-        !open_network(options.direct_network, &listener, e) || !privileges_renounce(e))
+        (!options.direct_network && !network_open(ways.fds, e)) || !privileges_renounce(e))
         return false;
     SCOPED(drop_fd) int root = open("/", O_PATH | O_CLOEXEC);
-    if (root < 0)
-        return err_set(e, "open the sandbox's root: %m");
-    note_send(NOTE_BUILT, 0, (int[]){ root, listener }, 2);
+    SCOPED(drop_fd) int sample = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (root < 0 || sample < 0)
+        return err_set(e, "open the sandbox's root and network: %m");
+    note_send(NOTE_BUILT, 0, (int[]){ root, sample }, 2);
+    if (!options.direct_network)
+        note_send(NOTE_LISTENING, 0, ways.fds, WAYS_OUT);
     return filter_compile(options.notify_exit, &init->filter, e);
 }
 
@@ -81,7 +70,10 @@ static bool launch(struct init *init, struct err *e) {
     SCOPED(enclosed_close) struct enclosed with;
     SCOPED(arena_free) struct arena arena = { 0 };
     struct launch_plan plan;
-    if (next_order(&with).kind != ORDER_LAUNCH || !plan_read_launch(with.fds[0], &arena, &plan))
+    struct order order;
+    while ((order = next_order(&with)).kind == ORDER_PUBLISH)
+        publish_add(&init->published, take_fd(&with.fds[0]), (uint16_t)order.port);
+    if (order.kind != ORDER_LAUNCH || !plan_read_launch(with.fds[0], &arena, &plan))
         return err_set(e, "read the workload's command");
 
     sigset_t child;
@@ -134,8 +126,10 @@ static void reap(struct init *init) {
         init->agent = 0;
         begin_ending(init);
     }
-    if (pid < 0)
+    if (pid < 0) {
+        publish_flush(&init->published, GRACE_MS);
         _exit(0);
+    }
 }
 
 static void obey(struct init *init) {
@@ -176,13 +170,14 @@ int sandbox_init_main(void) {
         note_failure(&e);
 
     for (;;) {
-        struct pollfd fds[] = {
-            { init.children, POLLIN, 0 },
-            { CONTROL_FD, POLLIN, 0 },
-            { BINDER_FD, POLLIN, 0 },
-        };
-        if (TEMP_FAILURE_RETRY(poll(fds, COUNT(fds), time_left(&init))) < 0)
+        struct pollfd fds[3 + PUBLISH_POLLS_MAX];
+        fds[0] = (struct pollfd){ init.children, POLLIN, 0 };
+        fds[1] = (struct pollfd){ CONTROL_FD, POLLIN, 0 };
+        fds[2] = (struct pollfd){ BINDER_FD, POLLIN, 0 };
+        size_t count = 3 + publish_watch(&init.published, fds + 3);
+        if (TEMP_FAILURE_RETRY(poll(fds, count, time_left(&init))) < 0)
             return 1;
+        publish_serve(&init.published, fds + 3);
         if (fds[0].revents)
             reap(&init);
         if (fds[1].revents)

@@ -1,6 +1,7 @@
 #include "sandbox/layout.h"
 
 #include "base/path.h"
+#include "sandbox/covers.h"
 
 static const char *const system_dirs[] = {
     "/usr",
@@ -67,7 +68,7 @@ static void add_grant(struct layout *l, const struct process_config *p, const st
         add_reach(l, g->path, grant_writes(g) || (!system && !p->tool));
 }
 
-static bool shows(const struct layout *l, const char *path) {
+bool layout_shows(const struct layout *l, const char *path) {
     enum area area = layout_find(l, path)->area;
     return area == AREA_SYSTEM || area == AREA_REACH;
 }
@@ -75,7 +76,7 @@ static bool shows(const struct layout *l, const char *path) {
 /* For a single file or link. */
 static void show(struct layout *l, const char *path, enum area area) {
     const struct region *r = layout_find(l, path);
-    if (!shows(l, path) && strcmp(r->path, path) != 0 && r->area != AREA_PROC)
+    if (!layout_shows(l, path) && strcmp(r->path, path) != 0 && r->area != AREA_PROC)
         add(l, path, area, false);
 }
 
@@ -102,7 +103,7 @@ static void add_for_tool(struct layout *l, const struct config *c, const struct 
     hide_from_tool(l, c->agent.workspace);
     for (size_t i = 0; i < c->agent.reach.count; i++)
         hide_from_tool(l, c->agent.reach.items[i]);
-    if (!shows(l, p->workspace) && strcmp(layout_find(l, p->workspace)->path, p->workspace) != 0)
+    if (!layout_shows(l, p->workspace) && strcmp(layout_find(l, p->workspace)->path, p->workspace) != 0)
         add(l, p->workspace, AREA_SKELETON, false);
     if (p->resolver)
         show(l, p->resolver, AREA_SYSTEM);
@@ -150,6 +151,8 @@ void layout_build(struct layout *l, const struct config *c, const struct process
     merge_nested_reach(l);
     for (size_t i = 0; i < process->unwatched.count; i++)
         set_apart(l, process->unwatched.items[i]);
+    if (!process->direct_network)
+        covers_add(l, c, process);
 }
 
 void layout_free(struct layout *l) {

@@ -23,11 +23,18 @@ struct region {
     bool writable;
 };
 
+/* A file of the box's that is shown, read-only, in place of one of the machine's. */
+struct cover {
+    const char *path, *source;
+};
+
 /* Sorted so that a region comes after those that enclose it. */
 struct layout {
     struct arena arena;
     struct region *regions;
     size_t count;
+    struct cover *covers;
+    size_t cover_count;
 };
 
 /* The folders of the box directory that the workload can read. */
@@ -42,6 +49,9 @@ void layout_free(struct layout *l);
 
 /* The innermost region that holds a canonical path. */
 const struct region *layout_find(const struct layout *l, const char *path);
+
+/* Whether the sandbox sees the machine's own file at this path. */
+bool layout_shows(const struct layout *l, const char *path);
 
 /* Whether the path is in a system directory, where the workload cannot have put it. */
 bool layout_is_system(const struct layout *l, const char *path);

@@ -27,6 +27,11 @@ int plan_write_layout(const struct layout *l, const struct sandbox_options *opti
         wire_put_u64(&out, l->regions[i].area);
         wire_put_u64(&out, l->regions[i].writable);
     }
+    wire_put_u64(&out, l->cover_count);
+    for (size_t i = 0; i < l->cover_count; i++) {
+        wire_put_str(&out, l->covers[i].path);
+        wire_put_str(&out, l->covers[i].source);
+    }
     return sealed_file("layout", buf_slice(&out));
 }
 
@@ -46,6 +51,11 @@ bool plan_read_layout(int file, struct layout *l, struct sandbox_options *option
         l->regions[i].path = wire_str(&in, PLAN_MAX);
         l->regions[i].area = (enum area)wire_u64(&in, AREA_KINDS - 1);
         l->regions[i].writable = wire_u64(&in, 1);
+    }
+    for (uint64_t n = wire_u64(&in, in.rest.len); n > 0; n--) {
+        struct cover *cover = ARENA_PUSH(&l->arena, l->covers, l->cover_count);
+        cover->path = wire_str(&in, PLAN_MAX);
+        cover->source = wire_str(&in, PLAN_MAX);
     }
     return wire_done(&in);
 }

@@ -2,7 +2,9 @@
  *
  *   monitor                              init (process 1 of the sandbox)
  *   ORDER_BUILD + plan file     ->       mounts, loopback, drops its capabilities
- *                               <-       NOTE_BUILT + the root, the gateway's listener
+ *                               <-       NOTE_BUILT + the root, a socket of its network
+ *                               <-       NOTE_LISTENING + the ways out, unless the network is direct
+ *   ORDER_PUBLISH + listener    ->       (any number)
  *   ORDER_LAUNCH + plan file    ->       forks the workload, which confines itself
  *                               <-       NOTE_CONFINED + the seccomp listener (from the workload)
  *   ORDER_SIGNAL, ORDER_END     ->
@@ -19,12 +21,13 @@
 enum { CONTROL_FD = 3, BINDER_FD = 4 };
 
 struct order {
-    enum { ORDER_BUILD, ORDER_LAUNCH, ORDER_SIGNAL, ORDER_END } kind;
+    enum { ORDER_BUILD, ORDER_PUBLISH, ORDER_LAUNCH, ORDER_SIGNAL, ORDER_END } kind;
     int signal;
+    int port;
 };
 
 struct note {
-    enum note_kind { NOTE_FAILED, NOTE_BUILT, NOTE_CONFINED, NOTE_STOPPED, NOTE_EXITED } kind;
+    enum note_kind { NOTE_FAILED, NOTE_BUILT, NOTE_LISTENING, NOTE_CONFINED, NOTE_STOPPED, NOTE_EXITED } kind;
     int status;
     struct err cause;
 };

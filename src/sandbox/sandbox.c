@@ -3,10 +3,10 @@
 #include "base/io.h"
 #include "sandbox/privileges.h"
 #include "sandbox/protocol.h"
+#include "sandbox/publish.h"
 
 #include <fcntl.h>
 #include <linux/openat2.h>
-#include <netinet/in.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
@@ -61,9 +61,12 @@ static bool send_plan(struct sandbox *s, struct order order, int plan, struct er
 bool sandbox_start(struct sandbox *s, const struct layout *layout,
                    const struct sandbox_options *options, struct err *e) {
     *s = (struct sandbox){
-        layout, .init = -1, .control = -1, .binder = -1, .root = -1, .listener = -1, .calls = -1,
+        layout, .init = -1, .control = -1, .binder = -1, .root = -1, .calls = -1,
     };
+    for (size_t i = 0; i < WAYS_OUT; i++)
+        s->ways_out[i] = -1;
     s->meter = options->meter;
+    s->direct_network = options->direct_network;
     int control[2], binder[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, control) < 0)
         return err_set(e, "create the sandbox's channel: %m");
@@ -88,7 +91,7 @@ bool sandbox_start(struct sandbox *s, const struct layout *layout,
     if (pid == 0)
         become_init(its_control, its_binder, options->streams, uid_map, gid_map);
     s->init_pid = (pid_t)pid;
-    return send_plan(s, (struct order){ ORDER_BUILD, 0 }, plan_write_layout(layout, options), e);
+    return send_plan(s, (struct order){ .kind = ORDER_BUILD }, plan_write_layout(layout, options), e);
 }
 
 /* False at the end of the channel. A failure's cause is left in `e`. */
@@ -122,14 +125,21 @@ bool sandbox_await(struct sandbox *s, struct err *e) {
     if (!expect_note(s, NOTE_BUILT, &with, e))
         return false;
     s->root = take_fd(&with.fds[0]);
-    s->listener = take_fd(&with.fds[1]);
-    struct sockaddr_in address = { 0 };
-    if (getsockname(s->listener, (struct sockaddr *)&address, &(socklen_t){ sizeof address }) < 0 ||
-        getsockopt(s->listener, SOL_SOCKET, SO_NETNS_COOKIE, &s->network,
+    if (getsockopt(with.fds[1], SOL_SOCKET, SO_NETNS_COOKIE, &s->network,
                    &(socklen_t){ sizeof s->network }) < 0)
-        return err_set(e, "examine the sandbox's listener: %m");
-    s->port = ntohs(address.sin_port);
+        return err_set(e, "examine the sandbox's network: %m");
+    enclosed_close(&with);
+    if (!s->direct_network && !expect_note(s, NOTE_LISTENING, &with, e))
+        return false;
+    for (size_t i = 0; i < WAYS_OUT; i++)
+        s->ways_out[i] = take_fd(&with.fds[i]);
     return !s->meter || meter_add(s->meter, s, e);
+}
+
+bool sandbox_publish(struct sandbox *s, uint16_t port, struct err *e) {
+    int listener = publish_listen(port, e);
+    return listener >= 0 &&
+           send_plan(s, (struct order){ .kind = ORDER_PUBLISH, .port = port }, listener, e);
 }
 
 /* Programs find their own files from the name that started them (a virtual environment's python
@@ -144,7 +154,7 @@ bool sandbox_launch(struct sandbox *s, const struct process_config *process, str
                     struct strings environment, mode_t umask, struct err *e) {
     struct launch_plan plan = { launch_path(s, process), process->workspace, argv, environment,
                                 umask };
-    if (!send_plan(s, (struct order){ ORDER_LAUNCH, 0 }, plan_write_launch(&plan), e))
+    if (!send_plan(s, (struct order){ .kind = ORDER_LAUNCH }, plan_write_launch(&plan), e))
         return false;
     SCOPED(enclosed_close) struct enclosed with;
     if (!expect_note(s, NOTE_CONFINED, &with, e))
@@ -174,11 +184,11 @@ static void send_order(struct sandbox *s, struct order order) {
 }
 
 void sandbox_signal(struct sandbox *s, int signal) {
-    send_order(s, (struct order){ ORDER_SIGNAL, signal });
+    send_order(s, (struct order){ ORDER_SIGNAL, .signal = signal });
 }
 
 void sandbox_end(struct sandbox *s) {
-    send_order(s, (struct order){ ORDER_END, 0 });
+    send_order(s, (struct order){ .kind = ORDER_END });
 }
 
 int sandbox_bind(struct sandbox *s, int socket, int directory, const struct sockaddr_un *address,
@@ -205,7 +215,9 @@ void sandbox_kill(struct sandbox *s) {
 
 void sandbox_close(struct sandbox *s) {
     sandbox_kill(s);
-    int *const fds[] = { &s->control, &s->binder, &s->root, &s->listener, &s->calls };
+    int *const fds[] = { &s->control, &s->binder, &s->root, &s->calls };
     for (size_t i = 0; i < COUNT(fds); i++)
         drop_fd(fds[i]);
+    for (size_t i = 0; i < WAYS_OUT; i++)
+        drop_fd(&s->ways_out[i]);
 }

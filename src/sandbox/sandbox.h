@@ -3,6 +3,7 @@
  * one fails, nothing has run. */
 #pragma once
 
+#include "config/capture.h"
 #include "sandbox/layout.h"
 #include "sandbox/limits.h"
 #include "sandbox/limits_meter.h"
@@ -19,18 +20,18 @@ struct sandbox {
     int control; /* Readable when sandbox_next_event has something. */
     int binder;
     int root;         /* The sandbox's "/", as an O_PATH descriptor. */
-    int listener;     /* On the sandbox's loopback, for the gateway. */
-    uint16_t port;    /* The listener's. */
+    int ways_out[WAYS_OUT]; /* For the gateway. None with direct_network. */
     uint64_t network; /* The network namespace's cookie. */
     int calls;        /* The seccomp listener. */
     pid_t agent;      /* In the monitor's pid namespace; also its process group. */
     pid_t init_pid;
     struct meter *meter;
+    bool direct_network;
 };
 
 struct sandbox_options {
     bool notify_exit;    /* Hand exit_group to the mediator. */
-    bool direct_network; /* Stay in the machine's network, with no listener for the gateway. */
+    bool direct_network; /* Stay in the machine's network, with no way to the gateway. */
     const int *streams;  /* Three, and no controlling terminal; or null for the monitor's own. */
     struct limits limits;
     struct meter *meter; /* Null, or where the sandbox is counted while it lives. */
@@ -41,8 +42,11 @@ struct sandbox_options {
 MUST_USE bool sandbox_start(struct sandbox *s, const struct layout *layout,
                             const struct sandbox_options *options, struct err *e);
 
-/* Waits for the mounts and the network. Sets root, listener, port and network. */
+/* Waits for the mounts and the network. Sets root, ways_out and network. */
 MUST_USE bool sandbox_await(struct sandbox *s, struct err *e);
+
+/* Offers a port of the sandbox's loopback on the machine's, for as long as the sandbox lives. */
+MUST_USE bool sandbox_publish(struct sandbox *s, uint16_t port, struct err *e);
 
 /* Sets calls and agent. The workload is then confined and waits, at its first execve, for a
  * mediator. */

@@ -46,6 +46,7 @@ const struct mediated_call mediated_calls[] = {
     { "inotify_add_watch", CALL_WATCH,       ".p.",   0 },
     { "connect",           CALL_CONNECT,     "...",   0 },
     { "bind",              CALL_BIND,        "...",   0 },
+    { "getpeername",       CALL_PEER_NAME,   "...",   0 },
     { "execveat",          CALL_EXEC,        "dp..f", 0 },
     { "execve",            CALL_EXEC,        "p..",   0 },
     { "acct",              CALL_RELAY,       "",      0 }, /* Borrowed: see mediate/tools.h. */
@@ -92,7 +93,7 @@ const char *const allowed_calls[] = {
     "sched_setscheduler", "sched_getattr", "sched_setattr", "sched_get_priority_max",
     "sched_get_priority_min", "sched_rr_get_interval", "getcpu", "uname", "sysinfo", "getrandom",
     /* Sockets and IPC, inside their own namespaces. */
-    "listen", "accept", "accept4", "shutdown", "getsockname", "getpeername", "getsockopt",
+    "listen", "accept", "accept4", "shutdown", "getsockname", "getsockopt",
     "setsockopt", "sendto", "sendmsg", "sendmmsg", "recvfrom", "recvmsg", "recvmmsg", "shmget",
     "shmat", "shmdt", "shmctl", "semget", "semop", "semtimedop", "semctl", "msgget", "msgsnd",
     "msgrcv", "msgctl", "mq_open", "mq_unlink", "mq_timedsend", "mq_timedreceive", "mq_notify",

@@ -24,6 +24,7 @@ enum call_kind {
     CALL_WATCH,
     CALL_CONNECT,
     CALL_BIND,
+    CALL_PEER_NAME,
     CALL_EXEC,
     CALL_EXIT,
     CALL_RELAY,

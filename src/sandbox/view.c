@@ -148,6 +148,16 @@ static bool attach_region(const struct view *v, const struct region *r) {
     return false;
 }
 
+/* A link is itself covered, wherever it leads. What has gone since it was found needs no cover. */
+static bool attach_cover(const struct view *v, const struct cover *c) {
+    SCOPED(drop_fd) int place = open_beneath(v->new_root, c->path, O_PATH | O_NOFOLLOW);
+    if (place < 0)
+        return errno == ENOENT;
+    SCOPED(drop_fd) int file = copy_tree(v, c->source, INERT | MOUNT_ATTR_RDONLY);
+    return file >= 0 &&
+           move_mount(file, "", place, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) == 0;
+}
+
 /* The skeleton stays writable until it holds a place for every other region. */
 static bool harden(const struct view *v, const struct region *r) {
     if (r->area != AREA_SKELETON)
@@ -156,7 +166,8 @@ static bool harden(const struct view *v, const struct region *r) {
     return top >= 0 && restrict_mount(top, 0, MOUNT_ATTR_RDONLY);
 }
 
-bool view_enter(const struct region *regions, size_t count, struct err *e) {
+bool view_enter(const struct layout *l, struct err *e) {
+    const struct region *regions = l->regions;
     if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
         return err_set(e, "take over the mount namespace: %m; if AppArmor restricts user "
                           "namespaces here, give box a profile that allows `userns`");
@@ -168,10 +179,13 @@ bool view_enter(const struct region *regions, size_t count, struct err *e) {
         return err_set(e, "make the sandbox's root: %m");
 
     struct view v = { old_root, new_root };
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < l->count; i++)
         if (!attach_region(&v, &regions[i]))
             return err_set(e, "mount %s: %m", regions[i].path);
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < l->cover_count; i++)
+        if (!attach_cover(&v, &l->covers[i]))
+            return err_set(e, "cover %s: %m", l->covers[i].path);
+    for (size_t i = 0; i < l->count; i++)
         if (!harden(&v, &regions[i]))
             return err_set(e, "make %s read-only: %m", regions[i].path);
 

@@ -4,4 +4,4 @@
 #include "sandbox/layout.h"
 
 /* Needs CAP_SYS_ADMIN in new user, mount and pid namespaces. On return the old root is gone. */
-MUST_USE bool view_enter(const struct region *regions, size_t count, struct err *e);
+MUST_USE bool view_enter(const struct layout *l, struct err *e);

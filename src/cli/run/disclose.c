@@ -89,6 +89,25 @@ static void disclose_process(struct arena *a, const struct config *c,
     warn_of_command(a, c, p);
 }
 
+static void disclose_routing(const struct routing_config *r) {
+    for (size_t i = 0; i < r->passthrough_count; i++)
+        say("[gateway] passthrough %s: only net:connect is decided, and no rule sees what is sent",
+            r->passthrough[i].text);
+    for (size_t i = 0; i < r->publish_count; i++)
+        say("[gateway] publish 127.0.0.1:%u: any program on this machine can connect, and no rule "
+            "sees what is sent",
+            r->publish[i]);
+    if (r->allow_link_local)
+        say("[gateway] allow_link_local: the policy alone guards link-local and cloud metadata "
+            "addresses");
+    if (r->proxy)
+        say("[gateway] upstream_proxy %s: %s", r->proxy,
+            r->judge_addresses
+                ? "a rule reads `ip`, so names are resolved here and the proxy is given addresses"
+                : "it resolves names, so it must itself refuse those that lead to its loopback or "
+                  "to a metadata address");
+}
+
 void box_disclose(const struct box *b) {
     SCOPED(arena_free) struct arena a = { 0 };
     const struct config *c = b->config;
@@ -98,6 +117,7 @@ void box_disclose(const struct box *b) {
     disclose_process(&a, c, &c->agent);
     for (size_t i = 0; i < c->tool_count; i++)
         disclose_process(&a, c, &c->tools[i]);
+    disclose_routing(&c->gateway.routing);
     say("runtime minimum, added to each sandbox: world-readable system files, harmless devices, "
         "its own /proc and a private /tmp");
     if (!c->policy)

@@ -1,17 +1,17 @@
 #include "cli/run/box.h"
 
-#include "base/io.h"
 #include "cli/run/tools.h"
 #include "gateway/capture/offer.h"
+#include "sandbox/covers.h"
+#include "sandbox/offered.h"
+#include "sandbox/trust.h"
 
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
-#include <sys/stat.h>
 
-#define CA_FILE "cert.pem"
-#define DENIALS_FILE "denials.log"
+#define DENIALS_FILE BOX_RUN_DIR "/denials.log"
 
 /* Signals are blocked, not ignored, so that the workload inherits the operator's dispositions. One
  * that was ignored at the start, as under nohup, stays so. */
@@ -36,54 +36,46 @@ static bool catch_signals(struct box *b, struct err *e) {
     return true;
 }
 
-/* A new, empty file in a folder of the box directory that the workload can read. */
-static int offer_file(struct box *b, const char *folder, const char *name, const char **path,
-                      struct err *e) {
-    const char *dir_path = arena_format(&b->arena, "%s/%s", b->config->box_dir, folder);
-    *path = arena_format(&b->arena, "%s/%s", dir_path, name);
-    int fd = -1;
-    if (mkdir(dir_path, 0700) == 0 || errno == EEXIST) {
-        SCOPED(drop_fd) int dir = open(dir_path, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-        if (dir >= 0 && (unlinkat(dir, name, 0) == 0 || errno == ENOENT))
-            fd = openat(dir, name, O_WRONLY | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0600);
-    }
-    if (fd < 0)
-        err_format(e, "create %s: %m", *path);
-    return fd;
+static bool join_gateway(struct box *b, struct trust *trust, struct err *e) {
+    SCOPED(buf_free) struct buf certificate = { 0 };
+    const struct routing_config *routing = &b->config->gateway.routing;
+    for (size_t i = 0; i < routing->publish_count; i++)
+        if (!sandbox_publish(&b->sandbox, routing->publish[i], e))
+            return false;
+    if (!gateway_await(&b->gateway, &certificate, e) ||
+        !entrance_offer(&b->gateway, "agent", b->sandbox.ways_out, e))
+        return false;
+    b->settings.placeholders = b->gateway.placeholders;
+    b->settings.placeholder_count = b->gateway.placeholder_count;
+    b->settings.ca_path = trust_path(&b->arena, b->config);
+    return trust_finish(trust, buf_slice(&certificate), e);
 }
 
-/* The gateway and the sandbox are built side by side, then joined by the listener. */
+/* The gateway and the sandbox are built side by side, then joined. */
 static bool build(struct box *b, struct err *e) {
-    struct box_settings *settings = &b->settings;
     const struct config *c = b->config;
-    SCOPED(drop_fd)
-    int denials = offer_file(b, BOX_RUN_DIR, DENIALS_FILE, &settings->denials_path, e);
-    SCOPED(drop_fd)
-    int ca = denials < 0 ? -1 : offer_file(b, BOX_TRUST_DIR, CA_FILE, &settings->ca_path, e);
-    if (ca < 0)
+    b->settings.denials_path = offered_path(&b->arena, c, DENIALS_FILE);
+    int denials = offered_create(c, DENIALS_FILE, 0600, e);
+    if (denials < 0)
         return false;
-    b->denials = denials_new(take_fd(&denials));
+    b->denials = denials_new(denials);
 
     b->has_gateway = gateway_start(&b->gateway, c, policy_reads_body_bytes(b->policy), e);
     if (!b->has_gateway)
+        return false;
+    SCOPED(trust_close) struct trust trust;
+    if (!trust_begin(&trust, c, e) || !covers_write_resolver(c, e))
         return false;
     b->private_dir = arena_format(&b->arena, "%s/" BOX_PRIVATE_DIR, c->box_dir);
     b->options.notify_exit = mediator_needs_exit_calls();
     layout_build(&b->layout, c, &c->agent, b->private_dir);
     b->has_sandbox = true;
-    if (!sandbox_start(&b->sandbox, &b->layout, &b->options, e) || !sandbox_await(&b->sandbox, e))
+    if (!sandbox_start(&b->sandbox, &b->layout, &b->options, e))
         return err_wrap(e, "cannot contain the agent");
-
-    SCOPED(buf_free) struct buf certificate = { 0 };
-    if (!gateway_await(&b->gateway, &certificate, e) ||
-        !entrance_offer(&b->gateway, b->sandbox.listener, e))
-        return false;
-    drop_fd(&b->sandbox.listener);
-    settings->placeholders = b->gateway.placeholders;
-    settings->placeholder_count = b->gateway.placeholder_count;
-    settings->gateway_port = b->sandbox.port;
-    return write_all(ca, certificate.ptr, certificate.len) ||
-           err_set(e, "write %s: %m", settings->ca_path);
+    trust_gather(&trust);
+    if (!sandbox_await(&b->sandbox, e))
+        return err_wrap(e, "cannot contain the agent");
+    return join_gateway(b, &trust, e);
 }
 
 static void before_network_decision(void *context) {

@@ -33,17 +33,16 @@ static bool start(struct run *r, struct err *e) {
     r->process = *l->tool;
     r->process.workspace = l->cwd;
     layout_build(&r->layout, b->config, &r->process, b->private_dir);
+    const char *origin = arena_format(&l->arena, "tool.%s", l->tool->tool);
     struct sandbox_options options = b->options;
     options.direct_network = r->process.direct_network;
     options.streams = l->streams;
     if (!sandbox_start(&r->sandbox, &r->layout, &options, e) || !sandbox_await(&r->sandbox, e) ||
-        (!options.direct_network && !entrance_offer(&b->gateway, r->sandbox.listener, e)))
+        (!options.direct_network && !entrance_offer(&b->gateway, origin, r->sandbox.ways_out, e)))
         return false;
 
-    struct box_settings settings = b->settings;
-    settings.gateway_port = r->sandbox.port;
     return sandbox_launch(&r->sandbox, &r->process, l->argv,
-                          environment_build(&l->arena, &r->process, &settings), l->umask, e) &&
+                          environment_build(&l->arena, &r->process, &b->settings), l->umask, e) &&
            (r->mediator = mediator_start_beside(b->mediator, &r->process, &r->sandbox, e));
 }
 
@@ -126,8 +125,7 @@ static void *run_tool(void *argument) {
     drop_fd(&r->launch->streams[STDOUT_FILENO]);
     ran = ran && supervise(r, &wait_status, &e);
     sandbox_kill(&r->sandbox);
-    if (r->sandbox.listener >= 0)
-        entrance_retire(r->sandbox.listener);
+    entrance_retire(r->sandbox.ways_out);
     if (r->mediator)
         mediator_stop(r->mediator);
     finish(t, r->launch, wait_status, ran ? NULL : &e);

@@ -1,48 +1,102 @@
 #include "gateway/capture/entrance.h"
 
 #include "base/io.h"
-#include "gateway/session.h"
+#include "gateway/capture/offer.h"
+#include "gateway/capture/stub.h"
+#include "gateway/client/session.h"
 
 #include <sys/resource.h>
 
 enum {
     CONNECTIONS_MAX = 2048,
     TURNED_AWAY_MAX = 32, /* Connections past the limit that are being told so. */
-    SPARE_FDS = 160 /* Most are for tools' listeners. */ + TURNED_AWAY_MAX,
-    ACCEPTS_PER_TURN = 32,
+    SANDBOXES_MAX = 129,  /* The agent's, and the tools'. */
+    SPARE_FDS = 32 + SANDBOXES_MAX * WAYS_OUT + STUB_CONNECTIONS_MAX + TURNED_AWAY_MAX,
+    FDS_MIN = 384,
+    ARRIVALS_PER_TURN = 32,
 };
 
 /* One for each sandbox. */
-struct listener {
-    uv_poll_t poll; /* First, so that one converts to the other. */
-    int fd;
+struct entrance {
+    struct proxy *proxy;
+    const char *origin;
+    uv_poll_t polls[WAYS_OUT];
+    int fds[WAYS_OUT];
+    size_t open_polls;
 };
 
-static void on_listener_closed(uv_handle_t *handle) {
-    struct listener *l = (struct listener *)handle;
-    close(l->fd);
-    free(l);
+/* For the whole box, since the agent may pass an address to a tool. */
+static struct {
+    struct stub stub;
+    struct arena arena;
+    struct strings origins;
+} shared;
+
+static void admit(const struct entrance *in, int fd, const struct endpoint *captured) {
+    struct proxy *p = in->proxy;
+    struct arrival a = { fd, in->origin, captured };
+    if (p->connections < p->connections_max)
+        session_start(p, a);
+    else if (p->connections < p->connections_max + TURNED_AWAY_MAX)
+        session_turn_away(p, a, p->connections_max);
+    else
+        close(fd);
 }
 
-static void on_listener(uv_poll_t *poll, int status, int events) {
+/* The listener hands over no connection before its first bytes have come. */
+static bool read_preamble(int fd, struct endpoint *to) {
+    struct preamble preamble;
+    union address a = { .v6.sin6_family = AF_INET6 };
+    if (read(fd, &preamble, sizeof preamble) != sizeof preamble ||
+        memcmp(preamble.mark, PREAMBLE_MARK, sizeof preamble.mark) != 0)
+        return false;
+    memcpy(&a.v6.sin6_addr, preamble.address, sizeof preamble.address);
+    *to = (struct endpoint){ .port = ntohs(preamble.port) };
+    return to->port && names_reveal(shared.stub.names, &a, &to->host);
+}
+
+/* False, with errno set, if nothing could be taken. */
+static bool take_one(const struct entrance *in, enum way_out way) {
+    if (way == WAY_NAMES_UDP)
+        return stub_serve_datagram(&shared.stub, in->fds[way]);
+    int fd = accept4(in->fds[way], NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    struct endpoint to;
+    if (fd < 0)
+        return false;
+    if (way == WAY_NAMES_TCP)
+        stub_serve_stream(&shared.stub, &in->proxy->loop, fd);
+    else if (way == WAY_PROXY)
+        admit(in, fd, NULL);
+    else if (read_preamble(fd, &to))
+        admit(in, fd, &to);
+    else
+        close(fd);
+    return true;
+}
+
+static void on_poll_closed(uv_handle_t *handle) {
+    struct entrance *in = handle->data;
+    if (--in->open_polls)
+        return;
+    for (size_t way = 0; way < WAYS_OUT; way++)
+        close(in->fds[way]);
+    free(in);
+}
+
+static void on_ready(uv_poll_t *poll, int status, int events) {
     (void)events;
-    struct proxy *p = poll->data;
-    for (size_t i = 0; i < ACCEPTS_PER_TURN; i++) {
-        bool over = status < 0 || p->draining;
-        int fd =
-            over ? -1
-                 : accept4(((struct listener *)poll)->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-        if (fd < 0 && (over || errno == EINVAL))
-            uv_close((uv_handle_t *)poll, on_listener_closed);
-        if (fd < 0)
-            return;
-        if (p->connections < p->connections_max)
-            session_start(p, fd);
-        else if (p->connections < p->connections_max + TURNED_AWAY_MAX)
-            session_turn_away(p, fd, p->connections_max);
-        else
-            close(fd);
-    }
+    struct entrance *in = poll->data;
+    enum way_out way = (enum way_out)(poll - in->polls);
+    bool over = in->proxy->draining || (status < 0 && way != WAY_NAMES_UDP);
+    if (status < 0 && !over) /* The socket holds an error, which the next read clears. */
+        uv_poll_start(poll, UV_READABLE, on_ready);
+    for (size_t i = 0; !over && i < ARRIVALS_PER_TURN; i++)
+        if (!take_one(in, way)) {
+            over = way == WAY_PROXY && errno == EINVAL;
+            break;
+        }
+    for (size_t i = 0; over && i < WAYS_OUT; i++)
+        uv_close((uv_handle_t *)&in->polls[i], on_poll_closed);
 }
 
 /* A connection takes two descriptors. */
@@ -51,24 +105,42 @@ bool entrances_prepare(struct proxy *p, struct err *e) {
     if (getrlimit(RLIMIT_NOFILE, &files) < 0)
         return err_set(e, "read the limit on open files: %m");
     files.rlim_cur = files.rlim_max;
-    if (setrlimit(RLIMIT_NOFILE, &files) < 0 || files.rlim_cur < 2 * SPARE_FDS)
-        return err_set(e, "the limit on open files is too low; raise `ulimit -Hn`");
-    rlim_t fit = (files.rlim_cur - SPARE_FDS) / 2;
+    if (setrlimit(RLIMIT_NOFILE, &files) < 0 || files.rlim_cur < FDS_MIN)
+        return err_set(e, "the limit on open files is below %d; raise `ulimit -Hn`", FDS_MIN);
+    rlim_t spare = files.rlim_cur / 2 < SPARE_FDS ? files.rlim_cur / 2 : SPARE_FDS;
+    rlim_t fit = (files.rlim_cur - spare) / 2;
     p->connections_max = fit < CONNECTIONS_MAX ? fit : CONNECTIONS_MAX;
+    shared.stub.names = names_new(capture_own_name());
     return true;
+}
+
+/* A connection may outlive its sandbox. There are only as many names as tables in box.toml. */
+static const char *intern(struct slice origin) {
+    struct strings *known = &shared.origins;
+    for (size_t i = 0; i < known->count; i++)
+        if (slice_is(origin, known->items[i]))
+            return known->items[i];
+    const char *copy = arena_str(&shared.arena, origin);
+    *ARENA_PUSH(&shared.arena, known->items, known->count) = copy;
+    return copy;
 }
 
 bool entrances_receive(struct proxy *p, int control) {
     struct enclosed with;
-    char byte;
-    if (message_receive(control, &byte, 1, &with) <= 0 || with.fds[0] < 0)
+    char origin[ORIGIN_MAX];
+    ssize_t len = message_receive(control, origin, sizeof origin, &with);
+    if (len <= 0 || with.fds[WAYS_OUT - 1] < 0)
         return false;
-    struct listener *l = xcalloc(1, sizeof *l);
-    l->fd = with.fds[0];
-    int failure = uv_poll_init(&p->loop, &l->poll, l->fd);
-    if (failure)
-        die("gateway: watch a socket: %s", uv_strerror(failure));
-    l->poll.data = p;
-    uv_poll_start(&l->poll, UV_READABLE, on_listener);
+    struct entrance *in = xcalloc(1, sizeof *in);
+    *in = (struct entrance){ p, intern((struct slice){ origin, (size_t)len }),
+                             .open_polls = WAYS_OUT };
+    for (size_t way = 0; way < WAYS_OUT; way++) {
+        in->fds[way] = with.fds[way];
+        int failure = uv_poll_init(&p->loop, &in->polls[way], in->fds[way]);
+        if (failure)
+            die("gateway: watch a socket: %s", uv_strerror(failure));
+        in->polls[way].data = in;
+        uv_poll_start(&in->polls[way], UV_READABLE, on_ready);
+    }
     return true;
 }

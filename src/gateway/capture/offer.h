@@ -1,8 +1,13 @@
 /* offer.h: how the monitor joins a sandbox to the gateway. Any thread may call these. */
 #pragma once
 
+#include "config/capture.h"
 #include "gateway/gateway.h"
 
-/* `listener` stays the caller's. The gateway serves it until the caller retires it. */
-MUST_USE bool entrance_offer(const struct gateway *g, int listener, struct err *e);
-void entrance_retire(int listener);
+enum { ORIGIN_MAX = 255 };
+
+/* `origin` is "agent", "tool.NAME" or "mcp.NAME". The sockets stay the caller's, and the gateway
+ * serves them until the caller retires them. */
+MUST_USE bool entrance_offer(const struct gateway *g, const char *origin, const int ways[WAYS_OUT],
+                             struct err *e);
+void entrance_retire(const int ways[WAYS_OUT]); /* Takes those that were never opened, too. */

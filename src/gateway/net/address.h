@@ -1,6 +1,7 @@
 /* address.h: what kind of place an IP address is. Performs no I/O. */
 #pragma once
 
+#include "config/capture.h"
 #include "config/destination.h"
 
 #include <netinet/in.h>
@@ -32,10 +33,6 @@ static inline void address_set_port(union address *a, uint16_t port) {
 }
 
 union address address_loopback(int family, uint16_t port);
-
-/* Names in a sandbox resolve into 198.18.0.0/15, which is reserved for benchmarks (RFC 2544). */
-#define SYNTHETIC_FIRST UINT32_C(0xc6120000)
-#define SYNTHETIC_COUNT UINT32_C(0x20000)
 
 static inline bool address_is_synthetic(const union address *a) {
     return a->any.sa_family == AF_INET &&

@@ -1,0 +1,32 @@
+/* capture.h: the fixed facts of a sandbox's network, on which init, monitor and gateway agree. */
+#pragma once
+
+#include "config/destination.h"
+
+/* Outside, an ordinary user can bind none of these, so no server of the workload's wants one. */
+enum { NAMES_PORT = 53, PROXY_PORT = 1021, CAPTURE_PORT = 1022 };
+
+/* The sockets that listen inside a sandbox and are served by the gateway. */
+enum way_out { WAY_PROXY, WAY_CAPTURE, WAY_NAMES_TCP, WAY_NAMES_UDP, WAYS_OUT };
+
+/* Names resolve into 198.18.0.0/15, which is reserved for benchmarks (RFC 2544). */
+#define SYNTHETIC_FIRST UINT32_C(0xc6120000)
+#define SYNTHETIC_COUNT UINT32_C(0x20000)
+
+/* The sandbox's own, beside loopback. Without them a resolver takes the network to be down. */
+#define OWN_ADDRESS (SYNTHETIC_FIRST + 1)
+#define OWN_ADDRESS_TEXT "198.18.0.1"
+#define OWN_ADDRESS6 "\xfd\x62\x6f\x78\0\0\0\0\0\0\0\0\0\0\0\1"
+
+/* The host name, which inside means the sandbox's loopback; "localhost" if it is no valid name. */
+struct host capture_own_name(void);
+
+/* What the monitor writes first, in one piece, on a connection that it has turned to WAY_CAPTURE.
+ * The workload can write one too, and gains only what connecting to that address would give it. */
+struct preamble {
+    char mark[6];
+    uint16_t port;       /* In network order. */
+    uint8_t address[16]; /* IPv4 is mapped. */
+};
+
+#define PREAMBLE_MARK "\0box1"

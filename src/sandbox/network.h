@@ -1,0 +1,8 @@
+/* network.h: a sandbox's network: a loopback interface, no route, and the ways to the gateway. */
+#pragma once
+
+#include "config/capture.h"
+
+/* Needs the capabilities of a new network namespace. Whether or not it succeeds, the caller closes
+ * what it finds in `ways`. */
+MUST_USE bool network_open(int ways[WAYS_OUT], struct err *e);
