@@ -1,6 +1,7 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "gateway/credentials/aws/helper.h"
 #include "gateway/gateway.h"
 #include "mediate/tools.h"
 #include "sandbox/sandbox.h"
@@ -115,6 +116,8 @@ int main(int argc, char **argv) {
         return sandbox_init_main();
     if (argc == 1 && strcmp(argv[0], GATEWAY_PROCESS_NAME) == 0)
         return gateway_main();
+    if (argc > 1 && strcmp(argv[0], AWS_HELPER_PROCESS_NAME) == 0)
+        return aws_helper_main(argv + 1, (size_t)argc - 1);
     fill_standard_streams();
     if (argc < 2)
         return usage_error("no command was given");

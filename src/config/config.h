@@ -84,6 +84,7 @@ struct gateway_config {
     struct routing_config routing;
     struct binding *bindings;
     size_t binding_count;
+    const char *aws_config_file, *aws_credentials_file; /* Null with no aws:// binding. */
     struct field_config *fields;
     size_t field_count;
 };
@@ -102,10 +103,12 @@ struct config {
     size_t tool_count;
     struct limits_config limits;
     struct gateway_config gateway;
+    struct secret_file *secret_files;
+    struct protected_files *protected; /* See protected.h. */
 };
 
-/* Reads $HOME, $PATH and bound variables from the environment, and copies no secret. Null after an
- * error. */
+/* Reads $HOME, $PATH and bound variables from the environment. Copies no secret but those of
+ * file:// bindings, which last until config_erase_secrets. Null after an error. */
 MUST_USE struct config *config_load(const char *path, struct diags *d);
 void config_free(struct config *c);
 
@@ -115,7 +118,7 @@ const char *config_secret_of(const struct binding *b);
 /* Overwrites each secret in this process, and each copy of one in its environment. */
 void config_erase_secrets(const struct config *c);
 
-/* The bound variable whose value `text` would carry into a sandbox, or null. */
+/* The secret that `text` would carry into a sandbox, by its variable or else its path; or null. */
 const char *config_secret_in(const struct config *c, struct slice text);
 
 /* The credential stores, relative to the operator's home (".ssh"), ending in a null. */

@@ -1,11 +1,10 @@
 /* The [egress.NAME] tables: which secret goes where, and how. */
+#include "base/text.h"
 #include "config/loader.h"
 
 enum { DESTINATIONS_MAX = 1024, HEADER_NAME_MAX = 256, PHANTOM_PREFIX_MAX = 64 };
 
-/* Each ends in a null. */
-static const char *const unsupported_schemes[] = { "aws://", "credsd://", "file://", NULL };
-static const char *const unsupported_placements[] = { "basic_auth", "query_param", NULL };
+/* Ends in a null. */
 static const char *const structural_headers[] = {
     "Accept-Encoding",
     "Connection",
@@ -30,13 +29,6 @@ static const char *const structural_headers[] = {
 static bool is_among(struct slice word, const char *const *words) {
     for (; *words; words++)
         if (slice_is_nocase(word, *words))
-            return true;
-    return false;
-}
-
-bool egress_is_unsupported_reference(struct slice ref) {
-    for (const char *const *scheme = unsupported_schemes; *scheme; scheme++)
-        if (slice_starts(ref, slice_of(*scheme)))
             return true;
     return false;
 }
@@ -68,50 +60,43 @@ static void read_destinations(struct loader *l, const struct toml_value *list,
     }
 }
 
-/* The screen for secrets has let through only schemes that we know. */
-static bool read_reference(struct loader *l, const struct toml_value *ref,
-                           const struct gateway_config *g, struct binding *out) {
-    struct slice rest = ref->text;
-    if (!slice_skip(&rest, SLICE("env://")))
-        return load_error(l, ref->at,
-                          "`%.*s://` is not supported by this version of box; use env://NAME",
-                          (int)strcspn(rest.ptr, ":"), rest.ptr);
-    const char *name = rest.ptr;
-    const char *why = variable_is_inherited(name) ? "is needed as it is" : variable_bars_name(name);
-    if (why)
-        return load_error(l, ref->at, "`%s` %s; keep the secret in another variable", name, why);
-    out->variable = name;
-
-    for (const struct binding *b = g->bindings; b < out; b++) {
-        if (!b->variable || strcmp(b->variable, name) != 0)
-            continue;
-        if (!b->phantom_prefix || !out->phantom_prefix ||
-            strcmp(b->phantom_prefix, out->phantom_prefix) == 0)
-            return true;
-        return load_error(l, ref->at,
-                          "[egress.%s] also binds %s, and a variable holds one placeholder; give "
-                          "both the same secret.phantom_prefix",
-                          b->name, name);
-    }
-    const char *value = getenv(name);
-    why = !value                         ? "is not set"
-          : !value[strspn(value, " \t")] ? "is blank"
-          : has_control(value)           ? "holds a line break or another control character"
-                                         : NULL;
-    return !why || load_error(l, ref->at,
-                              "the variable %s %s; export the secret in it before "
-                              "starting the box",
-                              name, why);
-}
+static const char *const placement_names[] = {
+    [PLACEMENT_HEADER] = "header",
+    [PLACEMENT_BASIC] = "basic_auth",
+    [PLACEMENT_QUERY] = "query_param",
+};
 
 static void read_placement(struct loader *l, const struct toml_value *v, struct binding *out) {
-    (void)out;
-    if (is_among(v->text, unsupported_placements))
+    for (size_t i = 0; i < COUNT(placement_names); i++)
+        if (slice_is(v->text, placement_names[i])) {
+            out->placement = i;
+            return;
+        }
+    load_error(l, v->at, "unknown placement; write \"header\", \"basic_auth\" or \"query_param\"");
+}
+
+static void read_param(struct loader *l, const struct toml_value *v, struct binding *out) {
+    out->param = v->text.ptr;
+    if (!is_word(out->param, ALPHANUMERIC "._~-", HEADER_NAME_MAX))
         load_error(l, v->at,
-                   "the placement `%s` is not supported by this version of box; use \"header\"",
-                   v->text.ptr);
-    else if (!slice_is(v->text, "header"))
-        load_error(l, v->at, "unknown placement; write \"header\"");
+                   "expected a parameter's name alone, such as \"api_key\"; use 1 to %d letters, "
+                   "digits, `.`, `_`, `~` and `-`",
+                   HEADER_NAME_MAX);
+}
+
+static void read_variable(struct loader *l, const struct toml_value *v, struct binding *out) {
+    if (!out->file)
+        load_error(l, v->at,
+                   "the placeholder of env://NAME is in NAME itself; remove secret.variable, which "
+                   "is for file://");
+    else if (source_check_variable(l, v->text.ptr, v->at))
+        out->variable = v->text.ptr;
+}
+
+static bool check_has_placeholder(struct loader *l, const struct binding *b, struct span at) {
+    return b->variable || load_error(l, at,
+                                     "a file has no variable to hold a placeholder; name one with "
+                                     "secret.variable = \"NAME\", or remove this");
 }
 
 static void read_header(struct loader *l, const struct toml_value *v, struct binding *out) {
@@ -142,29 +127,122 @@ static void read_inject(struct loader *l, const struct toml_value *v, struct bin
     out->always = slice_is(v->text, "always");
     if (!out->always && !slice_is(v->text, "phantom"))
         load_error(l, v->at, "unknown way to inject; write \"phantom\" or \"always\"");
+    else if (!out->always)
+        check_has_placeholder(l, out, v->at);
 }
 
 static void read_phantom_prefix(struct loader *l, const struct toml_value *v, struct binding *out) {
-    bool valid = is_word(v->text.ptr, ALPHANUMERIC "._~-", PHANTOM_PREFIX_MAX);
-    out->phantom_prefix = valid ? v->text.ptr : NULL;
-    if (!valid)
+    if (check_has_placeholder(l, out, v->at) &&
+        !is_word(v->text.ptr, ALPHANUMERIC "._~-", PHANTOM_PREFIX_MAX))
         load_error(l, v->at,
                    "this cannot begin a placeholder; use 1 to %d letters, digits, `.`, `_`, `~` "
                    "and `-`",
                    PHANTOM_PREFIX_MAX);
+    else
+        out->phantom_prefix = v->text.ptr;
 }
 
-/* The optional keys of `secret`, in the order of reading: the header decides the default prefix. */
+/* The optional keys of `secret`, in the order of reading: each may depend on those above it. */
 static const struct option {
     const char *key;
     void (*read)(struct loader *l, const struct toml_value *v, struct binding *out);
+    enum placement only_with; /* Or PLACEMENTS, for any. */
 } options[] = {
-    { "placement", read_placement },
-    { "header", read_header },
-    { "prefix", read_prefix },
-    { "inject", read_inject },
-    { "phantom_prefix", read_phantom_prefix },
+    { "placement", read_placement, PLACEMENTS },
+    { "header", read_header, PLACEMENT_HEADER },
+    { "prefix", read_prefix, PLACEMENT_HEADER },
+    { "param", read_param, PLACEMENT_QUERY },
+    { "variable", read_variable, PLACEMENTS },
+    { "inject", read_inject, PLACEMENTS },
+    { "phantom_prefix", read_phantom_prefix, PLACEMENTS },
 };
+
+static void read_option(struct loader *l, const struct option *o, const struct toml_value *v,
+                        struct binding *out) {
+    if (out->profile)
+        load_error(l, v->at, "an aws:// binding signs its requests; remove secret.%s", o->key);
+    else if (o->only_with != PLACEMENTS && o->only_with != out->placement)
+        load_error(l, v->at, "secret.%s needs secret.placement = \"%s\"; set that, or remove this",
+                   o->key, placement_names[o->only_with]);
+    else
+        o->read(l, v, out);
+}
+
+/* Against the tables above it. */
+static void check_sharing(struct loader *l, const struct gateway_config *g,
+                          const struct binding *fresh, struct span at) {
+    size_t signing = 0;
+    for (const struct binding *b = g->bindings; b < fresh; b++) {
+        signing += b->profile != NULL;
+        if (b->variable && fresh->variable && strcmp(b->variable, fresh->variable) == 0 &&
+            strcmp(b->phantom_prefix, fresh->phantom_prefix) != 0) {
+            load_error(l, at,
+                       "[egress.%s] also binds %s, and a variable holds one placeholder; give "
+                       "both the same secret.phantom_prefix",
+                       b->name, b->variable);
+            return;
+        }
+    }
+    if (fresh->profile && signing == AWS_PROFILES_MAX)
+        load_error(l, at, "a box is limited to %d aws:// bindings; merge some", AWS_PROFILES_MAX);
+}
+
+/* Stops at the first fault, since what follows depends on it. */
+static void read_secret(struct loader *l, const struct toml_value *secret,
+                        const struct gateway_config *g, struct binding *out) {
+    const struct toml_value *ref = toml_get(secret, "ref");
+    size_t errors = l->diags->errors;
+    source_read(l, ref, out);
+    for (size_t i = 0; i < COUNT(options) && l->diags->errors == errors; i++) {
+        const struct toml_value *v = toml_get(secret, options[i].key);
+        if (v)
+            read_option(l, &options[i], v, out);
+    }
+    const char *value = config_secret_of(out);
+    if (l->diags->errors > errors)
+        return;
+    out->always |= out->file && !out->variable;
+    if (out->placement == PLACEMENT_QUERY && !*out->param)
+        load_error(l, toml_get(secret, "placement")->at,
+                   "`query_param` needs the parameter's name; add secret.param = \"api_key\"");
+    if (out->placement == PLACEMENT_BASIC && value && !strchr(value, ':'))
+        load_error(l, ref->at,
+                   "the secret of `basic_auth` is a whole user:password, and this one has no "
+                   "colon; put the user's name before it, or a colon after a key that is the name");
+    check_sharing(l, g, out, ref->at);
+}
+
+static void check_origin(struct loader *l, const struct toml_value *origin) {
+    static const char *const kinds[] = { "tool", "mcp" };
+    struct suggestion near = { .typed = origin->text };
+    if (slice_is(origin->text, "agent"))
+        return;
+    suggestion_offer(&near, SLICE("agent"));
+    for (size_t i = 0; i < COUNT(kinds); i++)
+        for (const struct toml_entry *e = toml_entries(toml_get(l->root, kinds[i])); e;
+             e = e->next) {
+            struct slice name = slice_of(arena_format(l->arena, "%s.%s", kinds[i], e->key.ptr));
+            if (slice_eq(name, origin->text))
+                return;
+            suggestion_offer(&near, name);
+        }
+    if (near.best.len)
+        load_error(l, origin->at, "this file has no such table; did you mean `%.*s`?",
+                   SLICE_ARG(near.best));
+    else
+        load_error(l, origin->at,
+                   "this file has no such table; write \"agent\", or \"tool.NAME\" or "
+                   "\"mcp.NAME\" for one that it declares");
+}
+
+static void read_only(struct loader *l, const struct toml_value *list, struct binding *out) {
+    if (list && list->count == 0)
+        load_error(l, list->at, "`only` is empty; name who may use the secret, or remove the key");
+    for (size_t i = 0; list && i < list->count; i++) {
+        check_origin(l, list->items[i]);
+        *ARENA_PUSH(l->arena, out->only, out->only_count) = list->items[i]->text.ptr;
+    }
+}
 
 void egress_read(struct loader *l, const struct toml_value *tables, struct gateway_config *out) {
     size_t total = 0;
@@ -188,12 +266,7 @@ void egress_read(struct loader *l, const struct toml_value *tables, struct gatew
         if (protocol && !slice_is(protocol->text, "http"))
             load_error(l, protocol->at, "unknown protocol; write \"http\", which covers HTTPS");
 
-        const struct toml_value *secret = toml_get(e->value, "secret");
-        for (size_t i = 0; i < COUNT(options); i++) {
-            const struct toml_value *v = toml_get(secret, options[i].key);
-            if (v)
-                options[i].read(l, v, b);
-        }
-        read_reference(l, toml_get(secret, "ref"), out, b);
+        read_only(l, toml_get(e->value, "only"), b);
+        read_secret(l, toml_get(e->value, "secret"), out, b);
     }
 }

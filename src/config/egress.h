@@ -5,6 +5,17 @@
 
 enum placement { PLACEMENT_HEADER, PLACEMENT_BASIC, PLACEMENT_QUERY, PLACEMENT_SIGV4, PLACEMENTS };
 
+enum { SECRET_FILE_MAX = 16384, AWS_PROFILES_MAX = 32 };
+
+/* What a file:// reference leads to. */
+struct secret_file {
+    struct secret_file *next;
+    const char *path;  /* As written. */
+    const char *fault; /* Why it holds no secret, as a phrase that follows the path; or null. */
+    const char *value; /* Within `bytes`. Null once erased. */
+    char bytes[SECRET_FILE_MAX + 2];
+};
+
 /* One [egress.NAME] table. */
 struct binding {
     const char *name;

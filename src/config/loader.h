@@ -12,6 +12,7 @@ struct loader {
     struct config *config;
     struct arena *arena; /* The config's. */
     struct diags *diags;
+    const struct toml_value *root; /* From secrets_screen on. */
     const char *directory; /* Where the config really lies. */
     const char *boxes;     /* The directory that holds every default box_dir. */
     struct strings stores; /* Each credential store as named, then as resolved. */
@@ -39,6 +40,13 @@ static inline bool has_control(const char *text) {
  * first is for a file that did not parse. The second changes the text only when it fails. */
 void secrets_mask(struct loader *l);
 MUST_USE bool secrets_screen(struct loader *l, const struct toml_value *root);
+void secrets_free(struct config *c); /* Erases and closes what the sources left in it. */
+
+/* sources.c. A file is read once, however often it is asked for; `path` is absolute and borrowed. */
+bool source_is_reference(struct slice ref);
+struct secret_file *source_load_file(struct loader *l, const char *path);
+bool source_check_variable(struct loader *l, const char *name, struct span at);
+void source_read(struct loader *l, const struct toml_value *ref, struct binding *out);
 
 /* shape.c: which keys exist, which are required, and their types. */
 MUST_USE bool shape_check(struct loader *l, const struct toml_value *root);
@@ -114,4 +122,3 @@ void grants_read(struct loader *l, const struct toml_value *table, struct proces
 void limits_table_read(struct loader *l, const struct toml_value *table, struct limits_config *out);
 void egress_read(struct loader *l, const struct toml_value *tables, struct gateway_config *out);
 void gateway_read(struct loader *l, const struct toml_value *table, struct gateway_config *out);
-bool egress_is_unsupported_reference(struct slice ref);

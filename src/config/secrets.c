@@ -2,14 +2,15 @@
  * complaints quote. Every secret is masked before the first complaint is made, since two may share
  * a line. The document's shape has not been checked yet. */
 #include "config/loader.h"
+#include "config/protected.h"
 
 /* A shorter secret turns up in innocent text, so it counts only as a whole value that the agent
  * would be given. */
 enum { DISTINCTIVE_BYTES = 8 };
 
 struct secret {
-    const char *variable;
-    struct slice value; /* Borrowed from the environment. */
+    const char *name;   /* Its variable, or its file's path. */
+    struct slice value; /* Borrowed. */
 };
 
 struct finding {
@@ -26,15 +27,23 @@ struct screen {
     size_t finding_count;
 };
 
-static void note_secret(struct screen *s, const char *variable) {
-    const char *value = variable_bars_name(variable) ? NULL : getenv(variable);
-    if (!value || !*value || variable_is_inherited(variable))
+static void note_secret(struct screen *s, const char *name, const char *value) {
+    if (!value || !*value)
         return;
     for (size_t i = 0; i < s->secret_count; i++)
         if (s->secrets[i].value.ptr == value)
             return;
-    *ARENA_PUSH(s->l->arena, s->secrets, s->secret_count) =
-        (struct secret){ variable, slice_of(value) };
+    *ARENA_PUSH(s->l->arena, s->secrets, s->secret_count) = (struct secret){ name, slice_of(value) };
+}
+
+static void note_variable(struct screen *s, const char *name) {
+    if (!variable_bars_name(name) && !variable_is_inherited(name))
+        note_secret(s, name, getenv(name));
+}
+
+static void note_file(struct screen *s, const char *path) {
+    if (path[0] == '/')
+        note_secret(s, path, source_load_file(s->l, path)->value);
 }
 
 static void mask(struct screen *s, struct span at) {
@@ -50,11 +59,15 @@ static void add_finding(struct screen *s, struct span at, const char *message) {
 }
 
 static void add_leak(struct screen *s, struct span at, const struct secret *secret) {
+    const char *instead =
+        secret->name[0] == '/'
+            ? ""
+            : arena_format(s->l->arena, ", and the agent finds a placeholder in $%s", secret->name);
     add_finding(s, at,
                 arena_format(s->l->arena,
                              "this holds the value of the bound secret %s, which must not enter "
-                             "the box; remove it, and the agent finds a placeholder in $%s",
-                             secret->variable, secret->variable));
+                             "the box; remove it%s",
+                             secret->name, instead));
 }
 
 static const char *find_in(struct slice text, const struct secret *secret) {
@@ -110,12 +123,14 @@ static void screen_reference(struct screen *s, const struct toml_value *ref) {
         return;
     struct slice rest = ref->text;
     if (slice_skip(&rest, SLICE("env://"))) {
-        note_secret(s, rest.ptr);
+        note_variable(s, rest.ptr);
         *ARENA_PUSH(s->l->arena, s->bound.items, s->bound.count) = rest.ptr;
-    } else if (!egress_is_unsupported_reference(ref->text)) {
+    } else if (slice_skip(&rest, SLICE("file://"))) {
+        note_file(s, rest.ptr);
+    } else if (!source_is_reference(ref->text)) {
         add_finding(s, ref->at,
                     "expected a reference to a secret, never the secret itself; export it as a "
-                    "variable, and write secret.ref = \"env://NAME\"");
+                    "variable, and write secret.ref = \"env://NAME\", or else use file:///PATH or aws://PROFILE");
     }
 }
 
@@ -136,12 +151,22 @@ static void screen_process(struct screen *s, const struct toml_value *table) {
     search_value(s, toml_get(table, "command"), true);
 }
 
+static struct screen begin(struct loader *l) {
+    l->config->protected = arena_alloc(l->arena, 1, sizeof *l->config->protected);
+    l->config->protected->arena = l->arena;
+    return (struct screen){ .l = l };
+}
+
 bool secrets_screen(struct loader *l, const struct toml_value *root) {
-    struct screen s = { .l = l };
+    struct screen s = begin(l);
+    l->root = root;
     for (const struct toml_entry *e = toml_entries(toml_get(root, "egress")); e; e = e->next) {
         const struct toml_value *secret = toml_get(e->value, "secret");
         screen_reference(&s, secret);
         screen_reference(&s, toml_get(secret, "ref"));
+        const struct toml_value *variable = toml_get(secret, "variable");
+        if (variable && variable->type == TOML_STRING)
+            *ARENA_PUSH(l->arena, s.bound.items, s.bound.count) = variable->text.ptr;
     }
     screen_process(&s, toml_get(root, "agent"));
     for (const struct toml_entry *e = toml_entries(toml_get(root, "tool")); e; e = e->next)
@@ -154,35 +179,48 @@ bool secrets_screen(struct loader *l, const struct toml_value *root) {
 }
 
 void secrets_mask(struct loader *l) {
-    struct screen s = { .l = l };
+    struct screen s = begin(l);
     struct slice rest = l->config->file.source.text, before;
-    while (slice_cut(&rest, ':', &before))
-        if (slice_ends(before, SLICE("env")) && slice_skip(&rest, SLICE("//"))) {
-            struct slice name = { rest.ptr, strspn(rest.ptr, ALPHANUMERIC "_") };
-            note_secret(&s, arena_str(l->arena, name));
-        }
+    while (slice_cut(&rest, ':', &before)) {
+        if (!slice_skip(&rest, SLICE("//")))
+            continue;
+        if (slice_ends(before, SLICE("env")))
+            note_variable(&s, arena_str(l->arena, (struct slice){ rest.ptr, strspn(rest.ptr, ALPHANUMERIC "_") }));
+        if (slice_ends(before, SLICE("file")))
+            note_file(&s, arena_str(l->arena, (struct slice){ rest.ptr, strcspn(rest.ptr, "'\"\r\n") }));
+    }
     search_text(&s);
 }
 
+const char *config_secret_of(const struct binding *b) {
+    return b->file ? b->file->value : b->variable ? getenv(b->variable) : NULL;
+}
+
 const char *config_secret_in(const struct config *c, struct slice text) {
-    for (size_t i = 0; i < c->gateway.binding_count; i++) {
-        const char *variable = c->gateway.bindings[i].variable, *value = getenv(variable);
+    const struct gateway_config *g = &c->gateway;
+    for (const struct binding *b = g->bindings; b < g->bindings + g->binding_count; b++) {
+        const char *value = config_secret_of(b);
         if (value &&
-            (slice_is(text, value) || find_in(text, &(struct secret){ variable, slice_of(value) })))
-            return variable;
+            (slice_is(text, value) || find_in(text, &(struct secret){ .value = slice_of(value) })))
+            return b->file && !b->variable ? b->file->path : b->variable;
     }
     return NULL;
 }
 
-const char *config_secret_of(const struct binding *b) {
-    return b->variable ? getenv(b->variable) : NULL;
+static void erase_files(const struct config *c) {
+    for (struct secret_file *f = c->secret_files; f; f = f->next) {
+        explicit_bzero(f->bytes, sizeof f->bytes);
+        f->value = NULL;
+    }
 }
 
-static bool is_source(const struct gateway_config *g, const char *value) {
+/* Ambient AWS keys are never used, but may be the very ones that a profile holds. */
+static bool is_source(const struct gateway_config *g, struct slice name, const char *value) {
     for (size_t i = 0; i < g->binding_count; i++)
         if (config_secret_of(&g->bindings[i]) == value)
             return true;
-    return false;
+    return g->aws_config_file &&
+           (slice_is(name, "AWS_SECRET_ACCESS_KEY") || slice_is(name, "AWS_SESSION_TOKEN"));
 }
 
 /* unsetenv alone would leave the bytes where /proc/PID/environ shows them. The sources go last,
@@ -191,12 +229,19 @@ void config_erase_secrets(const struct config *c) {
     const struct gateway_config *g = &c->gateway;
     for (int last = 0; last <= 1; last++)
         for (char **entry = environ; entry && *entry; entry++) {
-            char *value = strchr(*entry, '=');
-            if (value && is_source(g, value + 1) == last &&
-                (last || config_secret_in(c, slice_of(value + 1))))
-                explicit_bzero(value + 1, strlen(value + 1));
+            struct slice value = slice_of(*entry), name;
+            if (slice_cut(&value, '=', &name) && is_source(g, name, value.ptr) == last &&
+                (last || config_secret_in(c, value)))
+                explicit_bzero(*entry + name.len + 1, value.len);
         }
     for (size_t i = 0; i < g->binding_count; i++)
         if (g->bindings[i].variable)
             unsetenv(g->bindings[i].variable);
+    erase_files(c);
+}
+
+void secrets_free(struct config *c) {
+    erase_files(c);
+    for (size_t i = 0; c->protected && i < c->protected->count; i++)
+        drop_fd(&c->protected->items[i].pin);
 }

@@ -10,13 +10,13 @@
 int gateway_main(void);
 
 struct gateway {
-    pid_t pid;
-    int pidfd;
-    int channel;                   /* For channel_server_new, once gateway_await has returned. */
-    struct variable *placeholders; /* One per bound variable. */
+    /* These are set once gateway_await has returned. */
+    int channel;                   /* For channel_server_new. */
+    struct variable *placeholders; /* What every sandbox is given in place of the secrets. */
     size_t placeholder_count;
 
     /* The rest is the handle's own. */
+    struct child process;
     struct vault vault;
     int control;
 };

@@ -84,6 +84,7 @@ int gateway_main(void) {
 
     watch(&p, &p.control, CONTROL_FD, on_control);
     watch(&p, &p.channel, CHANNEL_FD, on_channel);
+    credentials_start(p.proxy.settings.credentials, &p.proxy.loop, KEYS_FD);
     uv_prepare_init(&p.proxy.loop, &p.before_waiting);
     p.before_waiting.data = &p;
     uv_prepare_start(&p.before_waiting, before_waiting);

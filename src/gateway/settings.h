@@ -12,7 +12,8 @@
 #include "gateway/fields/fields.h"
 #include "gateway/net/routes.h"
 
-enum { CONTROL_FD = 3, CHANNEL_FD = 4 }; /* In the gateway. */
+/* In the gateway. KEYS_FD leads to the AWS helper, if there is one. */
+enum { CONTROL_FD = CHILD_FIRST_FD, CHANNEL_FD, KEYS_FD };
 enum { CONTROL_READY = 'R', CONTROL_FAILED = 'F', CONTROL_REPLY_MAX = 4096 };
 
 struct settings {

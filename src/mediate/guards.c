@@ -2,6 +2,7 @@
 
 #include "base/beneath.h"
 #include "base/path.h"
+#include "config/protected.h"
 #include "mediate/grants.h"
 #include "policy/policy.h"
 
@@ -9,7 +10,14 @@
 
 #define GATE "reach-floor"
 
-enum guard_kind { GUARD_STATE, GUARD_DENIED, GUARD_STORE, GUARD_AUTHORITY, GUARD_SETTING };
+enum guard_kind {
+    GUARD_STATE,
+    GUARD_DENIED,
+    GUARD_STORE,
+    GUARD_AUTHORITY,
+    GUARD_SETTING,
+    GUARD_SOURCE
+};
 
 static const char *const reasons[] = {
     [GUARD_STATE] = "resolves into trusted Box state, which no policy may open",
@@ -19,6 +27,7 @@ static const char *const reasons[] = {
                         "open or change",
     [GUARD_SETTING] = "resolves to an authority source that this run loaded, which no policy may "
                       "change",
+    [GUARD_SOURCE] = "is a source of a bound secret, which no policy or grant may open or change",
 };
 
 struct guard {
@@ -64,11 +73,15 @@ static void add_in_home(struct guards *g, enum guard_kind kind, const char *rela
 }
 
 /* Replacing a link on the way to the file would change what the next run loads. */
-static void add_authority(struct guards *g, const struct authority *file, bool readable) {
-    readable = readable || path_within(file->path, g->config->agent.workspace);
-    add(g, readable ? GUARD_SETTING : GUARD_AUTHORITY, file->path, file);
+static void add_file(struct guards *g, enum guard_kind kind, const struct authority *file) {
+    add(g, kind, file->path, file);
     for (size_t i = 0; i < file->links.count; i++)
         add(g, GUARD_SETTING, file->links.items[i], NULL);
+}
+
+static void add_authority(struct guards *g, const struct authority *file, bool readable) {
+    readable = readable || path_within(file->path, g->config->agent.workspace);
+    add_file(g, readable ? GUARD_SETTING : GUARD_AUTHORITY, file);
 }
 
 struct guards *guards_new(const struct config *c, const struct process_config *process,
@@ -87,6 +100,10 @@ struct guards *guards_new(const struct config *c, const struct process_config *p
         add_authority(g, c->policy, false);
     for (size_t i = 0; i < c->gateway.ca_file_count; i++)
         add_authority(g, &c->gateway.ca_files[i], true);
+    for (size_t i = 0; i < c->protected->count; i++) {
+        const struct protected_file *p = &c->protected->items[i];
+        add_file(g, p->readable ? GUARD_SETTING : GUARD_SOURCE, &p->file);
+    }
     return g;
 }
 

@@ -1,17 +1,23 @@
 #include "gateway/credentials/credentials.h"
 
+#include "gateway/credentials/aws/keyring.h"
+#include "gateway/credentials/aws/request.h"
 #include "gateway/credentials/placement.h"
+
+#include <time.h>
 
 struct credential {
     struct binding binding;
     const char *placeholder;
-    struct placed placed;
+    struct placed placed;       /* Of a fixed secret. */
+    struct keyring_entry *aws; /* Or else. */
     bool warned; /* The operator has heard that it went without its placeholder. */
 };
 
 struct credentials {
     struct credential *items;
     size_t count;
+    struct keyring *keyring; /* Null with no aws:// binding. */
 };
 
 static const char *get_text(struct wire *in) {
@@ -46,9 +52,20 @@ struct credentials *credentials_get(struct wire *in, struct arena *a, struct err
     }
     for (struct credential *c = all->items; c < all->items + all->count; c++) {
         struct slice secret = slice_of(get_text(in));
-        placement_prepare(a, &c->binding, slice_of(c->placeholder), secret, &c->placed);
+        if (c->binding.placement != PLACEMENT_SIGV4) {
+            placement_prepare(a, &c->binding, slice_of(c->placeholder), secret, &c->placed);
+            continue;
+        }
+        if (!all->keyring)
+            all->keyring = keyring_new(a);
+        c->aws = keyring_entry(all->keyring, c->binding.profile);
     }
     return all;
+}
+
+void credentials_start(struct credentials *all, uv_loop_t *loop, int keys) {
+    if (all->keyring)
+        keyring_start(all->keyring, loop, keys);
 }
 
 struct credential *credential_find(const struct credentials *all, const struct target *t) {
@@ -79,6 +96,8 @@ bool credential_admits(struct credential *c, const char *origin, const struct ht
         return refuse(why, REFUSAL_ORIGIN);
     if (!t->endpoint.tls)
         return refuse(why, REFUSAL_PLAINTEXT);
+    if (c->aws)
+        return aws_request_is_signable(request, t) || refuse(why, REFUSAL_UNSIGNABLE);
     bool asked = placement_is_asked_for(&c->placed, request, t->query);
     if (!asked && !c->binding.always)
         return refuse(why, REFUSAL_PLACEHOLDER);
@@ -87,17 +106,16 @@ bool credential_admits(struct credential *c, const char *origin, const struct ht
 }
 
 bool credential_needs_body(const struct credential *c, const struct http_head *request) {
-    (void)c, (void)request;
-    return false;
+    return c->aws && aws_request_needs_body(request);
 }
 
 enum credential_state credential_await(struct credential *c, struct waker waker, struct err *e) {
-    (void)c, (void)waker, (void)e;
-    return CREDENTIAL_READY;
+    return c->aws ? keyring_await(c->aws, waker, e) : CREDENTIAL_READY;
 }
 
 void credential_cancel(struct credential *c, struct waker waker) {
-    (void)c, (void)waker;
+    if (c->aws)
+        keyring_cancel(c->aws, waker);
 }
 
 /* Once for each binding, because a client such as git does this on every request. */
@@ -106,31 +124,22 @@ static void warn_if_unasked(struct credential *c, const struct outgoing *request
         placement_is_asked_for(&c->placed, &request->head, request->target.query))
         return;
     c->warned = true;
+    const char *host = request->target.endpoint.host.text;
+    if (!*c->placeholder)
+        say("warning: a request to %s was given the secret of [egress.%s], as each will be, because it has no secret.variable to hold a placeholder; this is said only once", host, c->binding.name);
+    else
     say("warning: a request to %s did not carry the placeholder of [egress.%s], and was given the "
         "secret because of secret.inject = \"always\"; this is said only once",
-        request->target.endpoint.host.text, c->binding.name);
+        host, c->binding.name);
 }
 
 bool credential_attach(struct credential *c, struct arena *a, struct outgoing *request,
                        struct err *e) {
-    (void)e;
+    if (c->aws)
+        return aws_request_sign(keyring_keys(c->aws), time(NULL), a, request, e);
     warn_if_unasked(c, request);
     placement_attach(&c->placed, a, request);
     return true;
-}
-
-bool body_signer_add(struct body_signer *s, struct slice content, struct buf *out, struct err *e) {
-    (void)s, (void)content, (void)out;
-    return err_set(e, "no binding signs a body");
-}
-
-bool body_signer_end(struct body_signer *s, struct err *e) {
-    (void)s;
-    return err_set(e, "no binding signs a body");
-}
-
-void body_signer_free(struct body_signer *s) {
-    free(s);
 }
 
 static bool is_bound_to(const struct credential *c, const char *host) {
@@ -149,11 +158,12 @@ bool credentials_want_identity(const struct credentials *all, const char *host) 
 
 struct secrets credentials_hidden_in(const struct credentials *all, struct arena *a,
                                      const char *host, unsigned status) {
-    (void)status;
     struct secrets found = { 0 };
     for (const struct credential *c = all->items; c < all->items + all->count; c++) {
         if (!is_bound_to(c, host))
             continue;
+        if (c->aws && aws_reply_may_echo(host, status))
+            keyring_add_forms(c->aws, a, &found);
         for (size_t i = 0; i < c->placed.forms.count; i++)
             *ARENA_PUSH(a, found.items, found.count) = c->placed.forms.items[i];
     }

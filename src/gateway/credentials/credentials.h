@@ -14,6 +14,9 @@ struct credential;
 /* Reads what vault_put wrote. The result lives in `a` and borrows from the input. */
 MUST_USE struct credentials *credentials_get(struct wire *in, struct arena *a, struct err *e);
 
+/* Call once the loop exists. `keys` is the socket to the AWS helper, used only if there is one. */
+void credentials_start(struct credentials *all, uv_loop_t *loop, int keys);
+
 /* The one bound to this target, or null. */
 struct credential *credential_find(const struct credentials *all, const struct target *t);
 

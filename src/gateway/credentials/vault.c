@@ -29,11 +29,45 @@ static void give_placeholder(struct vault *v, const struct binding *b) {
     give(v, b->variable, buf_slice(&text));
 }
 
-void vault_open(struct vault *v, const struct config *c) {
+bool vault_open(struct vault *v, const struct config *c, int *keys, struct err *e) {
     *v = (struct vault){ .config = c };
     for (size_t i = 0; i < c->gateway.binding_count; i++)
         if (c->gateway.bindings[i].variable)
             give_placeholder(v, &c->gateway.bindings[i]);
+    return !c->gateway.aws_config_file || aws_launcher_start(&v->aws, c, keys, e);
+}
+
+static bool sets_region(const struct config *c) {
+    for (size_t i = 0; i <= c->tool_count; i++) {
+        const struct process_config *p = i ? &c->tools[i - 1] : &c->agent;
+        for (const struct variable *v = p->env; v < p->env + p->env_count; v++)
+            if (strcmp(v->name, "AWS_REGION") == 0 || strcmp(v->name, "AWS_DEFAULT_REGION") == 0)
+                return true;
+    }
+    return false;
+}
+
+bool vault_await(struct vault *v, struct err *e) {
+    const struct config *c = v->config;
+    SCOPED(buf_free) struct buf region = { 0 };
+    if (!c->gateway.aws_config_file)
+        return true;
+    if (!aws_launcher_await(&v->aws, c, &region, e))
+        return false;
+    /* A client will not sign without keys. These are the examples in AWS's manuals. */
+    give(v, "AWS_ACCESS_KEY_ID", SLICE("AKIAIOSFODNN7EXAMPLE"));
+    give(v, "AWS_SECRET_ACCESS_KEY", SLICE("wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY"));
+    /* Some clients prefer one of the pair and some the other, so neither may outvote `env`. */
+    if (region.len && !sets_region(c)) {
+        give(v, "AWS_REGION", buf_slice(&region));
+        give(v, "AWS_DEFAULT_REGION", buf_slice(&region));
+    }
+    /* Otherwise each client would try the operator's files, and be refused. */
+    if (strcmp(c->agent.home, c->operator_home) == 0) {
+        give(v, "AWS_CONFIG_FILE", SLICE("/dev/null"));
+        give(v, "AWS_SHARED_CREDENTIALS_FILE", SLICE("/dev/null"));
+    }
+    return true;
 }
 
 static void put_binding(const struct vault *v, const struct binding *b, struct buf *out) {
@@ -72,6 +106,7 @@ void vault_put(const struct vault *v, struct buf *out) {
 }
 
 void vault_close(struct vault *v) {
+    aws_launcher_stop(&v->aws);
     arena_free(&v->arena);
     *v = (struct vault){ 0 };
 }

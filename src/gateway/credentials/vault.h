@@ -1,8 +1,8 @@
-/* vault.h: the monitor's side of the bindings: it makes the placeholders, and writes the secrets
- * out for the gateway. */
+/* vault.h: the monitor's side of the bindings: it makes the placeholders, writes the secrets out
+ * for the gateway, and runs the AWS helper. */
 #pragma once
 
-#include "config/config.h"
+#include "gateway/credentials/aws/launcher.h"
 
 /* Zeroed memory is a closed vault. */
 struct vault {
@@ -10,9 +10,15 @@ struct vault {
     const struct config *config;
     struct variable *variables; /* What every sandbox is given in place of the secrets. */
     size_t variable_count;
+    struct aws_launcher aws;
 };
 
-void vault_open(struct vault *v, const struct config *c); /* Borrows `c`. */
+/* Borrows `c`. With an aws:// binding, *keys becomes the gateway's socket to the helper. Whether or
+ * not it succeeds, call vault_close. */
+MUST_USE bool vault_open(struct vault *v, const struct config *c, int *keys, struct err *e);
+
+/* Waits until each AWS profile has been found. After it, `variables` is complete. */
+MUST_USE bool vault_await(struct vault *v, struct err *e);
 
 /* Appends the bindings with their secrets, for credentials_get. Append nothing after it, since
  * growth would leave a copy behind, and then wipe `out`. */
