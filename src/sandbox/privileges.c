@@ -25,8 +25,12 @@ bool privileges_shed(struct err *e) {
 }
 
 bool privileges_carry(void) {
-    static const long needed[] = { CAP_SYS_ADMIN, CAP_NET_ADMIN, CAP_SETPCAP };
-    if (!limit_to(1u << CAP_SYS_ADMIN | 1u << CAP_NET_ADMIN | 1u << CAP_SETPCAP, true))
+    static const long needed[] = { CAP_SYS_ADMIN, CAP_NET_ADMIN, CAP_NET_BIND_SERVICE,
+                                   CAP_SETPCAP };
+    uint32_t keep = 0;
+    for (size_t i = 0; i < COUNT(needed); i++)
+        keep |= 1u << needed[i];
+    if (!limit_to(keep, true))
         return false;
     for (size_t i = 0; i < COUNT(needed); i++)
         if (prctl(PR_CAP_AMBIENT, (long)PR_CAP_AMBIENT_RAISE, needed[i], 0L, 0L) < 0)
