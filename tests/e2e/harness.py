@@ -83,6 +83,7 @@ class Box:
         self.agent_env = {"PATH": PATH, "LANG": "C.UTF-8"}
         self.filesystem = {}  # The lists of [agent.filesystem].
         self.hosts = {}  # Name to "127.0.0.1:port".
+        self.gateway = ""  # Further lines of [gateway].
         self.tables = ""  # Further TOML.
         self.env = {"HOME": str(self.home), "PATH": PATH}  # The operator's.
 
@@ -114,7 +115,7 @@ class Box:
             f"[agent]\ncommand = {json.dumps(self.command, default=str)}\n"
             f'workspace = "{self.workspace}"\n'
             f"[agent.env]\n{pairs(self.agent_env)}[agent.filesystem]\n{pairs(self.filesystem)}"
-            f'[gateway]\nca_files = ["{self.authority.certificate}"]\n'
+            f'[gateway]\nca_files = ["{self.authority.certificate}"]\n{self.gateway}'
             f"[gateway.hosts]\n{pairs(self.hosts)}{self.tables}")
 
     def argv(self, *arguments):
