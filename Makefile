@@ -42,7 +42,7 @@ test-e2e: all
 	@$(PYTHON) tests/e2e/run.py $(PYTEST_FLAGS)
 
 conformance: all
-	$(call build-sanitized,cedar_driver toml_driver)
+	$(call build-sanitized,cedar_driver sigv4_driver toml_driver)
 	@scripts/install-packages demo
 	@$(PYTHON) tests/conformance/run.py "$(CONFORMANCE_DATA)" build/conformance build/box \
 		build/sanitize/tests

@@ -139,6 +139,7 @@ void config_free(struct config *c) {
         return;
     for (size_t i = 0; i < c->agent.sockets.count; i++)
         close(c->agent.socket_files[i]);
+    secrets_free(c);
     arena_free(&c->arena);
     free(c);
 }

@@ -1,6 +1,7 @@
 /* The [egress.NAME] tables: which secret goes where, and how. */
 #include "base/text.h"
 #include "config/loader.h"
+#include "config/protected.h"
 
 enum { DESTINATIONS_MAX = 1024, HEADER_NAME_MAX = 256, PHANTOM_PREFIX_MAX = 64 };
 
@@ -222,9 +223,16 @@ static void check_origin(struct loader *l, const struct toml_value *origin) {
         for (const struct toml_entry *e = toml_entries(toml_get(l->root, kinds[i])); e;
              e = e->next) {
             struct slice name = slice_of(arena_format(l->arena, "%s.%s", kinds[i], e->key.ptr));
-            if (slice_eq(name, origin->text))
-                return;
             suggestion_offer(&near, name);
+            if (!slice_eq(name, origin->text))
+                continue;
+            const struct toml_value *contained =
+                toml_get(toml_get(e->value, "network"), "contain_egress");
+            if (contained && !contained->boolean)
+                load_error(l, origin->at,
+                           "with contain_egress = false it goes around the gateway, and gets no "
+                           "secret; remove that, or remove it from `only`");
+            return;
         }
     if (near.best.len)
         load_error(l, origin->at, "this file has no such table; did you mean `%.*s`?",
@@ -242,6 +250,17 @@ static void read_only(struct loader *l, const struct toml_value *list, struct bi
         check_origin(l, list->items[i]);
         *ARENA_PUSH(l->arena, out->only, out->only_count) = list->items[i]->text.ptr;
     }
+}
+
+/* One that lies around a source still gives all the rest. One within it could give nothing. */
+static void check_grants(struct loader *l, const struct process_config *p) {
+    for (const struct grant *g = p->grants; g < p->grants + p->grant_count; g++)
+        if (g->kind != GRANT_DENY && g->kind != GRANT_METADATA &&
+            config_protects(l->config, g->path))
+            load_error(l, g->at,
+                       "%s is a source of a bound secret, which no grant can open; remove this "
+                       "entry, and the gateway supplies the secret",
+                       g->path);
 }
 
 void egress_read(struct loader *l, const struct toml_value *tables, struct gateway_config *out) {
@@ -269,4 +288,7 @@ void egress_read(struct loader *l, const struct toml_value *tables, struct gatew
         read_only(l, toml_get(e->value, "only"), b);
         read_secret(l, toml_get(e->value, "secret"), out, b);
     }
+    check_grants(l, &l->config->agent);
+    for (size_t i = 0; i < l->config->tool_count; i++)
+        check_grants(l, &l->config->tools[i]);
 }

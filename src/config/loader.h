@@ -13,9 +13,9 @@ struct loader {
     struct arena *arena; /* The config's. */
     struct diags *diags;
     const struct toml_value *root; /* From secrets_screen on. */
-    const char *directory; /* Where the config really lies. */
-    const char *boxes;     /* The directory that holds every default box_dir. */
-    struct strings stores; /* Each credential store as named, then as resolved. */
+    const char *directory;         /* Where the config really lies. */
+    const char *boxes;             /* The directory that holds every default box_dir. */
+    struct strings stores;         /* Each credential store as named, then as resolved. */
 };
 
 /* False, for `return load_error(...)`. */
@@ -42,7 +42,8 @@ void secrets_mask(struct loader *l);
 MUST_USE bool secrets_screen(struct loader *l, const struct toml_value *root);
 void secrets_free(struct config *c); /* Erases and closes what the sources left in it. */
 
-/* sources.c. A file is read once, however often it is asked for; `path` is absolute and borrowed. */
+/* sources.c. A file is read once, however often it is asked for; `path` is absolute and borrowed.
+ */
 bool source_is_reference(struct slice ref);
 struct secret_file *source_load_file(struct loader *l, const char *path);
 bool source_check_variable(struct loader *l, const char *name, struct span at);

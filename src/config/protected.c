@@ -25,6 +25,13 @@ const struct protected_file *config_protect(const struct config *c, const char *
     return &list->items[list->count - 1];
 }
 
+bool config_protects(const struct config *c, const char *path) {
+    for (size_t i = 0; i < c->protected->count; i++)
+        if (path_within(path, c->protected->items[i].file.path))
+            return true;
+    return false;
+}
+
 static bool is_granted(const struct process_config *p, const char *path) {
     for (const struct grant *g = p->grants; g < p->grants + p->grant_count; g++) {
         /* A rule may let the agent write where it was granted less. */
@@ -36,9 +43,8 @@ static bool is_granted(const struct process_config *p, const char *path) {
 }
 
 static bool is_writable(const struct config *c, const char *path) {
-    for (size_t i = 0; i < c->protected->count; i++)
-        if (path_within(path, c->protected->items[i].file.path))
-            return false;
+    if (config_protects(c, path))
+        return false;
     bool reached = path_within(path, c->operator_home) || path_within(path, c->agent.home) ||
                    path_within(path, c->agent.workspace) || is_granted(&c->agent, path);
     for (size_t i = 0; i < c->agent.reach.count; i++)

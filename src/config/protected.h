@@ -22,5 +22,7 @@ struct protected_files {
 const struct protected_file *config_protect(const struct config *c, const char *path,
                                             bool readable);
 
+bool config_protects(const struct config *c, const char *path); /* `path` is canonical. */
+
 /* Whether some sandbox could be permitted to change what `path` leads to. */
 bool config_exposes(const struct config *c, const char *path);

@@ -33,7 +33,8 @@ static void note_secret(struct screen *s, const char *name, const char *value) {
     for (size_t i = 0; i < s->secret_count; i++)
         if (s->secrets[i].value.ptr == value)
             return;
-    *ARENA_PUSH(s->l->arena, s->secrets, s->secret_count) = (struct secret){ name, slice_of(value) };
+    *ARENA_PUSH(s->l->arena, s->secrets, s->secret_count) =
+        (struct secret){ name, slice_of(value) };
 }
 
 static void note_variable(struct screen *s, const char *name) {
@@ -130,7 +131,8 @@ static void screen_reference(struct screen *s, const struct toml_value *ref) {
     } else if (!source_is_reference(ref->text)) {
         add_finding(s, ref->at,
                     "expected a reference to a secret, never the secret itself; export it as a "
-                    "variable, and write secret.ref = \"env://NAME\", or else use file:///PATH or aws://PROFILE");
+                    "variable, and write secret.ref = \"env://NAME\", or else use file:///PATH or "
+                    "aws://PROFILE");
     }
 }
 
@@ -185,9 +187,12 @@ void secrets_mask(struct loader *l) {
         if (!slice_skip(&rest, SLICE("//")))
             continue;
         if (slice_ends(before, SLICE("env")))
-            note_variable(&s, arena_str(l->arena, (struct slice){ rest.ptr, strspn(rest.ptr, ALPHANUMERIC "_") }));
+            note_variable(
+                &s, arena_str(l->arena,
+                              (struct slice){ rest.ptr, strspn(rest.ptr, ALPHANUMERIC "_") }));
         if (slice_ends(before, SLICE("file")))
-            note_file(&s, arena_str(l->arena, (struct slice){ rest.ptr, strcspn(rest.ptr, "'\"\r\n") }));
+            note_file(
+                &s, arena_str(l->arena, (struct slice){ rest.ptr, strcspn(rest.ptr, "'\"\r\n") }));
     }
     search_text(&s);
 }

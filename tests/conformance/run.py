@@ -127,11 +127,34 @@ def toml(root, args):
                 meaning(json.loads(done.stdout)), wanted)
 
 
+def sigv4(root, args):
+    """The gateway refuses a folded header, so one is unfolded here."""
+    for path in sorted(root.glob("*/context.json")):
+        case, context = path.parent, json.loads(path.read_bytes())
+        head, _, body = (case / "request.txt").read_text("utf-8").partition("\n\n")
+        start, *lines = re.sub(r"\n(?=[ \t])", "", head).splitlines()
+        method, target = re.fullmatch(r"(\S+) (.*) HTTP/1.1", start).groups()
+        keys, fields = context["credentials"], [line.split(":", 1) for line in lines]
+        if "token" in keys and not context.get("omit_session_token"):
+            fields.append(["X-Amz-Security-Token", keys["token"]])
+        time = datetime.datetime.fromisoformat(moment(context["timestamp"]))
+        job = dict(context, method=method, fields=fields, body=body, time=int(time.timestamp()),
+                   path=target.partition("?")[0], query=target.partition("?")[2],
+                   id=keys["access_key_id"], secret=keys["secret_access_key"])
+        done = run(args.drivers / "sigv4_driver", given=json.dumps(job).encode())
+        canonical = (case / "header-canonical-request.txt").read_text("utf-8")
+        signed = (case / "header-signed-request.txt").read_text("utf-8")
+        wanted = canonical + "\n" + re.search("^Authorization:(.*)", signed, re.MULTILINE)[1]
+        yield "signatures", case.name, exit_fault(done, 0) or difference(
+            done.stdout.decode(), wanted)
+
+
 # Each archive's name, and the groups that must find cases in it.
 SUITES = {
     "dogwood": (dogwood, ["replays", "rejections"]),
     "cedar": (cedar, ["validations", "requests"]),
     "strands-box": (strands_box, ["policies", "starts", "decisions"]),
+    "sigv4": (sigv4, ["signatures"]),
     "toml": (toml, ["valid", "invalid"]),
 }
 
@@ -158,7 +181,7 @@ def main():
     parser.add_argument("data", type=Path, help="the folder of archives")
     parser.add_argument("scratch", type=Path, help="where to unpack them")
     parser.add_argument("box", type=Path)
-    parser.add_argument("drivers", type=Path, help="the folder of cedar_driver and toml_driver")
+    parser.add_argument("drivers", type=Path, help="the folder of the *_driver programs")
     args = parser.parse_args()
     args.scratch.mkdir(parents=True, exist_ok=True)
     results = [run_suite(name, args) for name in SUITES]

@@ -9,9 +9,9 @@
 struct credential {
     struct binding binding;
     const char *placeholder;
-    struct placed placed;       /* Of a fixed secret. */
+    struct placed placed;      /* Of a fixed secret. */
     struct keyring_entry *aws; /* Or else. */
-    bool warned; /* The operator has heard that it went without its placeholder. */
+    bool warned;               /* The operator has heard that it went without its placeholder. */
 };
 
 struct credentials {
@@ -124,13 +124,10 @@ static void warn_if_unasked(struct credential *c, const struct outgoing *request
         placement_is_asked_for(&c->placed, &request->head, request->target.query))
         return;
     c->warned = true;
-    const char *host = request->target.endpoint.host.text;
-    if (!*c->placeholder)
-        say("warning: a request to %s was given the secret of [egress.%s], as each will be, because it has no secret.variable to hold a placeholder; this is said only once", host, c->binding.name);
-    else
     say("warning: a request to %s did not carry the placeholder of [egress.%s], and was given the "
-        "secret because of secret.inject = \"always\"; this is said only once",
-        host, c->binding.name);
+        "secret because %s; this is said only once",
+        request->target.endpoint.host.text, c->binding.name,
+        *c->placeholder ? "of secret.inject = \"always\"" : "no secret.variable holds one");
 }
 
 bool credential_attach(struct credential *c, struct arena *a, struct outgoing *request,
@@ -162,8 +159,10 @@ struct secrets credentials_hidden_in(const struct credentials *all, struct arena
     for (const struct credential *c = all->items; c < all->items + all->count; c++) {
         if (!is_bound_to(c, host))
             continue;
-        if (c->aws && aws_reply_may_echo(host, status))
-            keyring_add_forms(c->aws, a, &found);
+        /* Scrubbing costs a download its length and delays a binary stream, so it is kept to the
+         * replies that need it. */
+        if (c->aws && (status >= 300 || aws_success_may_echo(host)))
+            keyring_add_forms(c->aws, status >= 300, a, &found);
         for (size_t i = 0; i < c->placed.forms.count; i++)
             *ARENA_PUSH(a, found.items, found.count) = c->placed.forms.items[i];
     }

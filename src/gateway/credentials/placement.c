@@ -6,8 +6,9 @@
 #include <openssl/crypto.h>
 #include <openssl/evp.h>
 
-/* Some services take the key as the user name, and "x" or nothing as the password. */
-enum { PASSWORD_MIN = 4 };
+/* Some services take the key as the user name, and nothing or a fixed word as the password. A half
+ * of user:password that is shorter than these turns up in innocent text. */
+enum { HALF_MIN = 4, KEY_MIN = 16 };
 
 /* CGI reads `-` as `_`, and PHP does so with `.` and space too. */
 static int folded(char c) {
@@ -90,8 +91,12 @@ static void basic_prepare(struct arena *a, struct placed *p, struct slice secret
     hide(a, p, slice_of(base64));
     hide(a, p, without_padding(slice_of(base64)));
     struct slice user, password = secret;
-    if (slice_cut(&password, ':', &user))
-        hide(a, p, password.len >= PASSWORD_MIN || user.len < password.len ? password : user);
+    if (!slice_cut(&password, ':', &user))
+        return;
+    if (password.len >= HALF_MIN)
+        hide(a, p, password);
+    if (user.len > password.len && user.len >= (password.len < HALF_MIN ? HALF_MIN : KEY_MIN))
+        hide(a, p, user);
 }
 
 static bool basic_is_asked_for(const struct placed *p, const struct http_head *h,

@@ -18,7 +18,7 @@ enum {
 struct generation {
     struct arena arena;
     struct aws_keys keys;
-    struct secrets forms;
+    struct secrets forms; /* Of the token. */
 };
 
 /* Times are by the wall clock, which unlike the loop's goes on while the machine sleeps. */
@@ -92,7 +92,7 @@ static void list_forms(struct generation *g) {
         buf_printf(&json, "%s%c", *c == '/' ? "\\" : "", *c);
         buf_printf(&bytes, "%s%02x", bytes.len ? " " : "", (unsigned char)*c);
     }
-    const char *const forms[] = { g->keys.id, g->keys.token, buf_str(&escaped), buf_str(&json),
+    const char *const forms[] = { g->keys.token, buf_str(&escaped), buf_str(&json),
                                   buf_str(&bytes) };
     for (size_t i = 0; i < COUNT(forms); i++)
         add_form(&g->arena, &g->forms, slice_of(forms[i]));
@@ -116,10 +116,15 @@ const struct aws_keys *keyring_keys(const struct keyring_entry *entry) {
     return &entry->generations[0].keys;
 }
 
-void keyring_add_forms(const struct keyring_entry *entry, struct arena *a, struct secrets *out) {
-    for (const struct generation *g = entry->generations; g < entry->generations + GENERATIONS; g++)
+void keyring_add_forms(const struct keyring_entry *entry, bool ids, struct arena *a,
+                       struct secrets *out) {
+    for (size_t age = 0; age < GENERATIONS && entry->generations[age].keys.id; age++) {
+        const struct generation *g = &entry->generations[age];
+        if (ids)
+            add_form(a, out, slice_of(g->keys.id));
         for (size_t i = 0; i < g->forms.count; i++)
             add_form(a, out, g->forms.items[i]);
+    }
 }
 
 /* ---- Asking ---- */

@@ -23,5 +23,7 @@ void keyring_cancel(struct keyring_entry *entry, struct waker waker);
 /* After CREDENTIAL_READY, and until the loop next runs. */
 const struct aws_keys *keyring_keys(const struct keyring_entry *entry);
 
-/* Appends copies of each form in which a reply may quote the keys, or those just before them. */
-void keyring_add_forms(const struct keyring_entry *entry, struct arena *a, struct secrets *out);
+/* Appends copies of each form in which a reply may quote the session token, or those just before
+ * it; and with `ids`, the access key ids. The secret key is never sent. */
+void keyring_add_forms(const struct keyring_entry *entry, bool ids, struct arena *a,
+                       struct secrets *out);

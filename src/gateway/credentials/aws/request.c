@@ -176,7 +176,12 @@ bool aws_request_sign(const struct aws_keys *keys, time_t now, struct arena *a,
     return true;
 }
 
-/* AWS itself quotes a request only in an error. At these two, a customer's code answers. */
-bool aws_reply_may_echo(const char *host, unsigned status) {
-    return status >= 300 || strstr(host, ".execute-api.") || strstr(host, ".lambda-url.");
+/* AWS itself quotes a request only in an error. At these, a customer's code answers. */
+bool aws_success_may_echo(const char *host) {
+    static const char *const marks[] = { "execute-api.", "appsync-api.",
+                                         "gateway.bedrock-agentcore." };
+    for (size_t i = 0; i < COUNT(marks); i++)
+        if (strstr(host, marks[i]))
+            return true;
+    return !aws_is_own_host(host);
 }

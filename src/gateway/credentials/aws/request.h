@@ -18,5 +18,5 @@ bool aws_request_needs_body(const struct http_head *request);
 MUST_USE bool aws_request_sign(const struct aws_keys *keys, time_t now, struct arena *a,
                                struct outgoing *request, struct err *e);
 
-/* Whether a reply may quote the request's fields. */
-bool aws_reply_may_echo(const char *host, unsigned status);
+/* Whether a reply from `host` may quote the request's fields even when it is no error. */
+bool aws_success_may_echo(const char *host);

@@ -15,8 +15,11 @@ static const struct {
     { "bedrock-agent-runtime", "bedrock" },
     { "bedrock-runtime", "bedrock" },
     { "cloudhsmv2", "cloudhsm" },
+    { "cloudsearchdomain", "cloudsearch" },
     { "email", "ses" },
     { "forecastquery", "forecast" },
+    { "ivsrealtime", "ivs" },
+    { "oidc", "sso-oauth" },
     { "pinpoint", "mobiletargeting" },
     { "queue", "sqs" },
 };
@@ -72,12 +75,22 @@ static void read_service(struct slice label, bool alone, struct names *sure, str
         likely->service = label;
 }
 
+static bool drop_aws_suffix(struct slice *host) {
+    size_t i = 0;
+    while (i < COUNT(suffixes) && !drop_suffix(host, suffixes[i]))
+        i++;
+    return i < COUNT(suffixes);
+}
+
+bool aws_is_own_host(const char *host) {
+    struct slice name = slice_of(host);
+    return drop_aws_suffix(&name);
+}
+
 /* `likely` is for a client that does not say. */
 static void read_host(struct slice host, struct names *sure, struct names *likely) {
-    size_t i = 0;
-    while (i < COUNT(suffixes) && !drop_suffix(&host, suffixes[i]))
-        i++;
-    if (i == COUNT(suffixes))
+    bool in_china = slice_ends(host, SLICE(".cn"));
+    if (!drop_aws_suffix(&host))
         return;
     struct slice label = take_last_label(&host);
     if (is_region(label) && host.len) {
@@ -86,8 +99,8 @@ static void read_host(struct slice host, struct names *sure, struct names *likel
         label = take_last_label(&host);
     }
     read_service(label, host.len == 0, sure, likely);
-    /* S3's global name serves buckets of every region. */
-    if (sure->service.len && !sure->region.len)
+    /* S3's global name serves buckets of every region, and China's global names have their own. */
+    if (sure->service.len && !sure->region.len && !in_china)
         (slice_is(sure->service, "s3") ? likely : sure)->region = SLICE("us-east-1");
 }
 

@@ -10,4 +10,5 @@
 MUST_USE bool aws_scope_find(const char *host, const struct http_head *request,
                              struct sigv4_scope *out);
 
+bool aws_is_own_host(const char *host);    /* It lies in one of AWS's domains for APIs. */
 bool aws_is_scope_name(struct slice name); /* Could be a region or a service. */
