@@ -17,9 +17,22 @@ enum way_out { WAY_PROXY, WAY_CAPTURE, WAY_NAMES_TCP, WAY_NAMES_UDP, WAYS_OUT };
 #define OWN_ADDRESS (SYNTHETIC_FIRST + 1)
 #define OWN_ADDRESS_TEXT "198.18.0.1"
 #define OWN_ADDRESS6 "\xfd\x62\x6f\x78\0\0\0\0\0\0\0\0\0\0\0\1"
+#define OWN_ADDRESS6_TEXT "fd62:6f78::1"
 
 /* The host name, which inside means the sandbox's loopback; "localhost" if it is no valid name. */
 struct host capture_own_name(void);
+
+/* Whether the name is that domain or lies below it. */
+static inline bool host_is_within(const struct host *name, const char *domain) {
+    struct destination below = { .host = domain, .subdomains = true };
+    return strcmp(name->text, domain) == 0 || destination_covers_host(&below, name->text);
+}
+
+/* Whether it is `localhost`, another customary name for loopback, or a name below one of them. */
+bool capture_is_localhost(const struct host *name);
+
+/* Whether a sandbox takes this name or address to mean itself, so that the gateway is not asked. */
+bool capture_stays_inside(const struct host *host);
 
 /* What the monitor writes first, in one piece, on a connection that it has turned to WAY_CAPTURE.
  * The workload can write one too, and gains only what connecting to that address would give it. */

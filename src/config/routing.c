@@ -19,12 +19,23 @@ static bool parse_socket_address(struct slice text, struct sockaddr_storage *out
     return host.kind != HOST_NAME;
 }
 
+/* An entry for such a host would load, and then never apply. */
+static bool check_outside(struct loader *l, const struct host *host, struct span at) {
+    return !capture_stays_inside(host) ||
+           load_error(l, at,
+                      "inside the box, %s is the box itself; for a server on this machine's "
+                      "loopback, write " MACHINE_HOST,
+                      host->text);
+}
+
 static bool read_route(struct loader *l, const struct toml_entry *e, struct routing_config *out) {
     struct host host;
     if (!host_parse(e->key, &host))
         return load_error(l, e->at,
                           "expected a host name, such as \"api.example.com\"; leave out "
                           "any scheme, port, path or `*`");
+    if (!check_outside(l, &host, e->at))
+        return false;
     for (size_t i = 0; i < out->host_count; i++)
         if (strcmp(out->hosts[i].host, host.text) == 0)
             return load_error(l, e->at, "%s is already listed; remove one of the two", host.text);
@@ -64,13 +75,16 @@ static bool check_opaque(struct loader *l, const struct destination *d, struct s
 static bool read_passthrough(struct loader *l, const struct toml_value *v,
                              struct routing_config *out) {
     struct destination d;
+    struct host host;
     struct err e;
-    if (slice_has(v->text, '/') || !destination_parse(l->arena, v->text, &d, &e) || !d.port)
+    if (slice_has(v->text, '/') || !destination_parse(l->arena, v->text, &d, &e) || !d.port ||
+        !host_parse(slice_of(d.host), &host))
         return load_error(l, v->at,
                           "expected a host and a port, with no scheme or path; write "
                           "\"git.example.com:22\" or \"*.example.com:5432\", say");
     *ARENA_PUSH(l->arena, out->passthrough, out->passthrough_count) = d;
-    return check_opaque(l, &d, v->at);
+    bool only_below = d.subdomains && !capture_is_localhost(&host);
+    return (only_below || check_outside(l, &host, v->at)) && check_opaque(l, &d, v->at);
 }
 
 static bool read_published(struct loader *l, const struct toml_value *v,
@@ -78,9 +92,10 @@ static bool read_published(struct loader *l, const struct toml_value *v,
     if (v->integer < 1 || v->integer > UINT16_MAX)
         return load_error(l, v->at, "expected a port from 1 to 65535");
     if (v->integer == NAMES_PORT || v->integer == PROXY_PORT || v->integer == CAPTURE_PORT)
-        return load_error(l, v->at,
-                          "inside the box this port is the gateway's, and must stay there; serve on "
-                          "another");
+        return load_error(
+            l, v->at,
+            "inside the box this port is the gateway's, and must stay there; serve on "
+            "another");
     for (size_t i = 0; i < out->publish_count; i++)
         if (out->publish[i] == v->integer)
             return load_error(l, v->at, "%u is already listed; remove one of the two",

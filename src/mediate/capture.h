@@ -1,9 +1,9 @@
 /* capture.h: connections to addresses outside the sandbox, which has no route to any.
  *
- * A TCP connection is turned to the gateway, with a preamble that says where it was going. A UDP one
- * is turned to a port where nothing can listen: connect succeeds, as programs that only want to learn
- * their own address need, and what is sent is refused. getpeername shows what was asked for. None of
- * this contains anything: a call that goes around it finds no route. */
+ * A TCP connection is turned to the gateway, with a preamble that says where it was going. A UDP
+ * one is turned to a port where nothing can listen: connect succeeds, as programs that only want to
+ * learn their own address need, and what is sent is refused. getpeername shows what was asked for.
+ * None of this contains anything: a call that goes around it finds no route. */
 #pragma once
 
 #include "mediate/call.h"

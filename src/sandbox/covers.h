@@ -1,5 +1,5 @@
-/* covers.h: the machine's resolver settings and trust stores, in whose place a sandbox sees the box's
- * own. Nothing changes outside. */
+/* covers.h: the machine's resolver settings and trust stores, in whose place a sandbox sees the
+ * box's own. Nothing changes outside. */
 #pragma once
 
 #include "sandbox/layout.h"

@@ -1,7 +1,7 @@
 /* Process 1 of a sandbox. It starts from a clean exec with the capabilities of its own user
  * namespace, builds the sandbox, gives them all up, and then only reaps, binds sockets, and relays
- * signals and published ports. It holds no secret and parses nothing from the workload, which can neither trace nor
- * kill it. When it exits, the kernel kills everything in the sandbox. */
+ * signals and published ports. It holds no secret and parses nothing from the workload, which can
+ * neither trace nor kill it. When it exits, the kernel kills everything in the sandbox. */
 #include "sandbox/sandbox.h"
 
 #include "base/clock.h"
@@ -52,8 +52,7 @@ static bool build(struct init *init, struct err *e) {
         !plan_read_layout(with.fds[0], &init->layout, &options))
         return err_set(e, "read the sandbox's layout");
     init->limits = options.limits;
-    if (!view_enter(&init->layout, e) ||
-        !limits_size_scratch(&init->limits, &init->layout, e) ||
+    if (!view_enter(&init->layout, e) || !limits_size_scratch(&init->limits, &init->layout, e) ||
         (!options.direct_network && !network_open(ways.fds, e)) || !privileges_renounce(e))
         return false;
     SCOPED(drop_fd) int root = open("/", O_PATH | O_CLOEXEC);

@@ -103,7 +103,8 @@ static void add_for_tool(struct layout *l, const struct config *c, const struct 
     hide_from_tool(l, c->agent.workspace);
     for (size_t i = 0; i < c->agent.reach.count; i++)
         hide_from_tool(l, c->agent.reach.items[i]);
-    if (!layout_shows(l, p->workspace) && strcmp(layout_find(l, p->workspace)->path, p->workspace) != 0)
+    if (!layout_shows(l, p->workspace) &&
+        strcmp(layout_find(l, p->workspace)->path, p->workspace) != 0)
         add(l, p->workspace, AREA_SKELETON, false);
     if (p->resolver)
         show(l, p->resolver, AREA_SYSTEM);

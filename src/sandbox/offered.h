@@ -1,5 +1,5 @@
-/* offered.h: the files in the box directory that the monitor writes and every sandbox can read. Each
- * is named by its folder and its own name, and is new on each run. */
+/* offered.h: the files in the box directory that the monitor writes and every sandbox can read.
+ * Each is named by its folder and its own name, and is new on each run. */
 #pragma once
 
 #include "sandbox/layout.h"

@@ -3,7 +3,7 @@
  *   monitor                              init (process 1 of the sandbox)
  *   ORDER_BUILD + plan file     ->       mounts, loopback, drops its capabilities
  *                               <-       NOTE_BUILT + the root, a socket of its network
- *                               <-       NOTE_LISTENING + the ways out, unless the network is direct
+ *                               <-       NOTE_LISTENING + the ways out, if it has any
  *   ORDER_PUBLISH + listener    ->       (any number)
  *   ORDER_LAUNCH + plan file    ->       forks the workload, which confines itself
  *                               <-       NOTE_CONFINED + the seccomp listener (from the workload)
@@ -27,7 +27,14 @@ struct order {
 };
 
 struct note {
-    enum note_kind { NOTE_FAILED, NOTE_BUILT, NOTE_LISTENING, NOTE_CONFINED, NOTE_STOPPED, NOTE_EXITED } kind;
+    enum note_kind {
+        NOTE_FAILED,
+        NOTE_BUILT,
+        NOTE_LISTENING,
+        NOTE_CONFINED,
+        NOTE_STOPPED,
+        NOTE_EXITED
+    } kind;
     int status;
     struct err cause;
 };

@@ -1,5 +1,6 @@
-/* publish.h: ports of a sandbox that are offered on the machine's loopback. The monitor listens, and
- * init, which lives in the sandbox's network, copies bytes between the two without reading them. */
+/* publish.h: ports of a sandbox that are offered on the machine's loopback. The monitor listens,
+ * and init, which lives in the sandbox's network, copies bytes between the two without reading
+ * them. */
 #pragma once
 
 #include "config/routing.h"

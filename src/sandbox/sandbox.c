@@ -91,7 +91,8 @@ bool sandbox_start(struct sandbox *s, const struct layout *layout,
     if (pid == 0)
         become_init(its_control, its_binder, options->streams, uid_map, gid_map);
     s->init_pid = (pid_t)pid;
-    return send_plan(s, (struct order){ .kind = ORDER_BUILD }, plan_write_layout(layout, options), e);
+    return send_plan(s, (struct order){ .kind = ORDER_BUILD }, plan_write_layout(layout, options),
+                     e);
 }
 
 /* False at the end of the channel. A failure's cause is left in `e`. */

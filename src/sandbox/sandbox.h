@@ -19,11 +19,11 @@ struct sandbox {
     int init;    /* A pidfd. */
     int control; /* Readable when sandbox_next_event has something. */
     int binder;
-    int root;         /* The sandbox's "/", as an O_PATH descriptor. */
+    int root;               /* The sandbox's "/", as an O_PATH descriptor. */
     int ways_out[WAYS_OUT]; /* For the gateway. None with direct_network. */
-    uint64_t network; /* The network namespace's cookie. */
-    int calls;        /* The seccomp listener. */
-    pid_t agent;      /* In the monitor's pid namespace; also its process group. */
+    uint64_t network;       /* The network namespace's cookie. */
+    int calls;              /* The seccomp listener. */
+    pid_t agent;            /* In the monitor's pid namespace; also its process group. */
     pid_t init_pid;
     struct meter *meter;
     bool direct_network;

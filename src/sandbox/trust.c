@@ -68,8 +68,8 @@ void trust_close(struct trust *t) {
     buf_free(&t->store.bags);
 }
 
-/* Only through a passthrough does a client meet a server's own certificate. Parsing the whole bundle
- * would otherwise cost each start of curl or Python several times what its request does. */
+/* Only through a passthrough does a client meet a server's own certificate. Parsing the whole
+ * bundle would otherwise cost each start of curl or Python several times what its request does. */
 const char *trust_path(struct arena *a, const struct config *c) {
     return offered_path(a, c, c->gateway.routing.passthrough_count ? OFFERED_BUNDLE : OFFERED_CA);
 }

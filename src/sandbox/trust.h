@@ -1,5 +1,5 @@
-/* trust.h: the files by which a sandbox's clients trust the gateway: this run's CA alone; a bundle of
- * that, the system's roots and `ca_files`; and the bundle as a Java trust store. */
+/* trust.h: the files by which a sandbox's clients trust the gateway: this run's CA alone; a bundle
+ * of that, the system's roots and `ca_files`; and the bundle as a Java trust store. */
 #pragma once
 
 #include "sandbox/keystore.h"

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness import PERMIT_ALL, forbid
+from standin import Reply
 
 NO_PROXY = "unset HTTP_PROXY HTTPS_PROXY http_proxy https_proxy NODE_USE_ENV_PROXY;"
 SYNTHETIC = ipaddress.ip_network("198.18.0.0/15")
@@ -74,6 +75,22 @@ def test_a_client_with_no_proxy_and_no_set_up_is_under_the_same_rules(box, serve
     assert all(line.startswith("box: ") for line in result.stderr.splitlines())
     assert [(request.path, request.headers["authorization"]) for request in server.requests] == [
         ("/open", f"Bearer {TOKEN}")]
+
+
+@pytest.mark.parametrize("prefix", ["", NO_PROXY], ids=["proxied", "captured"])
+@pytest.mark.parametrize("command, path", [
+    ("git ls-remote https://api.test/repo", "/repo/info/refs"),
+    ("aws --no-sign-request --region x --endpoint-url https://api.test s3 rm s3://bucket/key",
+     "/bucket/key"),
+    ("node -e 'fetch(`https://api.test/node`)'", "/node"),
+    ("""python3 -c 'import urllib.request as r; r.urlopen("https://api.test/py")'""", "/py"),
+], ids=["git", "aws", "node", "urllib"])
+def test_a_client_trusts_the_gateway_by_either_way(box, serve, prefix, command, path):
+    server = serve(box, "api.test")
+    server.respond = lambda request: Reply(body=b"", content_type="text/plain")
+    box.output(prefix + command)
+    assert server.requests[0].path.partition("?")[0] == path
+    assert len(box.decisions("http:request", "permit")) == len(server.requests)
 
 
 def test_the_leaf_verifies_strictly_and_the_machines_trust_is_untouched(box, serve):
@@ -193,7 +210,8 @@ import errno, socket
 def ask(name, mark=b"\\0box1\\0"):
     s = socket.create_connection(("127.0.0.1", 1022))
     address = socket.inet_pton(socket.AF_INET6, "::ffff:" + socket.gethostbyname(name))
-    s.sendall(mark + b"\\0\\x50" + address + f"GET / HTTP/1.1\\r\\nHost: {name}\\r\\n\\r\\n".encode())
+    request = f"GET / HTTP/1.1\\r\\nHost: {name}\\r\\n\\r\\n".encode()
+    s.sendall(mark + b"\\0\\x50" + address + request)
     try:
         return s.recv(99)[9:12].decode() or "closed"
     except ConnectionResetError:
@@ -239,7 +257,7 @@ def test_nothing_outside_can_use_the_gateway(box, serve):
     before = listening()
     with box.start("curl -sSfo /dev/null https://api.test/; echo $HTTPS_PROXY; read") as running:
         proxy = running.stdout.readline().strip()
-        assert listening() == before
+        assert proxy.startswith("http://127.0.0.1:") and listening() == before
         borrowed = subprocess.run(["curl", "-sk", "-x", proxy, "https://api.test/"], env=box.env)
     assert borrowed.returncode == 7  # Could not connect.
     assert len(server.requests) == 1

@@ -18,3 +18,6 @@ foreach(source ${tests})
     add_dependencies(unit-tests ${part}_${stem})
     add_test(NAME ${part}_${stem} COMMAND ${part}_${stem})
 endforeach()
+
+# Reads back what the sandbox writes without it.
+target_link_libraries(sandbox_keystore_test PRIVATE PkgConfig::crypto)

@@ -55,7 +55,7 @@ void names_answer(struct names *n, struct slice message, struct buf *out) {
         return;
     struct slice data = { 0 };
     uint32_t v4 = 0;
-    bool local = q.code == DNS_OK && address_classify_name(&q.name) == ADDRESS_LOOPBACK;
+    bool local = q.code == DNS_OK && capture_is_localhost(&q.name);
     if (q.code == DNS_OK && q.type == DNS_TYPE_A) {
         local |= strcmp(q.name.text, n->own.text) == 0;
         v4 = htonl(local ? INADDR_LOOPBACK : address_for(n, q.name.text));
@@ -74,5 +74,6 @@ bool names_reveal(const struct names *n, const union address *a, struct host *ou
     if (!address_to_host(a, out) || !address_from_host(out, &plain))
         return false;
     uint32_t index = ntohl(plain.v4.sin_addr.s_addr) - FIRST_GIVEN;
-    return out->kind != HOST_IPV4 || index >= n->count || host_parse(slice_of(n->texts[index]), out);
+    return out->kind != HOST_IPV4 || index >= n->count ||
+           host_parse(slice_of(n->texts[index]), out);
 }

@@ -1,5 +1,6 @@
-/* names.h: the addresses that stand for names inside a box. Nothing is looked up and nothing decided.
- * A client may keep an address for as long as it likes, so none is ever given to a second name. */
+/* names.h: the addresses that stand for names inside a box. Nothing is looked up and nothing
+ * decided. A client may keep an address for as long as it likes, so none is ever given to a second
+ * name. */
 #pragma once
 
 #include "base/buf.h"

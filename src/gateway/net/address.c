@@ -26,6 +26,10 @@ static const struct range ranges6[] = {
     { { 0xfe, 0x80 }, 10, ADDRESS_LINK_LOCAL },
     { { 0xfd, 0x00, 0x0e, 0xc2 }, 32, ADDRESS_LINK_LOCAL },                     /* AWS */
     { { 0xfd, 0x20, 0x00, 0xce, [14] = 0x02, 0x54 }, 128, ADDRESS_LINK_LOCAL }, /* Google Cloud */
+    { { 0xfd, 0x00, 0x00, 0xc1, [12] = 169, 254, 169, 254 }, 128, ADDRESS_LINK_LOCAL }, /* Oracle */
+    { { 0xfd, 0x00, 169, 254, 169, 254, [15] = 1 }, 128, ADDRESS_LINK_LOCAL },          /* Akamai */
+    { { 0xfd, 0x00, 0x00, 0x42, [15] = 0x42 }, 128, ADDRESS_LINK_LOCAL },       /* Scaleway */
+    { { 0xfd, 0x00, 0x01, 0x00, [12] = 1, 0, 2, 0 }, 128, ADDRESS_LINK_LOCAL }, /* Alibaba Cloud */
 };
 
 /* Each of these prefixes is followed by an IPv4 address. */
@@ -66,26 +70,17 @@ enum address_class address_classify(const union address *a) {
 }
 
 enum address_class address_classify_name(const struct host *name) {
-    static const struct {
-        const char *domain;
-        enum address_class class;
-    } known[] = {
-        { "localhost", ADDRESS_LOOPBACK },
-        { "localhost.localdomain", ADDRESS_LOOPBACK },
-        { "ip6-localhost", ADDRESS_LOOPBACK },
-        { "ip6-loopback", ADDRESS_LOOPBACK },
-        { "metadata", ADDRESS_LINK_LOCAL },
-        { "metadata.goog", ADDRESS_LINK_LOCAL },
-        { "metadata.google.internal", ADDRESS_LINK_LOCAL },
-        { "instance-data", ADDRESS_LINK_LOCAL },
-        { "instance-data.ec2.internal", ADDRESS_LINK_LOCAL },
+    static const char *const metadata[] = {
+        "metadata",
+        "metadata.goog",
+        "metadata.google.internal",
+        "instance-data",
+        "instance-data.ec2.internal",
     };
-    for (size_t i = 0; i < COUNT(known); i++) {
-        struct destination below = { .host = known[i].domain, .subdomains = true };
-        if (strcmp(name->text, below.host) == 0 || destination_covers_host(&below, name->text))
-            return known[i].class;
-    }
-    return ADDRESS_ORDINARY;
+    for (size_t i = 0; i < COUNT(metadata); i++)
+        if (host_is_within(name, metadata[i]))
+            return ADDRESS_LINK_LOCAL;
+    return capture_is_localhost(name) ? ADDRESS_LOOPBACK : ADDRESS_ORDINARY;
 }
 
 union address address_loopback(int family, uint16_t port) {

@@ -254,6 +254,8 @@ static void on_resolved(void *context, const struct addresses *found, const char
     d->targets = *found;
     if (problem)
         note_failure(d, "resolve", problem);
+    if (problem && d->proxied)
+        buf_add_str(&d->why, "; a rule reads `ip`, so upstream_proxy may not resolve it");
     try_next_target(d);
 }
 

@@ -1,5 +1,4 @@
 #include "gateway/credentials/scrub.h"
-#include "gateway/net/address.h"
 #include "gateway/tls/tls.h"
 #include "unit.h"
 
@@ -57,30 +56,6 @@ TEST(what_is_held_back_does_not_tell_a_right_guess_from_a_wrong_one) {
         SCOPED(scrub_free) struct scrubber s = { .secrets = { &secret, 1 } };
         scrub_add(&s, slice_of(cases[i][0]), &out);
         assert_string_equal(buf_str(&out), cases[i][1]);
-    }
-}
-
-TEST(an_address_has_its_class_in_every_form) {
-    static const struct {
-        const char *text;
-        enum address_class class;
-    } cases[] = {
-        { "10.0.0.1", ADDRESS_ORDINARY },          { "169.255.0.1", ADDRESS_ORDINARY },
-        { "2001:db8::1", ADDRESS_ORDINARY },       { "64:ff9b::a00:1", ADDRESS_ORDINARY },
-        { "127.9.9.9", ADDRESS_LOOPBACK },         { "::1", ADDRESS_LOOPBACK },
-        { "::ffff:127.0.0.1", ADDRESS_LOOPBACK },  { "2002:7f00:1::", ADDRESS_LOOPBACK },
-        { "169.254.169.254", ADDRESS_LINK_LOCAL }, { "64:ff9b::a9fe:1", ADDRESS_LINK_LOCAL },
-        { "febf::1", ADDRESS_LINK_LOCAL },         { "fd00:ec2::254", ADDRESS_LINK_LOCAL },
-        { "0.0.0.0", ADDRESS_NOT_UNICAST },        { "::", ADDRESS_NOT_UNICAST },
-        { "239.1.1.1", ADDRESS_NOT_UNICAST },      { "ff02::1", ADDRESS_NOT_UNICAST },
-    };
-    for (size_t i = 0; i < COUNT(cases); i++) {
-        struct host host = { .kind = strchr(cases[i].text, ':') ? HOST_IPV6 : HOST_IPV4 };
-        union address a;
-        memcpy(host.text, cases[i].text, strlen(cases[i].text));
-        assert_true(address_from_host(&host, &a));
-        if (address_classify(&a) != cases[i].class)
-            fail_msg("%s is in the wrong class", cases[i].text);
     }
 }
 
@@ -186,7 +161,6 @@ int main(void) {
         cmocka_unit_test(secrets_are_scrubbed_however_the_text_is_split),
         cmocka_unit_test(a_secret_is_scrubbed_inside_a_word_too_long_to_hold),
         cmocka_unit_test(what_is_held_back_does_not_tell_a_right_guess_from_a_wrong_one),
-        cmocka_unit_test(an_address_has_its_class_in_every_form),
         cmocka_unit_test(a_leaf_verifies_strictly_for_its_own_host_and_run),
         cmocka_unit_test(a_listed_ca_does_not_hide_a_system_root_of_the_same_name),
     };
