@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import descendants
+from harness import BOX, descendants, unavailable
 
 TOKEN = "xoxb-made-up-4f1c9a7be2d05583"
 CALL = 'curl -sSf -H "Authorization: Bearer $SLACK_TOKEN" https://slack.test/api/auth.test'
@@ -40,7 +40,13 @@ def readable_memory(pid):
                 yield memory.read(end - start)
 
 
-def test_the_monitor_and_the_sandbox_keep_no_copy(box, slack):
+@pytest.mark.parametrize("source", ["env", "file"])
+def test_the_monitor_and_the_sandbox_keep_no_copy(box, slack, source):
+    if b"__asan_init" in Path(BOX).read_bytes():
+        unavailable("the sanitizer keeps its own copy of the environment")
+    if source == "file":
+        key = box.write("~/key", box.env.pop("SLACK_TOKEN"))
+        box.tables = box.tables.replace('"env://', f'"file://{key}"\nsecret.variable = "')
     box.env["SAME_VALUE"] = TOKEN
     box.env["BYSTANDER"] = "left-where-it-was"
     with box.start(f"{CALL}; echo; read") as running:

@@ -121,7 +121,7 @@ static struct names read_signature(const struct http_head *request) {
 
 static bool choose(struct slice sure, struct slice claimed, struct slice likely, char *out) {
     struct slice name = sure.len ? sure : claimed.len ? claimed : likely;
-    if (!aws_is_scope_name(name))
+    if (!name.len || !aws_is_scope_name(name))
         return false;
     memcpy(out, name.ptr, name.len);
     out[name.len] = '\0';
