@@ -59,6 +59,17 @@ void buf_printf(struct buf *b, const char *fmt, ...) {
     va_end(ap);
 }
 
+void buf_pour(struct buf *to, struct buf *from) {
+    if (to->len) {
+        buf_add(to, buf_slice(from));
+        buf_free(from);
+        return;
+    }
+    free(to->ptr);
+    *to = *from;
+    *from = (struct buf){ 0 };
+}
+
 void buf_truncate(struct buf *b, size_t len) {
     if (len < b->len) {
         b->len = len;

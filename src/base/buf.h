@@ -19,6 +19,9 @@ void buf_add_hex(struct buf *b, const void *bytes, size_t n);
 void buf_printf(struct buf *b, const char *fmt, ...) PRINTF(2, 3);
 void buf_vprintf(struct buf *b, const char *fmt, va_list ap) PRINTF(2, 0);
 
+/* Appends all of `from`, and leaves that empty. Copies nothing if `to` is empty. */
+void buf_pour(struct buf *to, struct buf *from);
+
 void buf_truncate(struct buf *b, size_t len);
 void buf_consume(struct buf *b, size_t n); /* Drops the first n bytes. */
 void buf_free(struct buf *b);              /* Leaves it empty. Fits SCOPED. */

@@ -13,6 +13,8 @@ struct slice {
 
 /* SLICE takes a string literal. SLICE_ARG supplies the arguments of "%.*s". */
 #define SLICE(literal) ((struct slice){ "" literal, sizeof(literal) - 1 })
+#define SLICE_INIT(literal) \
+    { "" literal, sizeof(literal) - 1 } /* For a static table. */
 #define SLICE_ARG(s) (int)(s).len, (s).ptr ? (s).ptr : ""
 
 static inline struct slice slice_of(const char *s) {

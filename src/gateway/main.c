@@ -4,6 +4,7 @@
 #include "gateway/confine.h"
 #include "gateway/gateway.h"
 
+#include <malloc.h>
 #include <signal.h>
 #include <sys/prctl.h>
 
@@ -43,6 +44,7 @@ static void before_waiting(uv_prepare_t *prepare) {
     struct process *p = prepare->data;
     struct err e;
     bool full;
+    tasks_run();
     if (!channel_client_send(p->proxy.channel, &full, &e))
         _exit(1);
     if (full != p->channel_full)
@@ -71,6 +73,9 @@ int gateway_main(void) {
         die("%s", e.msg);
     prctl(PR_SET_NAME, GATEWAY_PROCESS_NAME, 0L, 0L, 0L);
     signal(SIGPIPE, SIG_IGN);
+    /* Buffers come and go with each request, and must not take the heap's end with them. */
+    mallopt(M_TRIM_THRESHOLD, 4 << 20);
+    mallopt(M_MMAP_THRESHOLD, 1 << 20);
 
     SCOPED(buf_free) struct buf reply = { 0 };
     buf_add_char(&reply, CONTROL_READY);

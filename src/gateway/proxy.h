@@ -12,9 +12,10 @@ struct proxy {
     struct settings settings;
     struct tls tls;
     struct channel_client *channel;
-    size_t connections; /* Clients' sockets that are open. */
-    size_t connections_max;
-    size_t spooled; /* Bytes held of bodies that had to be measured. */
+    size_t connections, connections_max; /* Clients' sockets that are open. */
+    size_t servers, servers_max;         /* Connections to servers, for HTTP. */
+    size_t exchanges;
+    size_t held;    /* Bytes of the bodies and frames that are held whole. */
     size_t awaited; /* Permitted requests with no outcome yet. */
     bool draining;
 };

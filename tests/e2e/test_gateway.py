@@ -140,7 +140,8 @@ def test_a_certificate_for_another_name_is_rejected(box, api):
     assert [request.path for request in api.requests] == ["/good"]
 
 
-@pytest.mark.parametrize("option", ["", "-H 'Transfer-Encoding: chunked'"])
+@pytest.mark.parametrize("option", ["--http1.1", "--http1.1 -H 'Transfer-Encoding: chunked'",
+                                    "--http2 -H 'Expect: 100-continue'"])
 def test_large_bodies_stream_intact_in_flat_memory(box, api, option):
     body = os.urandom(1 << 20) * 48
     box.write("big", body)
@@ -162,9 +163,11 @@ def test_a_body_of_undeclared_size_is_measured_for_a_rule(box, api):
     assert [request.body for request in api.requests] == [b"12345"]
 
 
-def test_a_body_too_large_to_measure_is_refused_by_name(box, api):
+@pytest.mark.parametrize("version", ["--http1.1", "--http2"])
+def test_a_body_too_large_to_measure_is_refused_by_name(box, api, version):
     box.policy += SIZED_RULE
-    assert "at most 256 MiB" in box.output("head -c 257M /dev/zero | curl -sT - https://api.test/")
+    assert "at most 256 MiB" in box.output(
+        f"head -c 257M /dev/zero | curl -sS {version} -T - https://api.test/")
     assert api.requests == []
 
 
@@ -174,8 +177,10 @@ def test_a_body_too_large_to_measure_is_refused_by_name(box, api):
     ("", b"HTTP/1.1 304 Not Modified\r\nContent-Length: 9\r\n\r\n", 0, ""),
     ("", OK + b"\r\nto the end", 0, "to the end"),
     ("--http1.0", CHUNKED + chunk(b"old") + chunk(b""), 0, "old"),
-    ("", OK + b"Content-Length: 9\r\n\r\ncut", 18, "cut"),
-    ("", CHUNKED + chunk(b"cut"), 18, "cut"),
+    ("--http1.1", OK + b"\r\nto the end", 0, "to the end"),
+    ("--http1.1", OK + b"Content-Length: 9\r\n\r\ncut", 18, "cut"),
+    ("--http1.1", CHUNKED + chunk(b"cut"), 18, "cut"),
+    ("-o /dev/null", CHUNKED + chunk(b"cut"), 92, ""),
     ("-f", b"garbage\r\n", 22, ""),
 ])
 def test_a_reply_ends_as_the_server_ended_it(box, scripted, option, reply, status, body):

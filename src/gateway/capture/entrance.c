@@ -4,6 +4,7 @@
 #include "gateway/capture/offer.h"
 #include "gateway/capture/stub.h"
 #include "gateway/client/session.h"
+#include "gateway/exchange/exchange.h"
 
 #include <sys/resource.h>
 
@@ -110,6 +111,8 @@ bool entrances_prepare(struct proxy *p, struct err *e) {
     rlim_t spare = files.rlim_cur / 2 < SPARE_FDS ? files.rlim_cur / 2 : SPARE_FDS;
     rlim_t fit = (files.rlim_cur - spare) / 2;
     p->connections_max = fit < CONNECTIONS_MAX ? fit : CONNECTIONS_MAX;
+    rlim_t left = files.rlim_cur - spare - p->connections_max;
+    p->servers_max = left < EXCHANGES_MAX ? left : EXCHANGES_MAX;
     shared.stub.names = names_new(capture_own_name());
     return true;
 }

@@ -70,6 +70,22 @@ void scrub_add(struct scrubber *s, struct slice text, struct buf *out) {
     buf_consume(&s->held, pass(s->secrets, text, text.len - unfinished(s->secrets, text), out));
 }
 
+void scrub_pour(struct scrubber *s, struct buf *text, struct buf *out) {
+    buf_pour(&s->held, text);
+    struct slice all = buf_slice(&s->held);
+    if (scrub_finds_any(s->secrets, all)) {
+        scrub_add(s, SLICE(""), out);
+        return;
+    }
+    size_t waits = unfinished(s->secrets, all);
+    struct buf passed = s->held;
+    s->held = (struct buf){ 0 };
+    if (waits)
+        buf_add(&s->held, (struct slice){ all.ptr + all.len - waits, waits });
+    buf_truncate(&passed, all.len - waits);
+    buf_pour(out, &passed);
+}
+
 void scrub_end(struct scrubber *s, struct buf *out) {
     scrub_whole(s->secrets, buf_slice(&s->held), out);
     scrub_free(s);

@@ -23,6 +23,9 @@ struct scrubber {
 /* Appends to `out` all of the text that need not wait. */
 void scrub_add(struct scrubber *s, struct slice text, struct buf *out);
 
+/* The same, taking all of `text`. Copies little, if `out` is empty and there is no secret in it. */
+void scrub_pour(struct scrubber *s, struct buf *text, struct buf *out);
+
 /* The text is complete: appends the rest, and frees. */
 void scrub_end(struct scrubber *s, struct buf *out);
 

@@ -52,7 +52,6 @@ static bool on_size(struct http_body *b, struct slice line, struct err *e) {
 }
 
 static bool on_line(struct http_body *b, struct slice line, struct err *e) {
-    struct http_field trailer;
     if (!slice_ends(line, SLICE("\r")))
         return err_set(e, "a chunk's line does not end in CR LF");
     line.len--;
@@ -67,7 +66,7 @@ static bool on_line(struct http_body *b, struct slice line, struct err *e) {
         return err_set(e, "the trailers are longer than %d bytes", HTTP_HEAD_MAX);
     if (line.len == 0)
         b->at = BODY_AT_END;
-    return line.len == 0 || http_parse_field(line, &trailer, e);
+    return true;
 }
 
 static enum body_step take_data(struct http_body *b, struct slice *in, struct slice *data) {
@@ -95,22 +94,13 @@ enum body_step http_body_next(struct http_body *b, struct slice *in, struct slic
         }
         if (!whole)
             return BODY_HUNGRY;
+        bool trails = b->at == BODY_AT_TRAILER;
         if (!on_line(b, line, e))
             return BODY_BAD;
+        if (trails && b->at != BODY_AT_END) {
+            *data = (struct slice){ line.ptr, line.len - 1 };
+            return BODY_TRAILER;
+        }
     }
     return BODY_END;
-}
-
-void http_body_add(struct buf *out, enum framing framing, struct slice data) {
-    bool chunk = framing == FRAMING_CHUNKED && data.len > 0;
-    if (chunk)
-        buf_printf(out, "%zx\r\n", data.len);
-    buf_add(out, data);
-    if (chunk)
-        buf_add_str(out, "\r\n");
-}
-
-void http_body_end(struct buf *out, enum framing framing) {
-    if (framing == FRAMING_CHUNKED)
-        buf_add_str(out, "0\r\n\r\n");
 }

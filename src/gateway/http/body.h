@@ -22,13 +22,10 @@ MUST_USE bool http_request_body(const struct http_head *h, struct http_body *out
 MUST_USE bool http_reply_body(const struct http_head *h, struct slice method, struct http_body *out,
                               struct err *e);
 
-enum body_step { BODY_BAD, BODY_HUNGRY, BODY_DATA, BODY_END };
+enum body_step { BODY_BAD, BODY_HUNGRY, BODY_DATA, BODY_TRAILER, BODY_END };
 
-/* Consumes from *in up to the end of the next run of content, which BODY_DATA gives in *data.
- * Chunk extensions and trailers are checked and dropped. FRAMING_CLOSE never gives BODY_END. */
+/* Consumes from *in up to the end of the next run of content, which BODY_DATA gives in *data,
+ * or of the next trailer's line, unchecked. Chunk extensions are checked and dropped. FRAMING_CLOSE
+ * never gives BODY_END. */
 MUST_USE enum body_step http_body_next(struct http_body *b, struct slice *in, struct slice *data,
                                        struct err *e);
-
-/* These write a body: each run of content, then the end. */
-void http_body_add(struct buf *out, enum framing framing, struct slice data);
-void http_body_end(struct buf *out, enum framing framing);

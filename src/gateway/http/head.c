@@ -17,7 +17,7 @@ enum head_scan http_head_scan(struct slice in, size_t *scanned) {
     return in.len >= HTTP_HEAD_MAX ? HEAD_TOO_LONG : HEAD_PARTIAL;
 }
 
-static bool is_token(struct slice s) {
+bool http_is_token(struct slice s) {
     for (size_t i = 0; i < s.len; i++) {
         char c = s.ptr[i];
         if (!(c >= 'a' && c <= 'z') && !(c >= 'A' && c <= 'Z') && !(c >= '0' && c <= '9') &&
@@ -34,6 +34,10 @@ bool http_is_text(struct slice s) {
             return false;
     }
     return true;
+}
+
+bool http_is_word(struct slice s) {
+    return http_is_text(s) && !slice_has(s, ' ') && !slice_has(s, '\t');
 }
 
 struct slice http_trim(struct slice s) {
@@ -53,7 +57,7 @@ static bool take_line(struct slice *in, struct slice *line, struct err *e) {
 
 /* field-line = token ":" OWS value OWS */
 bool http_parse_field(struct slice line, struct http_field *out, struct err *e) {
-    if (!slice_cut(&line, ':', &out->name) || !is_token(out->name))
+    if (!slice_cut(&line, ':', &out->name) || !http_is_token(out->name))
         return err_set(e, "a header is folded, or its name is malformed");
     out->value = http_trim(line);
     return http_is_text(line) || err_set(e, "a header's value holds a control character");
@@ -82,9 +86,9 @@ bool http_parse_request(struct arena *a, struct slice text, struct http_head *ou
     *out = (struct http_head){ 0 };
     if (!take_line(&in, &line, e))
         return false;
-    if (!slice_cut(&line, ' ', &out->method) || !is_token(out->method) ||
+    if (!slice_cut(&line, ' ', &out->method) || !http_is_token(out->method) ||
         !slice_cut(&line, ' ', &out->target) || out->target.len == 0 ||
-        !http_is_text(out->target) || slice_has(out->target, '\t') || !parse_version(line, out))
+        !http_is_word(out->target) || !parse_version(line, out))
         return err_set(e, "the first line is not an HTTP/1.1 request line");
     return parse_fields(a, in, out, e);
 }
@@ -105,10 +109,14 @@ bool http_parse_reply(struct arena *a, struct slice text, struct http_head *out,
     return parse_fields(a, in, out, e);
 }
 
+void http_add_field(struct arena *a, struct http_head *h, struct slice name, struct slice value) {
+    *ARENA_PUSH(a, h->fields, h->field_count) = (struct http_field){ name, value, false };
+}
+
 size_t http_field_count(const struct http_head *h, const char *name, struct slice *value) {
-    size_t count = 0;
+    size_t count = 0, len = strlen(name);
     for (size_t i = 0; i < h->field_count; i++) {
-        if (!slice_is_nocase(h->fields[i].name, name))
+        if (h->fields[i].name.len != len || !slice_is_nocase(h->fields[i].name, name))
             continue;
         count++;
         if (value)

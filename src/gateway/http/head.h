@@ -37,6 +37,9 @@ MUST_USE bool http_parse_reply(struct arena *a, struct slice text, struct http_h
 /* `line` has no line ending. *out borrows from it. */
 MUST_USE bool http_parse_field(struct slice line, struct http_field *out, struct err *e);
 
+/* To a head whose fields were all added this way. Borrows both. */
+void http_add_field(struct arena *a, struct http_head *h, struct slice name, struct slice value);
+
 /* How many fields have this name. *value, if wanted, becomes the last one's. */
 size_t http_field_count(const struct http_head *h, const char *name, struct slice *value);
 
@@ -44,5 +47,7 @@ size_t http_field_count(const struct http_head *h, const char *name, struct slic
 bool http_field_lists(const struct http_head *h, const char *name, struct slice item);
 
 bool http_keeps_alive(const struct http_head *h);
+bool http_is_token(struct slice s);
+bool http_is_word(struct slice s);      /* No control character, space or tab. */
 bool http_is_text(struct slice s);      /* No control character but tab. */
 struct slice http_trim(struct slice s); /* Drops the spaces and tabs at both ends. */

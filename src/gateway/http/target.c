@@ -8,8 +8,12 @@ static uint16_t default_port(bool tls) {
     return tls ? 443 : 80;
 }
 
-bool endpoint_eq(const struct endpoint *a, const struct endpoint *b) {
-    return a->port == b->port && a->tls == b->tls && strcmp(a->host.text, b->host.text) == 0;
+bool endpoint_same_place(const struct endpoint *a, const struct endpoint *b) {
+    return a->port == b->port && strcmp(a->host.text, b->host.text) == 0;
+}
+
+static bool endpoint_eq(const struct endpoint *a, const struct endpoint *b) {
+    return a->tls == b->tls && endpoint_same_place(a, b);
 }
 
 void endpoint_add(struct buf *out, const struct endpoint *at) {

@@ -12,7 +12,7 @@ struct endpoint {
     bool tls;
 };
 
-bool endpoint_eq(const struct endpoint *a, const struct endpoint *b);
+bool endpoint_same_place(const struct endpoint *a, const struct endpoint *b); /* Ignores `tls`. */
 
 /* Appends the authority as a Host header spells it. */
 void endpoint_add(struct buf *out, const struct endpoint *at);

@@ -8,16 +8,25 @@
 
 enum {
     READ_SIZE = 16384,
-    TURN_BUDGET = 4 * STREAM_BUFFER, /* Bytes read before other connections get a turn. */
+    TURN_BUDGET = 8 * STREAM_BUFFER, /* Bytes read before other connections get a turn. */
     LINGER_SECONDS = 10,
 };
 
 static void on_poll(uv_poll_t *poll, int status, int events);
 static void on_timer(uv_timer_t *timer);
 
+/* A deadline moves with every byte, so a timer that is early is left to find that out. */
+static void postpone(struct stream *s, uint64_t ms) {
+    s->deadline = uv_now(s->timer.loop) + ms;
+    if (s->timer_due && s->timer_due <= s->deadline)
+        return;
+    s->timer_due = s->deadline;
+    uv_timer_start(&s->timer, on_timer, ms, 0);
+}
+
 static void set_deadline(struct stream *s, unsigned seconds) {
     s->idle_ms = 0;
-    uv_timer_start(&s->timer, on_timer, seconds * 1000ull, 0);
+    postpone(s, seconds * 1000ull);
 }
 
 void stream_limit_idle(struct stream *s, unsigned seconds) {
@@ -109,7 +118,8 @@ static struct attempt tls_attempt(struct stream *s, int result) {
     int cause = errno, kind = SSL_get_error(s->tls, result);
     unsigned long code = ERR_peek_error();
     /* After a success too: SSL_get_error would blame what is left on the next connection. */
-    ERR_clear_error();
+    if (code)
+        ERR_clear_error();
     if (result > 0)
         return (struct attempt){ .moved = (size_t)result };
     if (kind == SSL_ERROR_WANT_READ && reads_early_bytes(s)) {
@@ -137,6 +147,7 @@ static bool shake_hands(struct stream *s) {
             break_off(s, a.problem ? a.problem : "the connection was closed");
         } else if (a.moved) {
             s->handshaking = false;
+            s->secured = true;
             stream_limit_idle(s, STREAM_IDLE_SECONDS);
         }
     }
@@ -144,8 +155,8 @@ static bool shake_hands(struct stream *s) {
 }
 
 static bool fill(struct stream *s) {
-    size_t before = s->in.len;
-    while (s->end == STREAM_OPEN && !s->read_awaits && s->in.len < STREAM_BUFFER) {
+    size_t before = s->in.len, full = s->wanted > STREAM_BUFFER ? s->wanted : STREAM_BUFFER;
+    while (s->end == STREAM_OPEN && !s->read_awaits && s->in.len < full) {
         /* Polling would not show bytes that TLS has already taken from the socket. */
         if (s->budget == 0 && !(s->tls && (SSL_has_pending(s->tls) || reads_early_bytes(s)))) {
             s->read_awaits = UV_READABLE;
@@ -155,7 +166,8 @@ static bool fill(struct stream *s) {
         struct attempt a = s->tls ? tls_attempt(s, SSL_read(s->tls, room, READ_SIZE))
                                   : plain_attempt(read(s->fd, room, READ_SIZE), UV_READABLE);
         buf_grew(&s->in, a.moved);
-        s->budget -= a.moved < s->budget ? a.moved : s->budget;
+        /* After a short read, another would most likely find nothing. */
+        s->budget -= a.moved == READ_SIZE && a.moved < s->budget ? a.moved : s->budget;
         s->read_awaits = a.awaits;
         if (a.end == STREAM_BROKEN)
             break_off(s, a.problem);
@@ -181,7 +193,9 @@ static bool flush(struct stream *s) {
     }
     if (s->deaf)
         sent = s->out.len;
-    if (sent)
+    if (sent == s->out.len)
+        buf_free(&s->out);
+    else if (sent)
         buf_consume(&s->out, sent);
     return sent > 0;
 }
@@ -210,7 +224,9 @@ bool stream_pump(struct stream *s) {
         changed |= fill(s);
     }
     if (changed && s->idle_ms)
-        uv_timer_start(&s->timer, on_timer, s->idle_ms, 0);
+        postpone(s, s->idle_ms);
+    if (s->in.len == 0) /* An idle connection holds no buffer. */
+        buf_free(&s->in);
     watch(s);
     return changed;
 }
@@ -285,6 +301,12 @@ static void on_poll(uv_poll_t *poll, int status, int events) {
 
 static void on_timer(uv_timer_t *timer) {
     struct stream *s = timer->data;
+    uint64_t now = uv_now(timer->loop);
+    s->timer_due = 0;
+    if (now < s->deadline) {
+        postpone(s, s->deadline - now);
+        return;
+    }
     break_off(s, "timed out");
     watch(s);
     s->waker.wake(s->waker.context);

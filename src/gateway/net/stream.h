@@ -4,21 +4,15 @@
 #pragma once
 
 #include "base/buf.h"
+#include "gateway/loop/task.h"
 
 #include <openssl/ssl.h>
 #include <uv.h>
 
 enum {
-    STREAM_BUFFER = 65536,
+    STREAM_BUFFER = 32768,
     STREAM_HANDSHAKE_SECONDS = 30,
     STREAM_IDLE_SECONDS = 3600,
-};
-
-/* Called from the event loop, never from a function that the owner called, when something changed.
- * It may close the thing that woke it. */
-struct waker {
-    void (*wake)(void *context);
-    void *context;
 };
 
 /* How a direction ended, or should end. */
@@ -34,6 +28,7 @@ struct stream {
     enum stream_end end; /* Anything but STREAM_OPEN: `in` gets no more. */
     bool deaf;           /* The peer takes no more, and `out` is discarded. */
     bool connecting, handshaking;
+    bool secured; /* The handshake succeeded. */
     const char *problem; /* Why it broke, or went deaf. Never holds the peer's bytes. */
     SSL *tls;
     struct waker waker;
@@ -44,7 +39,8 @@ struct stream {
     uv_poll_t poll;
     uv_timer_t timer;
     uint64_t idle_ms; /* 0 while a fixed deadline runs. */
-    size_t budget;
+    uint64_t deadline, timer_due;
+    size_t budget, wanted;
     int read_awaits, write_awaits; /* The event that each direction is stalled on, or 0. */
     enum stream_end closing;
     bool finishing, finished;
@@ -64,6 +60,16 @@ bool stream_pump(struct stream *s);
 
 static inline bool stream_has_room(const struct stream *s) {
     return s->out.len < STREAM_BUFFER;
+}
+
+/* Reads on until `in` holds this much, if that is more than STREAM_BUFFER. */
+static inline void stream_want(struct stream *s, size_t len) {
+    s->wanted = len;
+}
+
+/* Why it ended. */
+static inline const char *stream_problem(const struct stream *s) {
+    return s->problem ? s->problem : "the server closed it";
 }
 
 /* The stream breaks after this long with no byte moved. */

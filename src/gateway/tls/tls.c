@@ -4,8 +4,10 @@
 #include <openssl/err.h>
 #include <openssl/x509v3.h>
 
-static const unsigned char protocols[] = "\x08http/1.1\x08http/1.0";
-enum { PROTOCOL_SIZE = 9 };
+/* Each name follows its length. */
+#define HTTP2 "\x02h2"
+#define HTTP1 "\x08http/1.1"
+static const unsigned char protocols[] = HTTP2 HTTP1 "\x08http/1.0";
 
 const char *tls_last_error(void) {
     const char *reason = ERR_reason_error_string(ERR_peek_error());
@@ -51,7 +53,8 @@ static SSL_CTX *context_new(const SSL_METHOD *method) {
         SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
     SSL_CTX_set_options(context,
                         SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_TICKET | SSL_OP_IGNORE_UNEXPECTED_EOF);
-    SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
+    SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER | SSL_MODE_RELEASE_BUFFERS);
+    SSL_CTX_set_read_ahead(context, 1);
     SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
     return context;
 }
@@ -62,8 +65,7 @@ bool tls_init(struct tls *t, struct err *e) {
         return false;
     t->to_clients = context_new(TLS_server_method());
     t->to_servers = context_new(TLS_client_method());
-    if (!t->to_clients || !t->to_servers || !SSL_CTX_set_num_tickets(t->to_clients, 0) ||
-        SSL_CTX_set_alpn_protos(t->to_servers, protocols, PROTOCOL_SIZE) != 0)
+    if (!t->to_clients || !t->to_servers || !SSL_CTX_set_num_tickets(t->to_clients, 0))
         return err_set(e, "set up TLS: %s", tls_last_error());
     SSL_CTX_set_alpn_select_cb(t->to_clients, choose_protocol, NULL);
     SSL_CTX_set_verify(t->to_servers, SSL_VERIFY_PEER, NULL);
@@ -116,18 +118,30 @@ SSL *tls_accept_as(struct tls *t, const struct host *host) {
     return keep_if(ssl && SSL_use_cert_and_key(ssl, leaf, ca_leaf_key(t->ca), NULL, 1), ssl);
 }
 
-SSL *tls_connect_to(struct tls *t, const struct host *host) {
-    SSL *ssl = SSL_new(t->to_servers);
-    if (!ssl)
-        return keep_if(false, ssl);
-    SSL_set_connect_state(ssl);
+static bool expect_host(SSL *ssl, const struct host *host) {
     X509_VERIFY_PARAM *check = SSL_get0_param(ssl);
     if (host->kind != HOST_NAME)
-        return keep_if(X509_VERIFY_PARAM_set1_ip_asc(check, host->text), ssl);
+        return X509_VERIFY_PARAM_set1_ip_asc(check, host->text);
     X509_VERIFY_PARAM_set_hostflags(check, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
-    return keep_if(X509_VERIFY_PARAM_set1_host(check, host->text, 0) &&
-                       SSL_set_tlsext_host_name(ssl, host->text),
+    return X509_VERIFY_PARAM_set1_host(check, host->text, 0) &&
+           SSL_set_tlsext_host_name(ssl, host->text);
+}
+
+SSL *tls_connect_to(struct tls *t, const struct host *host, bool offers_http2) {
+    struct slice offer = offers_http2 ? SLICE(HTTP2 HTTP1) : SLICE(HTTP1);
+    SSL *ssl = SSL_new(t->to_servers);
+    if (ssl)
+        SSL_set_connect_state(ssl);
+    return keep_if(ssl && expect_host(ssl, host) &&
+                       !SSL_set_alpn_protos(ssl, (const unsigned char *)offer.ptr, offer.len),
                    ssl);
+}
+
+bool tls_chose_http2(const SSL *ssl) {
+    const unsigned char *name;
+    unsigned len;
+    SSL_get0_alpn_selected(ssl, &name, &len);
+    return slice_is((struct slice){ (const char *)name, len }, "h2");
 }
 
 bool tls_names_another(const SSL *ssl, const struct host *host) {

@@ -21,7 +21,9 @@ MUST_USE bool tls_trust(struct tls *t, struct slice pem, struct err *e);
 
 /* Each is ready for its handshake, or null. */
 MUST_USE SSL *tls_accept_as(struct tls *t, const struct host *host);
-MUST_USE SSL *tls_connect_to(struct tls *t, const struct host *host);
+MUST_USE SSL *tls_connect_to(struct tls *t, const struct host *host, bool offers_http2);
+
+bool tls_chose_http2(const SSL *ssl);
 
 /* Whether the client's handshake named a server other than `host`. */
 bool tls_names_another(const SSL *ssl, const struct host *host);
