@@ -150,7 +150,9 @@ static bool is_unconnected(int fd) {
 }
 
 static long connect_stream(struct call *c, int fd, const union inet_address *asked) {
-    union inet_address gateway = turned(asked, OWN_ADDRESS, CAPTURE_PORT);
+    /* All connections share this peer, and so one range of ports. Only towards 127.0.0.0/8 does
+     * Linux reuse a port in TIME_WAIT, without which a few hundred a second would use them up. */
+    union inet_address gateway = turned(asked, INADDR_LOOPBACK, CAPTURE_PORT);
     /* A program may call connect again, to learn how the first call went. */
     bool first = is_unconnected(fd);
     long result = connect_to(c, fd, &gateway.any, size_of(&gateway));

@@ -1,6 +1,7 @@
 """Clients that know nothing of proxies reach the gateway, and nothing else."""
 
 import ipaddress
+import os
 import subprocess
 from pathlib import Path
 
@@ -145,6 +146,17 @@ def test_names_resolve_alike_for_every_resolver_and_decide_nothing(box):
     assert box.decisions("net:connect") == []
 
 
+@pytest.mark.parametrize("prepare", ["true", "ln -s ../run/elsewhere/resolv.conf /etc/resolv.conf"],
+                         ids=["absent", "link"])
+def test_names_resolve_whatever_the_machine_has_for_resolv_conf(box, serve, prepare):
+    server = serve(box, "api.test")
+    script = (f"mount -t tmpfs -o mode=755 none /etc && {prepare} && "
+              f'exec unshare --map-user={os.getuid()} --map-group={os.getgid()} "$@"')
+    result = box.run("curl -sSf --noproxy '*' https://api.test/",
+                     wrapper=["unshare", "-Urm", "sh", "-c", script, "sh"])
+    assert (result.returncode, result.stderr, len(server.requests)) == (0, "", 1)
+
+
 def test_servers_inside_need_no_set_up_on_any_port_or_name(box, serve):
     outside = serve(box, "api.test")
     assert box.python("""
@@ -176,6 +188,8 @@ for host, authority in [("192.0.2.7",) * 2, ("::ffff:192.0.2.7", "192.0.2.7"),
         select.select([], [s], [])
         assert s.connect_ex((host, 8123)) == (errno.EISCONN if blocking else 0)
         assert s.getpeername()[:2] == (host, 8123), s.getpeername()
+        # From any other address, closed connections would keep their ports for a minute.
+        assert s.getsockname()[0] in ("127.0.0.1", "::ffff:127.0.0.1", "::1")
         s.setblocking(True)
         s.sendall(f"GET / HTTP/1.1\\r\\nHost: {authority}:8123\\r\\n\\r\\n".encode())
         print(s.recv(99).split()[1].decode())""").split() == ["200"] * 6

@@ -50,12 +50,17 @@ static bool check_streams(struct err *e) {
 
 static bool check_arguments(const struct config *c, struct strings arguments, struct diags *d) {
     for (size_t i = 0; i < arguments.count; i++) {
-        const char *variable = config_secret_in(c, slice_of(arguments.items[i]));
-        if (variable)
+        const char *source = config_secret_in(c, slice_of(arguments.items[i]));
+        if (source && source[0] == '/')
+            return diag_error(d, (struct span){ 0 },
+                              "argument %zu holds the secret in %s, which must not enter the "
+                              "sandbox",
+                              i + 1, source);
+        if (source)
             return diag_error(d, (struct span){ 0 },
                               "argument %zu holds the value of %s, which must not enter the "
                               "sandbox; the agent finds a placeholder in $%s",
-                              i + 1, variable, variable);
+                              i + 1, source, source);
     }
     return true;
 }
