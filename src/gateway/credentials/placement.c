@@ -1,6 +1,6 @@
 #include "gateway/credentials/placement.h"
 
-#include "gateway/credentials/escape.h"
+#include "gateway/http/escape.h"
 
 #include <ctype.h>
 #include <openssl/crypto.h>

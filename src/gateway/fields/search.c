@@ -1,5 +1,7 @@
 #include "gateway/fields/search.h"
 
+#include "gateway/http/escape.h"
+
 #include "base/buf.h"
 #include "base/text.h"
 
@@ -43,22 +45,8 @@ void search_headers(struct search *s, const struct http_head *head) {
 
 /* False if an escape is malformed. That is kept as it is, as most servers keep it. */
 static bool decode(struct slice text, struct buf *out) {
-    bool sound = true;
     buf_truncate(out, 0);
-    for (size_t i = 0; i < text.len; i++) {
-        char c = text.ptr[i];
-        if (c == '%' && i + 2 < text.len && hex_digit(text.ptr[i + 1]) >= 0 &&
-            hex_digit(text.ptr[i + 2]) >= 0) {
-            c = (char)(hex_digit(text.ptr[i + 1]) * 16 + hex_digit(text.ptr[i + 2]));
-            i += 2;
-        } else if (c == '+') {
-            c = ' ';
-        } else {
-            sound &= c != '%';
-        }
-        buf_add_char(out, c);
-    }
-    return sound;
+    return unescape_add(out, text, true);
 }
 
 static bool is_bracketed_spelling(struct slice name, struct slice key) {

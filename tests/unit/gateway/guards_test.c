@@ -21,7 +21,9 @@ TEST(secrets_are_scrubbed_however_the_text_is_split) {
                 SCOPED(buf_free) struct buf out = { 0 };
                 struct scrubber s = { .secrets = { items[k], 2 } };
                 scrub_add(&s, (struct slice){ text.ptr, i }, &out);
-                scrub_add(&s, (struct slice){ text.ptr + i, j - i }, &out);
+                SCOPED(buf_free) struct buf middle = { 0 };
+                buf_add(&middle, (struct slice){ text.ptr + i, j - i });
+                scrub_pour(&s, &middle, &out);
                 scrub_add(&s, (struct slice){ text.ptr + j, text.len - j }, &out);
                 scrub_end(&s, &out);
                 assert_string_equal(buf_str(&out), expected[k]);

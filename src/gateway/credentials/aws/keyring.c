@@ -2,7 +2,7 @@
 
 #include "base/io.h"
 #include "gateway/credentials/aws/helper.h"
-#include "gateway/credentials/escape.h"
+#include "gateway/http/escape.h"
 
 #include <time.h>
 

@@ -2,8 +2,8 @@
 
 #include "gateway/credentials/aws/chunks.h"
 #include "gateway/credentials/aws/scope.h"
-#include "gateway/credentials/escape.h"
 #include "gateway/credentials/placement.h"
+#include "gateway/http/escape.h"
 
 #define PAYLOAD_FIELD "X-Amz-Content-Sha256"
 

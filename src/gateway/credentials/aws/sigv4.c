@@ -1,6 +1,6 @@
 #include "gateway/credentials/aws/sigv4.h"
 
-#include "gateway/credentials/escape.h"
+#include "gateway/http/escape.h"
 
 #include <ctype.h>
 #include <openssl/hmac.h>

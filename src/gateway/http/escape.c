@@ -1,4 +1,4 @@
-#include "gateway/credentials/escape.h"
+#include "gateway/http/escape.h"
 
 #include <ctype.h>
 
@@ -13,7 +13,8 @@ void escape_add(struct buf *out, struct slice text, const char *kept) {
     }
 }
 
-void unescape_add(struct buf *out, struct slice text, bool in_query) {
+bool unescape_add(struct buf *out, struct slice text, bool in_query) {
+    bool sound = true;
     for (size_t i = 0; i < text.len; i++) {
         char c = text.ptr[i];
         if (c == '%' && text.len - i > 2 && hex_digit(text.ptr[i + 1]) >= 0 &&
@@ -22,7 +23,10 @@ void unescape_add(struct buf *out, struct slice text, bool in_query) {
             i += 2;
         } else if (c == '+' && in_query) {
             c = ' ';
+        } else {
+            sound &= c != '%';
         }
         buf_add_char(out, c);
     }
+    return sound;
 }

@@ -6,6 +6,6 @@
 /* Appends `text` with every byte escaped but the unreserved characters and those of `kept`. */
 void escape_add(struct buf *out, struct slice text, const char *kept);
 
-/* Appends `text` with its escapes read. A `%` that begins none stands for itself. In a query, `+`
- * stands for a space. */
-void unescape_add(struct buf *out, struct slice text, bool in_query);
+/* Appends `text` with its escapes read. A `%` that begins none stands for itself, and makes the
+ * result false. In a query, `+` stands for a space. */
+bool unescape_add(struct buf *out, struct slice text, bool in_query);
