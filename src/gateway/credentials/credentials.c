@@ -169,8 +169,12 @@ struct secrets credentials_hidden_in(const struct credentials *all, struct arena
     return found;
 }
 
-bool credential_can_scrub(const struct http_head *reply) {
+static bool is_identity(const struct http_head *reply, const char *name) {
     struct slice coding = SLICE("");
-    return http_field_count(reply, "content-encoding", &coding) <= 1 &&
+    return http_field_count(reply, name, &coding) <= 1 &&
            (coding.len == 0 || slice_is_nocase(coding, "identity"));
+}
+
+bool credential_can_scrub(const struct http_head *reply) {
+    return is_identity(reply, "content-encoding") && is_identity(reply, "grpc-encoding");
 }

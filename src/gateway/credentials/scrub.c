@@ -37,8 +37,18 @@ static size_t find(struct slice text, size_t from, struct slice secret) {
     return copy ? (size_t)(copy - text.ptr) : text.len;
 }
 
+static void add_marker(struct buf *out, size_t len, bool keeps_length) {
+    size_t end = out->len + len;
+    buf_add_str(out, "[REDACTED]");
+    while (keeps_length && out->len < end)
+        buf_add_char(out, '*');
+    if (keeps_length)
+        buf_truncate(out, end);
+}
+
 /* Passes on the text up to `stop`, or to the end of a copy that spans it. Returns how far. */
-static size_t pass(struct secrets secrets, struct slice text, size_t stop, struct buf *out) {
+static size_t pass(const struct scrubber *s, struct slice text, size_t stop, struct buf *out) {
+    const struct secrets secrets = s->secrets;
     size_t *next = xcalloc(secrets.count, sizeof *next), at = 0;
     while (at < stop) {
         size_t start = stop, len = 0;
@@ -53,7 +63,7 @@ static size_t pass(struct secrets secrets, struct slice text, size_t stop, struc
         }
         buf_add(out, (struct slice){ text.ptr + at, start - at });
         if (len)
-            buf_add_str(out, "[REDACTED]");
+            add_marker(out, len, s->keeps_length);
         at = start + len;
     }
     free(next);
@@ -67,7 +77,7 @@ void scrub_add(struct scrubber *s, struct slice text, struct buf *out) {
     }
     buf_add(&s->held, text);
     text = buf_slice(&s->held);
-    buf_consume(&s->held, pass(s->secrets, text, text.len - unfinished(s->secrets, text), out));
+    buf_consume(&s->held, pass(s, text, text.len - unfinished(s->secrets, text), out));
 }
 
 void scrub_pour(struct scrubber *s, struct buf *text, struct buf *out) {
@@ -87,7 +97,8 @@ void scrub_pour(struct scrubber *s, struct buf *text, struct buf *out) {
 }
 
 void scrub_end(struct scrubber *s, struct buf *out) {
-    scrub_whole(s->secrets, buf_slice(&s->held), out);
+    if (s->held.len)
+        pass(s, buf_slice(&s->held), s->held.len, out);
     scrub_free(s);
 }
 
@@ -97,7 +108,7 @@ void scrub_free(struct scrubber *s) {
 
 void scrub_whole(struct secrets secrets, struct slice text, struct buf *out) {
     if (scrub_finds_any(secrets, text))
-        pass(secrets, text, text.len, out);
+        pass(&(struct scrubber){ .secrets = secrets }, text, text.len, out);
     else
         buf_add(out, text);
 }

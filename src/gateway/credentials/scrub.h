@@ -17,6 +17,7 @@ struct secrets {
 /* Start with { .secrets = secrets }, which are borrowed. With none, text passes as it is. */
 struct scrubber {
     struct secrets secrets;
+    bool keeps_length; /* The marker is cut, or padded with `*`, to the length of the copy. */
     struct buf held;
 };
 
@@ -26,7 +27,7 @@ void scrub_add(struct scrubber *s, struct slice text, struct buf *out);
 /* The same, taking all of `text`. Copies little, if `out` is empty and there is no secret in it. */
 void scrub_pour(struct scrubber *s, struct buf *text, struct buf *out);
 
-/* The text is complete: appends the rest, and frees. */
+/* The text is complete: appends the rest, and frees. Another text may follow. */
 void scrub_end(struct scrubber *s, struct buf *out);
 
 void scrub_free(struct scrubber *s); /* Drops the rest. */

@@ -23,6 +23,7 @@ static const struct slice rewritten_names[] = {
 
 static const struct slice compressing_names[] = {
     SLICE_INIT("accept-encoding"),
+    SLICE_INIT("grpc-accept-encoding"),
     SLICE_INIT("sec-websocket-extensions"),
     { 0 },
 };

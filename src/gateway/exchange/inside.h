@@ -3,6 +3,7 @@
 
 #include "gateway/exchange/exchange.h"
 #include "gateway/exchange/websocket.h"
+#include "gateway/http/grpc.h"
 #include "gateway/loop/alarm.h"
 #include "gateway/permit/guard.h"
 
@@ -55,6 +56,7 @@ struct exchange {
     size_t interims_seen;
     struct scrubber scrubber;
     struct frame_scrubber *frames;
+    struct grpc_position grpc;
 };
 
 static inline bool exchange_enter(struct exchange *x, enum phase phase) {

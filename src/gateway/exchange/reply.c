@@ -72,6 +72,14 @@ static struct secrets hidden_in(struct exchange *x, unsigned status) {
                                  status);
 }
 
+/* The client may need a gRPC message in order to send the next. */
+static void scrub_content(struct exchange *x, struct buf *from, struct buf *to) {
+    bool ends_message = x->scrubber.keeps_length && grpc_advance(&x->grpc, buf_slice(from));
+    scrub_pour(&x->scrubber, from, to);
+    if (ends_message)
+        scrub_end(&x->scrubber, to);
+}
+
 static bool relay_content(struct exchange *x) {
     struct message *in = &x->back->in, *out = &x->front->out;
     if (out->state != MESSAGE_OPEN || out->data.len || (!in->data.len && in->state == MESSAGE_OPEN))
@@ -80,7 +88,7 @@ static bool relay_content(struct exchange *x) {
     if (x->frames)
         sound = frame_scrubber_add(x->frames, &in->data, &out->data);
     else
-        scrub_pour(&x->scrubber, &in->data, &out->data);
+        scrub_content(x, &in->data, &out->data);
     out->state = sound ? in->state : MESSAGE_CUT;
     if (out->state == MESSAGE_WHOLE) {
         scrub_end(&x->scrubber, &out->data);
@@ -95,6 +103,7 @@ static void begin_relay(struct exchange *x) {
     const struct message *in = &x->back->in;
     struct message *out = &x->front->out;
     bool scrubs = x->scrubber.secrets.count > 0;
+    x->scrubber.keeps_length = scrubs && grpc_is_type_of(&in->head);
     if (scrubs && in->head.status == 101)
         x->frames = frame_scrubber_new(x->scrubber.secrets, &x->proxy->held, EXCHANGE_HELD_MAX);
     /* Where no body follows, as after HEAD, a length describes the resource and frames nothing. */

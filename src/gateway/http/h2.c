@@ -6,6 +6,7 @@ static size_t growth; /* Of every window in the process. */
 struct lane *lane_new(struct h2 *h, int32_t id, struct leg *l) {
     struct lane *lane = xcalloc(1, sizeof *lane);
     *lane = (struct lane){ .id = id, .leg = l, .window = NGHTTP2_INITIAL_WINDOW_SIZE };
+    lane->follows = h->has_replied;
     l->carrier = h->task;
     l->http2 = true;
     LIST_INSERT_HEAD(&h->lanes, lane, place);
@@ -110,6 +111,8 @@ void h2_free(struct h2 *h, const char *problem) {
         return;
     for (struct lane *lane = LIST_FIRST(&h->lanes), *next; lane; lane = next) {
         next = LIST_NEXT(lane, place);
+        const struct message *in = &lane->leg->in;
+        lane->leg->raced = lane->follows && !in->headed && !in->interim_count && !in->fault;
         lane_end(h, lane, problem);
     }
     nghttp2_session_del(h->session);

@@ -16,6 +16,7 @@ struct lane {
     struct slice authority;
     struct buf cookies;
     bool started, bodiless;
+    bool follows;         /* A reply had come on the connection when this stream was opened. */
     size_t owed;          /* Received, and not yet given back to the window. */
     size_t window, taken; /* `taken` counts since the window last grew. */
 
@@ -27,7 +28,7 @@ struct h2 {
     nghttp2_session *session;
     struct task *task;
     struct h2_hooks hooks;
-    bool to_client;
+    bool to_client, has_replied;
     LIST_HEAD(, lane) lanes;
     size_t lane_count;
     const char *broken;

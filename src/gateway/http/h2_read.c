@@ -118,6 +118,7 @@ static void on_head(struct h2 *h, struct lane *lane, bool ends) {
     } else if (h->to_client || leg_take_reply(lane->leg, &head)) {
         m->head = head;
         m->headed = true;
+        h->has_replied = !h->to_client;
         m->length = length_of(lane, &head, ends);
         start(h, lane);
     }

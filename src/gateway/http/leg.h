@@ -49,7 +49,7 @@ struct leg {
     struct slice authority;
     bool tls;
     bool unprocessed; /* The server vouches that it did nothing with the request. */
-    bool raced;       /* The connection had been idle, and closed with no byte of a reply. */
+    bool raced;       /* The connection had served before, and closed with no reply. */
 };
 
 MUST_USE struct leg *leg_new(void);
