@@ -6,7 +6,7 @@
 
 #define SIGNED_FOR(scope) \
     "Authorization: AWS4-HMAC-SHA256 Credential=ID/20130524/" scope "/aws4_request, " \
-                                                                    "Signature=0\r\n"
+    "Signature=0\r\n"
 #define PAYLOAD(word) "x-amz-content-sha256: " word "\r\n"
 #define ZEROS "0000000000000000000000000000000000000000000000000000000000000000"
 #define CHUNK(size) size ";chunk-signature=" ZEROS "\r\n"
