@@ -216,6 +216,16 @@ for family, host in (socket.AF_INET, "192.0.2.7"), (socket.AF_INET6, "2001:db8::
     assert box.decisions("net:connect") == []
 
 
+def test_any_name_server_that_is_connected_to_is_the_boxs_own(box):
+    assert box.python(r"""
+import socket
+s = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+s.settimeout(30)
+s.connect(("192.0.2.53", 53))
+s.send(b"id\1\0\0\1\0\0\0\0\0\0\3one\4test\0\0\1\0\1")
+print(socket.inet_ntoa(s.recv(512)[-4:]) == socket.gethostbyname("one.test"))""") == "True\n"
+
+
 def test_going_around_the_monitor_gains_nothing(box, serve):
     allowed, barred = serve(box, "open.test", tls=False), serve(box, "closed.test", tls=False)
     box.policy += forbid("closed", "net:connect", 'context.input.host == "closed.test"')

@@ -138,18 +138,18 @@ def test_of_two_servers_on_the_machine_only_the_permitted_one_is_reached(box, se
 
 
 class Proxy:
-    """An upstream proxy that leads every CONNECT to one server, or else gives `refusal`."""
+    """An upstream proxy that leads every CONNECT to one server, or else just sends `canned`."""
 
     def __init__(self, server):
-        self.server, self.asked, self.refusal = server, [], None
+        self.server, self.asked, self.canned = server, [], None
 
     def __call__(self, connection):
         head = b""
         while not head.endswith(b"\r\n\r\n") and (byte := connection.recv(1)):
             head += byte
         self.asked.append(head.decode().removesuffix("\r\n\r\n"))
-        if self.refusal:
-            connection.sendall(self.refusal)
+        if self.canned:
+            connection.sendall(self.canned)
             return
         with socket.create_connection(self.server.server_address) as onward:
             connection.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
@@ -198,7 +198,7 @@ def test_the_proxy_hears_nothing_of_a_refused_or_a_routed_name(box, proxy, serve
                                           (b"SSH-2.0-other\r\n", "no HTTP reply")])
 def test_a_proxys_refusal_is_explained(box, proxy, reply, cause):
     set_keys(box, upstream_proxy=proxy.url)
-    proxy.refusal = reply
+    proxy.canned = reply
     shown = box.output(f"curl -s {CAPTURED} -w ' %{{http_code}}' https://api.test/")
     assert "upstream_proxy" in shown and cause in shown and shown.endswith(" 502")
 
@@ -245,6 +245,24 @@ def test_a_passthrough_carries_any_bytes_for_its_port_under_net_connect(box, lis
         True, True, False, False], result
     assert "`passthrough`" in result.stderr and "not_b" in result.stderr
     assert heard == [b"\0\1 not HTTP\n"] * 2 and box.decisions("http:request") == []
+
+
+def test_a_passthrough_goes_through_the_proxy_and_keeps_an_early_greeting(box, proxy):
+    set_keys(box, upstream_proxy=proxy.url, passthrough=["mail.test:25"])
+    proxy.canned = b"HTTP/1.0 200 OK\r\nVia: test\r\n\r\n220 ready\n"
+    assert box.output("cat </dev/tcp/mail.test/25") == "220 ready\n"
+    assert [head.split()[1] for head in proxy.asked] == ["mail.test:25"]
+
+
+def test_a_server_on_the_machines_ipv6_loopback_is_reached_too(box):
+    with socket.create_server(("::1", 0), family=socket.AF_INET6) as listener:
+        listener.settimeout(PATIENCE)
+        port = listener.getsockname()[1]
+        set_keys(box, passthrough=[f"host.box.internal:{port}"])
+        with box.start(f"cat </dev/tcp/host.box.internal/{port}") as running:
+            with listener.accept()[0] as connection:
+                connection.sendall(b"hello")
+            assert running.stdout.read() == "hello"
 
 
 @BOTH_WAYS
