@@ -108,7 +108,7 @@ static bool carry(struct session *s) {
         return changed;
     if (w->last && s->leg->owner) { /* The server may want the rest of the request. */
         if (w->framing == FRAMING_CLOSE)
-            stream_finish(client);
+            stream_finish(client, STREAM_CLOSED);
         return changed;
     }
     drop_leg(s);

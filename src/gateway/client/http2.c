@@ -25,5 +25,9 @@ bool step_http2(struct session *s) {
     changed |= h2_send(s->h2, &client->out);
     if (client->deaf || client->end != STREAM_OPEN || h2_ending(s->h2))
         return session_end(s, STREAM_CLOSED);
+    if (!h2_is_within_head(s->h2))
+        alarm_clear(&s->alarm);
+    else if (alarm_await(&s->alarm, &s->visitor->proxy->loop, SESSION_HEAD_SECONDS, &s->task))
+        return session_end(s, STREAM_CLOSED);
     return changed;
 }

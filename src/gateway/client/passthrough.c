@@ -10,6 +10,8 @@ bool step_dial(struct session *s) {
         return false;
     if (r.state != DIAL_DONE) {
         SCOPED(drop_str) char *why = xformat("%.*s", SLICE_ARG(r.why));
+        if (r.stale)
+            pass_withdraw(v->pass);
         return session_decline(s, r.state == DIAL_REFUSED ? 403 : 502, why);
     }
     s->server = r.stream;
@@ -28,7 +30,7 @@ static bool move(struct stream *from, struct stream *to, size_t len) {
         buf_consume(&from->in, len);
     }
     if (from->end == STREAM_CLOSED && from->in.len == 0)
-        stream_finish(to);
+        stream_finish(to, STREAM_CLOSED);
     return moves;
 }
 

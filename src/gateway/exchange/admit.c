@@ -66,7 +66,7 @@ bool step_check(struct exchange *x) {
     x->front->last |= v->verdict != NULL;
     if (v->verdict)
         return exchange_answer(x, v->verdict_status, v->verdict);
-    if (x->proxy->exchanges > EXCHANGES_MAX)
+    if (x->excess)
         return exchange_answer(
             x, 503,
             arena_format(x->arena, "the gateway takes at most %d requests at once", EXCHANGES_MAX));
@@ -157,6 +157,14 @@ bool step_name(struct exchange *x) {
     return exchange_enter(x, admit_claim(x, x->retries > 0) ? PHASE_CLAIM : PHASE_OVER);
 }
 
+static struct channel_call call_relying(const struct exchange *x, enum call_kind kind) {
+    return (struct channel_call){
+        .kind = kind,
+        .relies_on = { x->pass->permit, claim_permit(&x->claim) },
+        .relies_count = 2,
+    };
+}
+
 static void on_decided(void *context, const struct channel_answer *answer) {
     struct exchange *x = context;
     task_wake(&x->task);
@@ -172,6 +180,9 @@ static void on_decided(void *context, const struct channel_answer *answer) {
     } else if (answer->stale && x->retries < EXCHANGE_RETRIES_MAX) {
         exchange_retry(x);
     } else {
+        const struct channel_call recheck = call_relying(x, CALL_RECHECK);
+        if (answer->stale) /* Only that puts the refusal on record. */
+            channel_client_call(x->proxy->channel, &recheck, NULL, NULL);
         exchange_answer(x, 403,
                         arena_format(x->arena, "%s%.*s", answer->stale ? "" : "http:request gate: ",
                                      SLICE_ARG(answer->text)));
@@ -184,15 +195,15 @@ bool step_claim(struct exchange *x) {
         return true;
     if (state == CLAIM_DIALLING)
         return false;
+    if (state == CLAIM_REFUSED && x->pass->doubted && x->retries < EXCHANGE_RETRIES_MAX)
+        return exchange_retry(x);
+    if (state == CLAIM_REFUSED && x->pass->doubted)
+        pass_withdraw(x->pass);
     if (state == CLAIM_REFUSED || state == CLAIM_UNREACHABLE)
         return exchange_answer(x, state == CLAIM_REFUSED ? 403 : 502, claim_problem(&x->claim));
     if (x->proxy->draining)
         return exchange_answer(x, 503, "the box is stopping");
-    struct channel_call ask = {
-        .kind = CALL_ASK,
-        .relies_on = { x->pass->permit, claim_permit(&x->claim) },
-        .relies_count = 2,
-    };
+    struct channel_call ask = call_relying(x, CALL_ASK);
     x->warrant.read = upload_extent(x);
     return exchange_call(x, &ask, on_decided);
 }

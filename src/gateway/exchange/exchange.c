@@ -126,6 +126,7 @@ void exchange_start(struct visitor *v, struct leg *front) {
     x->visitor = visitor_hold(v);
     x->task = (struct task){ .run = run, .context = x };
     x->claim.task = front->owner = &x->task;
+    x->excess = v->proxy->exchanges > EXCHANGES_MAX;
     x->front = front;
     x->arena = &front->arena;
     task_wake(&x->task);

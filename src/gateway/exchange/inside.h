@@ -25,6 +25,7 @@ struct exchange {
     struct visitor *visitor;
     struct task task;
     enum phase phase;
+    bool excess;              /* It came when there were EXCHANGES_MAX. */
     struct leg *front, *back; /* To the client, and to the server. */
     struct arena *arena;      /* The front's. */
 

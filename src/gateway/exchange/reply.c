@@ -73,23 +73,27 @@ static struct secrets hidden_in(struct exchange *x, unsigned status) {
 }
 
 /* The client may need a gRPC message in order to send the next. */
-static void scrub_content(struct exchange *x, struct buf *from, struct buf *to) {
+static bool scrub_content(struct exchange *x, struct buf *from, struct buf *to) {
     bool ends_message = x->scrubber.keeps_length && grpc_advance(&x->grpc, buf_slice(from));
+    if (x->grpc.garbled)
+        return false;
     scrub_pour(&x->scrubber, from, to);
     if (ends_message)
         scrub_end(&x->scrubber, to);
+    return true;
 }
 
 static bool relay_content(struct exchange *x) {
     struct message *in = &x->back->in, *out = &x->front->out;
     if (out->state != MESSAGE_OPEN || out->data.len || (!in->data.len && in->state == MESSAGE_OPEN))
         return false;
-    bool sound = true;
-    if (x->frames)
-        sound = frame_scrubber_add(x->frames, &in->data, &out->data);
-    else
-        scrub_content(x, &in->data, &out->data);
-    out->state = sound ? in->state : MESSAGE_CUT;
+    SCOPED(buf_free) struct buf piece = { 0 };
+    message_take(in, &piece);
+    if (in->data.len == 0)
+        out->state = in->state;
+    if (!(x->frames ? frame_scrubber_add(x->frames, &piece, &out->data)
+                    : scrub_content(x, &piece, &out->data)))
+        out->state = MESSAGE_CUT;
     if (out->state == MESSAGE_WHOLE) {
         scrub_end(&x->scrubber, &out->data);
         out->trailers = fieldwork_reply(x->arena, &in->trailers, x->scrubber.secrets, false);
@@ -99,11 +103,18 @@ static bool relay_content(struct exchange *x) {
     return true;
 }
 
+/* A secret that spanned two messages would pass, so an echo must not easily look like this. */
+static bool is_grpc(const struct exchange *x) {
+    const struct message *in = &x->back->in;
+    return x->back->http2 && in->length == LENGTH_UNKNOWN && grpc_is_type_of(&in->head) &&
+           slice_is(x->request.method, "POST") && grpc_is_type_of(&x->request);
+}
+
 static void begin_relay(struct exchange *x) {
     const struct message *in = &x->back->in;
     struct message *out = &x->front->out;
     bool scrubs = x->scrubber.secrets.count > 0;
-    x->scrubber.keeps_length = scrubs && grpc_is_type_of(&in->head);
+    x->scrubber.keeps_length = scrubs && is_grpc(x);
     if (scrubs && in->head.status == 101)
         x->frames = frame_scrubber_new(x->scrubber.secrets, &x->proxy->held, EXCHANGE_HELD_MAX);
     /* Where no body follows, as after HEAD, a length describes the resource and frames nothing. */
@@ -154,7 +165,7 @@ bool step_await(struct exchange *x) {
     if (back->in.headed)
         return reply_report(x, OUTCOME_COMPLETED, on_status_recorded);
     if (back->in.state == MESSAGE_CUT)
-        return reply_report(x, back->unprocessed ? OUTCOME_FAILED : OUTCOME_INDETERMINATE,
+        return reply_report(x, back->unsent ? OUTCOME_FAILED : OUTCOME_INDETERMINATE,
                             on_failure_recorded);
     if (!is_wanted(x) &&
         alarm_await(&x->patience, &x->proxy->loop, EXCHANGE_ORPHAN_SECONDS, &x->task))
@@ -171,7 +182,7 @@ bool step_relay(struct exchange *x) {
     /* After a success, the server may want the rest of the request. */
     bool lingers = out->state == MESSAGE_WHOLE && out->head.status < 300 && x->back->carrier &&
                    x->back->out.state != MESSAGE_CUT;
-    if (is_wanted(x) || (lingers && x->front->carrier))
+    if (is_wanted(x) || lingers)
         return changed;
     return exchange_enter(x, PHASE_OVER);
 }

@@ -167,6 +167,8 @@ bool step_send(struct exchange *x) {
     /* Only a new connection will do: its permit is then younger than what was read. */
     if (state == CLAIM_LOST && !x->claim_is_fresh)
         return admit_claim(x, true) || reply_never_asked(x);
+    if (state == CLAIM_REFUSED && x->pass->doubted)
+        pass_withdraw(x->pass);
     const char *problem = claim_problem(&x->claim);
     if (state == CLAIM_LOST)
         problem = arena_format(x->arena, "the connection to %s cannot be used: %s",

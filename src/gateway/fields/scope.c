@@ -1,6 +1,7 @@
 #include "gateway/fields/scope.h"
 
 #include "gateway/fields/search.h"
+#include "gateway/http/escape.h"
 
 #include <ctype.h>
 
@@ -54,7 +55,14 @@ static bool may_become_another_method(const struct http_head *head, const struct
         if (header.count)
             return true;
     }
-    return t->query.len && memmem(t->query.ptr, t->query.len, "_method=", strlen("_method="));
+    /* PHP reads a blank or a dot in a name as `_`. */
+    SCOPED(buf_free) struct buf query = { 0 };
+    unescape_add(&query, t->query, true);
+    for (size_t at = 0; at < query.len; at++)
+        if (slice_has(SLICE("_. "), query.ptr[at]) &&
+            strncasecmp(query.ptr + at + 1, "method=", strlen("method=")) == 0)
+            return true;
+    return false;
 }
 
 bool field_applies(const struct field_config *f, const struct http_head *head,

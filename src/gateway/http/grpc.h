@@ -7,6 +7,7 @@
 struct grpc_position {
     unsigned prefix_seen; /* Each message follows a flag and four bytes of length. */
     uint32_t left;
+    bool garbled; /* A message was compressed, or had no known flag. */
 };
 
 bool grpc_is_type_of(const struct http_head *h);

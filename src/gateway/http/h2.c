@@ -1,8 +1,6 @@
 /* The connection, its streams and their windows. */
 #include "gateway/http/h2_inside.h"
 
-static size_t growth; /* Of every window in the process. */
-
 struct lane *lane_new(struct h2 *h, int32_t id, struct leg *l) {
     struct lane *lane = xcalloc(1, sizeof *lane);
     *lane = (struct lane){ .id = id, .leg = l, .window = NGHTTP2_INITIAL_WINDOW_SIZE };
@@ -23,7 +21,6 @@ struct lane *lane_find(const struct h2 *h, int32_t id) {
 
 void lane_end(struct h2 *h, struct lane *lane, const char *problem) {
     leg_drop(lane->leg, problem);
-    growth -= lane->window - NGHTTP2_INITIAL_WINDOW_SIZE;
     LIST_REMOVE(lane, place);
     h->lane_count--;
     buf_free(&lane->cookies);
@@ -37,16 +34,15 @@ void lane_reset(struct h2 *h, struct lane *lane, uint32_t code) {
 
 /* A distant server needs a wide window, and a thousand stalled streams cannot each have one. */
 void lane_reopen_window(struct h2 *h, struct lane *lane) {
-    size_t taken = lane->owed - lane->leg->in.data.len;
+    size_t taken = lane->owed - (lane->leg->in.data.len - lane->leg->in.taken);
     if (taken == 0)
         return;
     nghttp2_session_consume_stream(h->session, lane->id, taken);
     lane->owed -= taken;
     lane->taken += taken;
     if (h->to_client || lane->taken < lane->window || lane->window * 2 > H2_WINDOW_MAX ||
-        growth + lane->window > H2_GROWTH_MAX)
+        !leg_charge(lane->leg, lane->window))
         return;
-    growth += lane->window;
     lane->window *= 2;
     lane->taken = 0;
     nghttp2_session_set_local_window_size(h->session, NGHTTP2_FLAG_NONE, lane->id,
@@ -60,6 +56,7 @@ static int on_stream_close(nghttp2_session *session, int32_t id, uint32_t code, 
         return 0;
     struct leg *l = lane->leg;
     l->unprocessed = code == NGHTTP2_REFUSED_STREAM && !l->in.headed;
+    l->unsent = l->unprocessed && !lane->head_sent;
     const char *problem = "";
     if (l->in.state == MESSAGE_OPEN)
         problem = arena_format(&l->arena, "the HTTP/2 stream ended with %s",
@@ -123,6 +120,11 @@ void h2_wind_down(struct h2 *h) {
     nghttp2_submit_goaway(h->session, NGHTTP2_FLAG_NONE,
                           nghttp2_session_get_last_proc_stream_id(h->session), NGHTTP2_NO_ERROR,
                           NULL, 0);
+}
+
+/* No other frame may come within a head, so it is the newest stream's. */
+bool h2_is_within_head(const struct h2 *h) {
+    return !LIST_EMPTY(&h->lanes) && !LIST_FIRST(&h->lanes)->started;
 }
 
 size_t h2_leg_count(const struct h2 *h) {

@@ -6,8 +6,7 @@
 
 enum {
     H2_STREAMS_MAX = 100,
-    H2_WINDOW_MAX = 4 << 20,  /* A stream's window starts at 64 KiB, and grows as it is used. */
-    H2_GROWTH_MAX = 64 << 20, /* Of all windows together. */
+    H2_WINDOW_MAX = 4 << 20, /* A stream's window starts at 64 KiB, and grows as it is used. */
 };
 
 #define H2_PREFACE "PRI * HTTP/2.0\r\n"
@@ -35,6 +34,7 @@ void h2_request(struct h2 *h, struct leg *l);
 /* To a client: the streams that are open are the last. */
 void h2_wind_down(struct h2 *h);
 
+bool h2_is_within_head(const struct h2 *h); /* Of a request. */
 size_t h2_leg_count(const struct h2 *h);
 size_t h2_capacity(const struct h2 *h); /* To a server: 0 once it takes no new request. */
 

@@ -16,7 +16,8 @@ struct lane {
     struct slice authority;
     struct buf cookies;
     bool started, bodiless;
-    bool follows;         /* A reply had come on the connection when this stream was opened. */
+    bool follows; /* A reply had come on the connection when this stream was opened. */
+    uint64_t received;
     size_t owed;          /* Received, and not yet given back to the window. */
     size_t window, taken; /* `taken` counts since the window last grew. */
 

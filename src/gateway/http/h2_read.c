@@ -99,7 +99,6 @@ static struct http_head finish_head(struct lane *lane) {
     return head;
 }
 
-/* nghttp2 holds the content to a declared length. */
 static int64_t length_of(const struct lane *lane, const struct http_head *head, bool ends) {
     struct slice text;
     uint64_t length;
@@ -133,6 +132,8 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
     bool ends = frame->hd.flags & NGHTTP2_FLAG_END_STREAM;
     if (frame->hd.type == NGHTTP2_HEADERS)
         on_head(context, lane, ends);
+    if (ends && m->headed && m->length > 0 && lane->received < (uint64_t)m->length)
+        fault(context, lane, 400, "its body is shorter than its Content-Length");
     if (ends && m->headed && m->state == MESSAGE_OPEN)
         m->state = MESSAGE_WHOLE;
     task_wake(lane->leg->owner);
@@ -148,9 +149,14 @@ static int on_data(nghttp2_session *session, uint8_t flags, int32_t id, const ui
         return 0;
     /* What nobody wants is read all the same. A reset would be allowed (RFC 9113 8.1), but some
      * clients then lose the reply, and with it the reason for a refusal. */
+    struct message *m = &lane->leg->in;
     lane->owed += len;
-    if (lane->leg->owner && lane->leg->in.state == MESSAGE_OPEN)
-        buf_add(&lane->leg->in.data, (struct slice){ (const char *)data, len });
+    lane->received += len;
+    /* nghttp2 checks this too, but not for a length with blanks around it. */
+    if (m->length != LENGTH_UNKNOWN && lane->received > (m->length > 0 ? (uint64_t)m->length : 0))
+        fault(context, lane, 400, "its body is longer than its head declares");
+    if (lane->leg->owner && m->state == MESSAGE_OPEN)
+        buf_add(&m->data, (struct slice){ (const char *)data, len });
     task_wake(lane->leg->owner);
     return 0;
 }

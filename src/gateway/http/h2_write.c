@@ -78,7 +78,7 @@ void h2_request(struct h2 *h, struct leg *l) {
     lane->started = lane->head_queued = true;
     lane->bodiless = slice_is(l->out.head.method, "HEAD");
     if (id < 0) {
-        l->unprocessed = true;
+        l->unsent = l->unprocessed = true;
         lane_end(h, lane, nghttp2_strerror(id));
     }
 }
@@ -122,12 +122,12 @@ static void tend(struct h2 *h, struct lane *lane) {
 
 static int on_sent(nghttp2_session *session, const nghttp2_frame *frame, void *context) {
     (void)session;
-    struct lane *lane = lane_find(context, frame->hd.stream_id);
-    /* The status comes first, and an interim one begins with 1. */
-    if (lane && frame->hd.type == NGHTTP2_HEADERS && frame->headers.nvlen)
-        lane->head_sent |= !slice_starts(
-            (struct slice){ (char *)frame->headers.nva->value, frame->headers.nva->valuelen },
-            SLICE("1"));
+    const struct h2 *h = context;
+    struct lane *lane = lane_find(h, frame->hd.stream_id);
+    if (!lane || frame->hd.type != NGHTTP2_HEADERS)
+        return 0;
+    /* A reply's status comes first, and an interim one begins with 1. */
+    lane->head_sent = lane->head_sent || !h->to_client || frame->headers.nva[0].value[0] != '1';
     return 0;
 }
 

@@ -1,5 +1,7 @@
 #include "gateway/http/leg.h"
 
+static size_t charges;
+
 struct leg *leg_new(void) {
     return xcalloc(1, sizeof(struct leg));
 }
@@ -18,6 +20,7 @@ static void tell_or_free(struct leg *l) {
     }
     if (l->census)
         --*l->census;
+    charges -= l->charge;
     buf_free(&l->in.data);
     buf_free(&l->out.data);
     arena_free(&l->arena);
@@ -27,6 +30,7 @@ static void tell_or_free(struct leg *l) {
 void leg_disown(struct leg *l) {
     cut(l, &l->out, "it was given up");
     buf_free(&l->in.data);
+    l->in.taken = 0;
     l->owner = NULL;
     tell_or_free(l);
 }
@@ -61,4 +65,26 @@ bool leg_take_reply(struct leg *l, const struct http_head *h) {
         *ARENA_PUSH(&l->arena, m->interims, m->interim_count) = *h;
     }
     return m->headed;
+}
+
+bool leg_charge(struct leg *l, size_t bytes) {
+    if (charges + bytes > LEG_CHARGES_MAX)
+        return false;
+    charges += bytes;
+    l->charge += bytes;
+    return true;
+}
+
+void message_take(struct message *m, struct buf *to) {
+    if (m->taken == 0 && m->data.len <= MESSAGE_PIECE) {
+        buf_pour(to, &m->data);
+        return;
+    }
+    size_t left = m->data.len - m->taken, len = left < MESSAGE_PIECE ? left : MESSAGE_PIECE;
+    buf_add(to, (struct slice){ m->data.ptr + m->taken, len });
+    m->taken += len;
+    if (m->taken >= m->data.len / 2) { /* So that moving the rest costs no more than taking did. */
+        buf_consume(&m->data, m->taken);
+        m->taken = 0;
+    }
 }

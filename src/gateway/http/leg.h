@@ -10,7 +10,9 @@
 
 enum {
     MESSAGE_ROOM = 16384, /* Add no content to a message that holds this much. */
+    MESSAGE_PIECE = 65536,
     MESSAGE_INTERIMS_MAX = 16,
+    LEG_CHARGES_MAX = 32 << 20,
 };
 
 enum { LENGTH_NONE = -2, LENGTH_UNKNOWN = -1 };
@@ -26,6 +28,7 @@ struct message {
     struct http_head head;
     int64_t length;  /* Of the content, as declared. LENGTH_NONE if the message has no body. */
     struct buf data; /* Content that has not been taken yet. */
+    size_t taken;    /* Except this much, at its start. Only message_take leaves any. */
     enum message_state state;
     struct http_head trailers; /* Once it is whole. */
     const char *problem;       /* Once it is cut, why. Never holds the peer's bytes. */
@@ -37,6 +40,7 @@ struct leg {
     struct message in, out;
     struct task *owner, *carrier; /* Null once that end has left. */
     size_t *census;               /* If set, this is decremented when the leg is freed. */
+    size_t charge;
     bool http2;
 
     /* The request asks for a WebSocket. It stays open, and after a 101 the content of each message
@@ -48,6 +52,7 @@ struct leg {
     /* To a server. */
     struct slice authority;
     bool tls;
+    bool unsent;
     bool unprocessed; /* The server vouches that it did nothing with the request. */
     bool raced;       /* The connection had served before, and closed with no reply. */
 };
@@ -63,6 +68,12 @@ void leg_fault(struct leg *l, unsigned status, const char *problem);
 
 /* For the carrier, when a reply's head has been parsed. True if it is the final one. */
 bool leg_take_reply(struct leg *l, const struct http_head *h);
+
+/* Asks leave to hold this much more, until the leg is freed. All legs share LEG_CHARGES_MAX. */
+MUST_USE bool leg_charge(struct leg *l, size_t bytes);
+
+/* Moves up to MESSAGE_PIECE of the content to `to`. */
+void message_take(struct message *m, struct buf *to);
 
 static inline bool message_has_room(const struct message *m) {
     return m->data.len < MESSAGE_ROOM;

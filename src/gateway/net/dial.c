@@ -64,6 +64,7 @@ static bool heed(struct dial *d, const struct channel_answer *answer, bool is_pe
     d->unreported = is_permit;
     d->result.permit = answer->permit;
     d->result.epoch = answer->epoch;
+    d->result.stale = answer->stale;
     if (d->abandoned) {
         dial_free(d);
         return false;
@@ -304,7 +305,9 @@ struct dial *dial_decide_name(struct proxy *p, const struct endpoint *to, struct
 
 struct dial_result dial_take(struct dial *d) {
     if (d->result.state != DIAL_DONE)
-        return (struct dial_result){ .state = d->result.state, .why = buf_slice(&d->why) };
+        return (struct dial_result){ .state = d->result.state,
+                                     .stale = d->result.stale,
+                                     .why = buf_slice(&d->why) };
     struct dial_result taken = d->result;
     d->result.stream = NULL;
     d->result.has_permit = false;

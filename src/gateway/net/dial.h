@@ -18,6 +18,7 @@ struct dial_result {
     struct slice why;      /* Once refused, the denial text; once failed, the cause. */
     struct stream *stream; /* Null after dial_decide_name. Its waker is the dial's. */
     bool has_permit;       /* Once it is done, and until it is taken. */
+    bool stale;            /* It was refused because the name's permit has lapsed. */
     uint32_t permit;
     uint64_t epoch; /* When it was given. */
 };

@@ -231,7 +231,8 @@ bool stream_pump(struct stream *s) {
     return changed;
 }
 
-void stream_finish(struct stream *s) {
+void stream_finish(struct stream *s, enum stream_end how) {
+    s->closing = how;
     s->finishing = true;
 }
 
@@ -268,8 +269,7 @@ static void linger(void *context) {
 }
 
 void stream_close(struct stream *s, enum stream_end how) {
-    s->closing = how;
-    s->finishing = true;
+    stream_finish(s, how);
     s->waker = (struct waker){ linger, s };
     linger(s);
 }

@@ -28,7 +28,7 @@ struct stream {
     enum stream_end end; /* Anything but STREAM_OPEN: `in` gets no more. */
     bool deaf;           /* The peer takes no more, and `out` is discarded. */
     bool connecting, handshaking;
-    bool secured; /* The handshake succeeded. */
+    bool secured;        /* The handshake succeeded. */
     const char *problem; /* Why it broke, or went deaf. Never holds the peer's bytes. */
     SSL *tls;
     struct waker waker;
@@ -76,7 +76,7 @@ static inline const char *stream_problem(const struct stream *s) {
 void stream_limit_idle(struct stream *s, unsigned seconds);
 
 /* Once `out` is sent, shows the peer that no more will come. Reading goes on. */
-void stream_finish(struct stream *s);
+void stream_finish(struct stream *s, enum stream_end how);
 
 /* Gives the stream up. It sends what is in `out`, ends as `how` says, and frees itself. */
 void stream_close(struct stream *s, enum stream_end how);

@@ -23,6 +23,12 @@ bool pass_covers(const struct pass *pass, const struct endpoint *to) {
     return pass && !pass->doubted && endpoint_same_place(&pass->to, to);
 }
 
+void pass_withdraw(struct pass *pass) {
+    const struct channel_call call = { CALL_RECHECK, .relies_on = { pass->permit },
+                                       .relies_count = 1 };
+    channel_client_call(pass->proxy->channel, &call, NULL, NULL);
+}
+
 void permit_release(struct proxy *p, uint32_t permit) {
     const struct channel_call call = { .kind = CALL_RELEASE, .permit = permit };
     channel_client_call(p->channel, &call, NULL, NULL);

@@ -21,5 +21,8 @@ void pass_drop(struct pass **pass); /* Leaves it null, as it may already be. */
 
 bool pass_covers(const struct pass *pass, const struct endpoint *to); /* Takes null. */
 
+/* A dial that is refused for a lapsed permit leaves no record. This has the monitor make one. */
+void pass_withdraw(struct pass *pass);
+
 /* For any kept permit. */
 void permit_release(struct proxy *p, uint32_t permit);

@@ -41,7 +41,7 @@ static bool send_request(struct server *s) {
     /* The server sees a cut body end early. It may still act, so its status is still awaited. */
     if (changed && s->writer.state != MESSAGE_OPEN &&
         (s->writer.last || s->writer.state == MESSAGE_CUT))
-        stream_finish(stream);
+        stream_finish(stream, s->writer.state == MESSAGE_CUT ? STREAM_DROPPED : STREAM_CLOSED);
     return changed;
 }
 

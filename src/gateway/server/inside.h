@@ -22,6 +22,7 @@ struct server {
 
     LIST_HEAD(, claim) claims;
     size_t claim_count;
+    bool reserved; /* Its first claim has no other to fall back on. */
     bool retired, listed, idle;
     TAILQ_ENTRY(server) place;
     unsigned idle_seconds;

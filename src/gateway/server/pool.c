@@ -9,7 +9,7 @@ static size_t capacity(const struct server *s) {
         return 0;
     if (s->h2)
         return h2_capacity(s->h2);
-    return s->manner == MANNER_HTTP1 ? !s->leg : H2_STREAMS_MAX;
+    return s->manner == MANNER_HTTP1 || s->reserved ? !s->leg : H2_STREAMS_MAX;
 }
 
 static void file(struct server *s) {

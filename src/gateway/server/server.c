@@ -34,6 +34,7 @@ static bool await_dial(struct server *s) {
         return false;
     if (r.state != DIAL_DONE) {
         SCOPED(drop_str) char *why = xformat("%.*s", SLICE_ARG(r.why));
+        s->pass->doubted |= r.stale;
         server_close(s, r.state == DIAL_REFUSED ? CLAIM_REFUSED : CLAIM_UNREACHABLE, why);
         return false;
     }
@@ -134,6 +135,7 @@ struct server *server_dial(struct proxy *p, const struct want *w) {
         .to = *w->to,
         .origin = w->origin,
         .manner = w->manner,
+        .reserved = w->fresh && w->manner != MANNER_UNDECIDED,
         .pass = pass_hold(w->pass),
         .idle_seconds = POOL_IDLE_SECONDS,
     };

@@ -164,6 +164,7 @@ TEST(a_field_applies_however_its_path_or_method_is_dressed_up) {
         { "POST /v1/charges%20", FORM, "amount=1", "=1" },
         { "PUT /v1/charges", FORM "X-HTTP-Method-Override: POST\r\n", "amount=1", "=1" },
         { "GET /v1/charges?_method=POST", "", "", "is missing" },
+        { "GET /v1/charges?%5Fmethod=POST", "", "", "is missing" },
         { "GET /v1/charges", "", "", "-" },
         { "POST /v1/charges_report", FORM, "amount=1", "-" },
         { "POST /v1/refunds", FORM, "amount=1", "-" },
