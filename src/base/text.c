@@ -1,5 +1,7 @@
 #include "base/text.h"
 
+#include <ctype.h>
+
 bool utf8_next(struct slice *in, uint32_t *point) {
     static const uint32_t least[] = { 0, 0, 0x80, 0x800, 0x10000 };
     if (in->len == 0)
@@ -102,4 +104,31 @@ void suggestion_offer(struct suggestion *s, struct slice candidate) {
         s->best = candidate;
         s->distance = distance;
     }
+}
+
+/* The next letter or digit in lower case, or 0 at the end or at a NUL. Some servers fold case,
+ * including these few letters from beyond ASCII; some turn `-`, `.` or a blank into `_`; and some
+ * take "userId" for "user_id". */
+static uint32_t next_significant(struct slice *name) {
+    enum { DOTTED_I = 0x130, DOTLESS_I = 0x131, LONG_S = 0x17f, KELVIN = 0x212a };
+    struct slice skipped;
+    for (uint32_t c; name->len && name->ptr[0];) {
+        if (!utf8_next(name, &c) && slice_take(name, 1, &skipped))
+            continue;
+        if (c == DOTTED_I || c == DOTLESS_I)
+            return 'i';
+        if (c == LONG_S || c == KELVIN)
+            return c == KELVIN ? 'k' : 's';
+        if (c < 0x80 && isalnum((int)c))
+            return (uint32_t)tolower((int)c);
+    }
+    return 0;
+}
+
+bool text_resembles(struct slice name, struct slice key) {
+    for (uint32_t c; (c = next_significant(&key));)
+        if (next_significant(&name) != c)
+            return false;
+    return slice_starts(name, SLICE("[")) || slice_starts(name, SLICE("][")) ||
+           !next_significant(&name);
 }

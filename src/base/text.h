@@ -15,6 +15,9 @@ bool text_steers_display(uint32_t c);
  * would pass `limit` bytes is cut at a character's edge, and ends in "...". */
 void text_add_inert(struct buf *out, struct slice s, size_t limit);
 
+/* Whether some server might take `name` for `key`, or for a part of it, as "amount[0]" is. */
+bool text_resembles(struct slice name, struct slice key);
+
 /* Finds the candidate that a mistyped word most likely meant. Start with { .typed = word }, offer
  * each candidate, then read `best`, which stays empty if none is close. */
 struct suggestion {

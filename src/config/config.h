@@ -5,6 +5,7 @@
 #include "base/diag.h"
 #include "config/egress.h"
 #include "config/fields.h"
+#include "config/mcp.h"
 #include "config/routing.h"
 
 #include <sys/types.h>
@@ -87,6 +88,8 @@ struct gateway_config {
     const char *aws_config_file, *aws_credentials_file; /* Null with no aws:// binding. */
     struct field_config *fields;
     size_t field_count;
+    struct mcp_config *servers; /* Every [mcp.NAME], the stdio ones too. */
+    size_t server_count;
 };
 
 struct config {

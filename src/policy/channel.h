@@ -7,6 +7,7 @@
 #pragma once
 
 #include "base/wire.h"
+#include "policy/catalogue.h"
 #include "policy/request.h"
 
 enum {
@@ -31,6 +32,7 @@ enum refusal {
     REFUSAL_FIELD,      /* A field is missing, repeated or ill-typed. */
     REFUSAL_PROTOCOL,   /* Of a net:connect: it carries neither TLS nor HTTP, and is no passthrough.
                          */
+    REFUSAL_FRAME, /* Of an mcp:call, whose method is then empty: the message is malformed. */
     REFUSALS
 };
 
@@ -40,6 +42,7 @@ enum call_kind {
     CALL_REPORT,
     CALL_RECHECK, /* Whether each of `relies_on` still holds. Adds nothing to history. */
     CALL_RELEASE, /* Gives up a kept permit, after its report. */
+    CALL_CATALOGUE, /* Answered with `hidden`; or, if it is not accepted, with why. */
     CALL_KINDS
 };
 
@@ -47,17 +50,20 @@ enum { CHANNEL_RELIES_MAX = 3 };
 
 struct channel_call {
     enum call_kind kind;
-    struct request request; /* CALL_ASK, CALL_REFUSE: net:connect or http:request. */
+    struct request request; /* CALL_ASK, CALL_REFUSE: net:connect, http:request or mcp:call. */
     enum refusal refusal;   /* CALL_REFUSE */
     uint32_t permit;        /* CALL_REPORT, CALL_RELEASE */
     struct outcome outcome; /* CALL_REPORT */
+
+    struct catalogue catalogue; /* CALL_CATALOGUE */
 
     /* CALL_REPORT: the permit stays, so that it can be relied on, until CALL_RELEASE. */
     bool keep;
 
     /* CALL_ASK, CALL_RECHECK: permits, unreported or kept, under which this would go ahead. The
      * monitor decides again each one that was last found to hold in an earlier epoch. A net:connect
-     * that relies on one is a dial, even without an address. */
+     * that relies on one is a dial, even without an address. An mcp:call relies on the HTTP
+     * request that carries it, and never waits for that. */
     uint32_t relies_on[CHANNEL_RELIES_MAX];
     size_t relies_count;
 };
@@ -65,10 +71,17 @@ struct channel_call {
 struct channel_answer {
     bool yes;          /* Permitted, recorded or still holding. */
     bool stale;        /* Not so, because one of `relies_on` no longer holds. Nothing was asked. */
-    uint32_t permit;   /* Names a permitted request in later calls. */
+    uint32_t permit;   /* Names a permitted request in later calls. An mcp:call with no item has none. */
+    bool by_tool_gate; /* A tools/call was denied by its own action, and not by mcp:call. */
+    struct slice hidden; /* A bit for each tool of a catalogue. */
     uint64_t epoch;    /* CALL_ASK, CALL_RECHECK: the one in which the answer was true. */
     struct slice text; /* The denial text. */
 };
+
+/* Whether the tool is forbidden whatever its arguments and history. */
+static inline bool channel_hides(const struct channel_answer *answer, size_t tool) {
+    return tool / 8 < answer->hidden.len && (answer->hidden.ptr[tool / 8] >> tool % 8 & 1);
+}
 
 /* Each appends one message. */
 void channel_put_call(struct buf *out, uint32_t id, const struct channel_call *call);

@@ -65,7 +65,7 @@ static void add_answer(struct channel_server *s, uint32_t id, const struct chann
 
 static void on_ruling(void *server, uint64_t tag, const struct ruling *r) {
     struct channel_server *s = server;
-    struct channel_answer answer = { r->yes, r->stale, 0, r->epoch, r->text };
+    struct channel_answer answer = { r->yes, r->stale, .epoch = r->epoch, .text = r->text };
     uint32_t slot = (uint32_t)(tag >> 32);
     if (r->ticket) {
         answer.permit = slot - 1;

@@ -16,3 +16,8 @@ enum action fs_operation_action(enum fs_operation operation) {
 bool request_has_outcome(const struct request *r) {
     return !r->no_outcome && (r->action != ACTION_NET_CONNECT || r->net.ip || r->net.proxied);
 }
+
+bool mcp_method_has_item(const char *method) {
+    return strcmp(method, "tools/call") == 0 || strcmp(method, "prompts/get") == 0 ||
+           strcmp(method, "resources/read") == 0;
+}

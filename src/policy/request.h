@@ -4,6 +4,7 @@
 #pragma once
 
 #include "config/fields.h"
+#include "dogwood/value.h"
 
 enum action {
     ACTION_FS_READ,
@@ -14,9 +15,10 @@ enum action {
     ACTION_HTTP_REQUEST,
     ACTION_SHELL_EXEC,
     ACTION_SHELL_SPAWN,
+    ACTION_MCP_CALL,
 };
 
-enum { ACTIONS = ACTION_SHELL_SPAWN + 1 };
+enum { ACTIONS = ACTION_MCP_CALL + 1 };
 
 enum fs_operation {
     FS_READ_CONTENT,
@@ -39,6 +41,19 @@ struct request_field {
     int64_t number;   /* A Long, or a Bool as 0 or 1. */
     const char *text; /* A String: UTF-8 of at most FIELD_TEXT_MAX bytes. */
 };
+
+enum { MCP_METHOD_MAX = 256, MCP_ITEM_MAX = 8192 };
+
+/* A tool call's arguments weigh at most ARGUMENTS_MAX: ARGUMENT_WEIGHT for each value, and the
+ * bytes of each string and key. */
+enum { ARGUMENTS_MAX = 1 << 20, ARGUMENT_WEIGHT = 16 };
+
+/* With an empty `string`, stands for a value that no rule can read: a fraction, an integer beyond
+ * 64 bits, or what is nested deeper than CATALOGUE_DEPTH_MAX or would weigh too much. */
+#define ARGUMENT_OPAQUE DW_RAW_DECIMAL
+
+/* tools/call, prompts/get and resources/read. They alone have an outcome. */
+bool mcp_method_has_item(const char *method);
 
 struct request {
     enum action action;
@@ -75,6 +90,14 @@ struct request {
             size_t store_count;
             bool direct_network;
         } launch;
+        struct {
+            const char *server, *method;
+            const char *item; /* The tool, prompt or URI, if mcp_method_has_item. */
+
+            /* Of a tools/call: opaque, or a record of nulls, Bools, Longs, Strings, Sets, Records
+             * and opaque values. */
+            const struct dw_value *arguments;
+        } mcp;
     };
 };
 
@@ -100,6 +123,6 @@ enum outcome_kind {
 
 struct outcome {
     enum outcome_kind kind;
-    int64_t status;
+    int64_t status; /* MCP: 1 if the reply is an error, else 0. */
     int64_t body_bytes; /* HTTP: how much of the request's body was delivered. */
 };

@@ -5,39 +5,10 @@
 #include "base/buf.h"
 #include "base/text.h"
 
-#include <ctype.h>
-
-/* The next letter or digit in lower case, or 0 at the end or at a NUL. Some servers fold case,
- * including these few letters from beyond ASCII; some turn `-`, `.` or a blank into `_`; and some
- * take "userId" for "user_id". */
-static uint32_t next_significant(struct slice *name) {
-    enum { DOTTED_I = 0x130, DOTLESS_I = 0x131, LONG_S = 0x17f, KELVIN = 0x212a };
-    struct slice skipped;
-    for (uint32_t c; name->len && name->ptr[0];) {
-        if (!utf8_next(name, &c) && slice_take(name, 1, &skipped))
-            continue;
-        if (c == DOTTED_I || c == DOTLESS_I)
-            return 'i';
-        if (c == LONG_S || c == KELVIN)
-            return c == KELVIN ? 'k' : 's';
-        if (c < 0x80 && isalnum((int)c))
-            return (uint32_t)tolower((int)c);
-    }
-    return 0;
-}
-
-/* Whether `name` might be taken for `key`, or for a part of it, as "amount[0]" is. */
-static bool resembles(struct slice name, struct slice key) {
-    for (uint32_t c; (c = next_significant(&key));)
-        if (next_significant(&name) != c)
-            return false;
-    return slice_starts(name, SLICE("[")) || slice_starts(name, SLICE("][")) ||
-           !next_significant(&name);
-}
 
 void search_headers(struct search *s, const struct http_head *head) {
     for (size_t i = 0; i < head->field_count; i++) {
-        s->count += resembles(head->fields[i].name, slice_of(s->key));
+        s->count += text_resembles(head->fields[i].name, slice_of(s->key));
         if (slice_is_nocase(head->fields[i].name, s->key))
             s->text = head->fields[i].value;
     }
@@ -77,7 +48,7 @@ static void search_pair(struct search *s, struct slice pair, struct buf *scratch
         }
         decode(name, scratch);
         name = buf_slice(scratch);
-        if (!resembles(name, key))
+        if (!text_resembles(name, key))
             continue;
         bool exact = whole && (slice_eq(name, key) || is_bracketed_spelling(name, key));
         if (++s->count == 1 && exact && decode(value, scratch))
@@ -104,7 +75,7 @@ static json_t *descend(struct search *s, json_t *from, struct slice step) {
         if (slice_is(step, name))
             found = member;
         else
-            s->count += resembles(slice_of(name), step);
+            s->count += text_resembles(slice_of(name), step);
     }
     return found;
 }
