@@ -63,6 +63,8 @@ static bool prepare(struct process *p, struct buf *ca_pem, struct err *e) {
         if (!tls_trust(&p->proxy.tls, s->ca_files[i].text, e))
             return err_wrap(e, "%s", s->ca_files[i].name);
     p->proxy.channel = channel_client_new(CHANNEL_FD);
+    for (size_t i = 0; i < s->servers.count; i++)
+        s->servers.items[i].mcp.channel = p->proxy.channel;
     return confine_enter(tls_roots_dir(), &p->proxy.loop, e);
 }
 

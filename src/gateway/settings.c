@@ -16,6 +16,7 @@ bool settings_send(int control, const struct gateway_config *c, const struct vau
     }
     routes_put(&out, &c->routing);
     fields_put(&out, c);
+    remote_servers_put(&out, c);
     vault_put(vault, &out);
     if (out.len > SETTINGS_MAX)
         return err_set(e, "the gateway's settings are larger than %d MiB", SETTINGS_MAX >> 20);
@@ -36,7 +37,8 @@ static bool get_settings(struct wire *in, struct settings *s, struct err *e) {
         file->name = wire_str(in, SETTINGS_MAX);
         file->text = wire_slice(in, SETTINGS_MAX);
     }
-    if (!routes_get(in, a, &s->routes, e) || !fields_get(in, a, &s->fields, e))
+    if (!routes_get(in, a, &s->routes, e) || !fields_get(in, a, &s->fields, e) ||
+        !remote_servers_get(in, a, &s->servers, e))
         return false;
     if (!(s->credentials = credentials_get(in, a, e)))
         return false;

@@ -11,6 +11,7 @@
 #include "gateway/credentials/vault.h"
 #include "gateway/fields/fields.h"
 #include "gateway/net/routes.h"
+#include "gateway/remote/servers.h"
 
 /* In the gateway. KEYS_FD leads to the AWS helper, if there is one. */
 enum { CONTROL_FD = CHILD_FIRST_FD, CHANNEL_FD, KEYS_FD };
@@ -23,6 +24,7 @@ struct settings {
     size_t ca_file_count;
     struct routes routes;
     struct fields fields;
+    struct remote_servers servers;
     struct credentials *credentials;
 };
 

@@ -59,9 +59,9 @@ static struct dw_value convert(struct arena *a, json_t *value, size_t depth) {
     case JSON_ARRAY:
         return depth < CATALOGUE_DEPTH_MAX ? of_array(a, value, depth) : opaque;
     case JSON_STRING:
-        return (struct dw_value){ .kind = DW_STRING,
-                                  .string = { json_string_value(value),
-                                              json_string_length(value) } };
+        return (struct dw_value){
+            .kind = DW_STRING, .string = { json_string_value(value), json_string_length(value) }
+        };
     case JSON_INTEGER:
         return (struct dw_value){ .kind = DW_LONG, .number = json_integer_value(value) };
     case JSON_REAL:

@@ -10,7 +10,7 @@ enum { ASKED_MAX = 1024 }; /* Past this, the oldest is forgotten. */
 struct asked {
     struct question {
         char *session, *id, *method;
-    } *items;
+    } * items;
     size_t count, cap;
 };
 

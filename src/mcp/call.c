@@ -145,7 +145,8 @@ static struct outcome outcome_of(const struct frame *reply) {
         (json_object_get(result, "task") && !json_object_get(result, "content")))
         return (struct outcome){ .kind = OUTCOME_INDETERMINATE };
     return (struct outcome){ .kind = OUTCOME_COMPLETED,
-                             .status = !result || json_is_true(json_object_get(result, "isError")) };
+                             .status =
+                                 !result || json_is_true(json_object_get(result, "isError")) };
 }
 
 static void on_screened(void *context, const struct channel_answer *answer) {

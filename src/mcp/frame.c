@@ -27,8 +27,8 @@ void frame_add_json(struct buf *out, const json_t *value, size_t flags) {
 
 bool frame_spell_id(const json_t *value, char id[static FRAME_ID_MAX + 1]) {
     json_int_t number = json_integer_value(value);
-    bool fits = json_is_string(value) ||
-                (json_is_integer(value) && number >= -SAFE_INTEGER_MAX && number <= SAFE_INTEGER_MAX);
+    bool fits = json_is_string(value) || (json_is_integer(value) && number >= -SAFE_INTEGER_MAX &&
+                                          number <= SAFE_INTEGER_MAX);
     size_t len = fits ? json_dumpb(value, id, FRAME_ID_MAX, JSON_ENCODE_ANY) : 0;
     id[len <= FRAME_ID_MAX ? len : 0] = '\0';
     return id[0] != '\0';

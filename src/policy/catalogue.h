@@ -24,8 +24,8 @@ enum shape_kind {
 /* The type of an argument. */
 struct shape {
     enum shape_kind kind;
-    const char *name; /* As a member of a record; otherwise empty. */
-    bool optional;    /* It may be absent or null. */
+    const char *name;            /* As a member of a record; otherwise empty. */
+    bool optional;               /* It may be absent or null. */
     const struct shape *members; /* A record's, with distinct names; or a set's one element. */
     size_t member_count;
 };
@@ -41,5 +41,6 @@ struct catalogue {
     const char *server;
     const struct tool *tools;
     size_t tool_count;
-    bool complete; /* It is the server's whole list. Otherwise it is a page, and is only screened. */
+    bool
+        complete; /* It is the server's whole list. Otherwise it is a page, and is only screened. */
 };

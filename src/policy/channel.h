@@ -32,7 +32,7 @@ enum refusal {
     REFUSAL_FIELD,      /* A field is missing, repeated or ill-typed. */
     REFUSAL_PROTOCOL,   /* Of a net:connect: it carries neither TLS nor HTTP, and is no passthrough.
                          */
-    REFUSAL_FRAME, /* Of an mcp:call, whose method is then empty: the message is malformed. */
+    REFUSAL_FRAME,      /* Of an mcp:call, whose method is then empty: the message is malformed. */
     REFUSALS
 };
 
@@ -40,8 +40,8 @@ enum call_kind {
     CALL_ASK, /* The answer may be held back, for up to 30 s, to keep a limit exact. */
     CALL_REFUSE,
     CALL_REPORT,
-    CALL_RECHECK, /* Whether each of `relies_on` still holds. Adds nothing to history. */
-    CALL_RELEASE, /* Gives up a kept permit, after its report. */
+    CALL_RECHECK,   /* Whether each of `relies_on` still holds. Adds nothing to history. */
+    CALL_RELEASE,   /* Gives up a kept permit, after its report. */
     CALL_CATALOGUE, /* Answered with `hidden`; or, if it is not accepted, with why. */
     CALL_KINDS
 };
@@ -69,13 +69,14 @@ struct channel_call {
 };
 
 struct channel_answer {
-    bool yes;          /* Permitted, recorded or still holding. */
-    bool stale;        /* Not so, because one of `relies_on` no longer holds. Nothing was asked. */
-    uint32_t permit;   /* Names a permitted request in later calls. An mcp:call with no item has none. */
-    bool by_tool_gate; /* A tools/call was denied by its own action, and not by mcp:call. */
+    bool yes;   /* Permitted, recorded or still holding. */
+    bool stale; /* Not so, because one of `relies_on` no longer holds. Nothing was asked. */
+    uint32_t
+        permit; /* Names a permitted request in later calls. An mcp:call with no item has none. */
+    bool by_tool_gate;   /* A tools/call was denied by its own action, and not by mcp:call. */
     struct slice hidden; /* A bit for each tool of a catalogue. */
-    uint64_t epoch;    /* CALL_ASK, CALL_RECHECK: the one in which the answer was true. */
-    struct slice text; /* The denial text. */
+    uint64_t epoch;      /* CALL_ASK, CALL_RECHECK: the one in which the answer was true. */
+    struct slice text;   /* The denial text. */
 };
 
 /* Whether the tool is forbidden whatever its arguments and history. */

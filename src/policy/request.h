@@ -123,6 +123,6 @@ enum outcome_kind {
 
 struct outcome {
     enum outcome_kind kind;
-    int64_t status; /* MCP: 1 if the reply is an error, else 0. */
+    int64_t status;     /* MCP: 1 if the reply is an error, else 0. */
     int64_t body_bytes; /* HTTP: how much of the request's body was delivered. */
 };

@@ -26,11 +26,22 @@ static bool parse_target(struct exchange *x, struct err *e) {
     return target_parse(x->arena, h, v->fixed ? &v->tunnel : NULL, &x->target, e);
 }
 
-static bool take_fields(struct exchange *x) {
+static bool refuse_frame(struct exchange *x, const char *problem) {
+    mcp_server_note_refusal(&x->errand->server->mcp);
+    return exchange_answer(x, 403,
+                           arena_format(x->arena, "MCP frame refused: the message %s", problem));
+}
+
+/* Reads what rules are to see of the request. */
+static bool inspect(struct exchange *x) {
     const struct field_subject subject = { &x->request, &x->target, buf_slice(&x->spool) };
     struct request_field *found;
     size_t count;
     struct err e;
+    if (x->errand && x->front->upgrade)
+        return refuse_frame(x, "asks for a WebSocket, whose calls could not be decided");
+    if (x->errand && !errand_read(x->errand, &x->request, &x->spool, &e))
+        return refuse_frame(x, e.msg);
     if (!fields_extract(&x->proxy->settings.fields, x->arena, subject, &found, &count, &e)) {
         x->cause = arena_str(x->arena, slice_of(e.msg));
         return exchange_refuse(x, REFUSAL_FIELD);
@@ -44,11 +55,11 @@ static bool hold_if_needed(struct exchange *x) {
     const struct settings *settings = &x->proxy->settings;
     struct leg *front = x->front;
     x->for_fields = fields_need_body(&settings->fields, &x->request, &x->target);
-    bool needed = x->for_fields ||
-                  (settings->needs_body_bytes && front->in.length == LENGTH_UNKNOWN) ||
-                  (x->credential && credential_needs_body(x->credential, &x->request));
-    if (!needed || front->upgrade)
-        return take_fields(x);
+    x->held = x->for_fields || x->errand ||
+              (settings->needs_body_bytes && front->in.length == LENGTH_UNKNOWN) ||
+              (x->credential && credential_needs_body(x->credential, &x->request));
+    if (!x->held || front->upgrade)
+        return inspect(x);
     if (http_field_lists(&x->request, "expect", SLICE("100-continue"))) {
         ARENA_PUSH(x->arena, front->out.interims, front->out.interim_count)->status = 100;
         fieldwork_remove(&x->request, "expect");
@@ -90,8 +101,14 @@ bool step_check(struct exchange *x) {
     if (x->credential &&
         !credential_admits(x->credential, v->origin, h, &x->target, &x->asked.http.unasked, &why))
         return exchange_refuse(x, why);
-    x->request =
-        fieldwork_request(x->arena, h, credentials_want_identity(credentials, to->host.text));
+    struct remote_server *server = remote_server_at(&x->proxy->settings.servers, to->host.text);
+    if (server) {
+        x->errand = arena_alloc(x->arena, 1, sizeof *x->errand);
+        *x->errand =
+            (struct errand){ server, &x->task, &x->proxy->held, .held_max = EXCHANGE_HELD_MAX };
+    }
+    x->request = fieldwork_request(x->arena, h,
+                                   server || credentials_want_identity(credentials, to->host.text));
     return hold_if_needed(x);
 }
 
@@ -99,8 +116,9 @@ bool step_hold(struct exchange *x) {
     if (end_if_cut(x))
         return true;
     upload_spool(x);
-    if (x->for_fields && x->spool.len > FIELDS_BODY_MAX)
-        return take_fields(x);
+    if ((x->for_fields && x->spool.len > FIELDS_BODY_MAX) ||
+        (x->errand && x->spool.len > FRAME_MAX))
+        return inspect(x);
     if (x->spool.len && x->proxy->held > EXCHANGE_HELD_MAX)
         return exchange_answer(
             x, 413,
@@ -109,7 +127,7 @@ bool step_hold(struct exchange *x) {
                          "or signed for AWS, and at most %d MiB can be held at once; declare its "
                          "length and, for AWS, its digest",
                          EXCHANGE_HELD_MAX >> 20));
-    return x->spooled && take_fields(x);
+    return x->spooled && inspect(x);
 }
 
 bool admit_claim(struct exchange *x, bool fresh) {
@@ -176,7 +194,7 @@ static void on_decided(void *context, const struct channel_answer *answer) {
         x->permit = answer->permit;
         x->warrant.epoch = answer->epoch;
         x->proxy->awaited++;
-        exchange_enter(x, PHASE_SEND);
+        exchange_enter(x, x->errand ? PHASE_GATES : PHASE_SEND);
     } else if (answer->stale && x->retries < EXCHANGE_RETRIES_MAX) {
         exchange_retry(x);
     } else {

@@ -2,29 +2,43 @@
 #include "gateway/exchange/fieldwork.h"
 #include "gateway/exchange/inside.h"
 
-void exchange_put_notice(struct leg *l, unsigned status, const char *text) {
+static void put_reply(struct leg *l, unsigned status, const char *type, struct buf *body) {
     struct message *m = &l->out;
     m->head = (struct http_head){ .status = status };
-    http_add_field(&l->arena, &m->head, SLICE("Content-Type"), SLICE("text/plain; charset=utf-8"));
+    http_add_field(&l->arena, &m->head, SLICE("Content-Type"), slice_of(type));
     if (status == 403)
         http_add_field(&l->arena, &m->head, SLICE(REFUSAL_MARKER), SLICE("refused"));
-    m->length = LENGTH_NONE;
-    if (!slice_is(l->in.head.method, "HEAD")) {
-        buf_printf(&m->data, "%s%s\n", status == 403 ? "" : "box: ", text);
-        m->length = (int64_t)m->data.len;
-    }
+    m->length = slice_is(l->in.head.method, "HEAD") ? LENGTH_NONE : (int64_t)body->len;
+    if (m->length != LENGTH_NONE)
+        buf_pour(&m->data, body);
     m->headed = true;
     m->state = MESSAGE_WHOLE;
     l->last |= status == 400;
     task_wake(l->carrier);
 }
 
+void exchange_put_notice(struct leg *l, unsigned status, const char *text) {
+    SCOPED(buf_free) struct buf body = { 0 };
+    buf_printf(&body, "%s%s\n", status == 403 ? "" : "box: ", text);
+    put_reply(l, status, "text/plain; charset=utf-8", &body);
+}
+
+static void put_denial_frame(struct leg *l, const char *id, const char *text) {
+    SCOPED(buf_free) struct buf body = { 0 };
+    frame_add_error(&body, id, RPC_DENIED, text);
+    put_reply(l, 403, "application/json", &body);
+}
+
 void exchange_tell(struct exchange *x, unsigned status, const char *text) {
     struct message *m = &x->front->out;
-    if (m->state == MESSAGE_OPEN && !m->headed)
-        exchange_put_notice(x->front, status, text);
-    else if (m->state == MESSAGE_OPEN)
+    if (m->state != MESSAGE_OPEN)
+        return;
+    if (m->headed)
         m->state = MESSAGE_CUT;
+    else if (status == 403 && x->errand && x->errand->id[0])
+        put_denial_frame(x->front, x->errand->id, text);
+    else
+        exchange_put_notice(x->front, status, text);
     task_wake(x->front->carrier);
 }
 
@@ -94,6 +108,10 @@ static void exchange_free(struct exchange *x) {
     buf_free(&x->spool);
     scrub_free(&x->scrubber);
     frame_scrubber_free(x->frames);
+    if (x->errand)
+        errand_free(x->errand);
+    if (x->scrubbed && x->scrubbed != &x->front->out)
+        buf_free(&x->scrubbed->data);
     leg_disown(x->front);
     visitor_drop(x->visitor);
     task_cancel(&x->task);
@@ -102,9 +120,9 @@ static void exchange_free(struct exchange *x) {
 
 static void run(void *context) {
     static bool (*const steps[PHASES])(struct exchange *) = {
-        [PHASE_CHECK] = step_check, [PHASE_HOLD] = step_hold, [PHASE_NAME] = step_name,
-        [PHASE_CLAIM] = step_claim, [PHASE_SEND] = step_send, [PHASE_AWAIT] = step_await,
-        [PHASE_RELAY] = step_relay,
+        [PHASE_CHECK] = step_check, [PHASE_HOLD] = step_hold,   [PHASE_NAME] = step_name,
+        [PHASE_CLAIM] = step_claim, [PHASE_GATES] = step_gates, [PHASE_SEND] = step_send,
+        [PHASE_AWAIT] = step_await, [PHASE_RELAY] = step_relay,
     };
     struct exchange *x = context;
     while (steps[x->phase] && steps[x->phase](x))

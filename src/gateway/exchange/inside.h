@@ -6,6 +6,7 @@
 #include "gateway/http/grpc.h"
 #include "gateway/loop/alarm.h"
 #include "gateway/permit/guard.h"
+#include "gateway/remote/errand.h"
 
 enum phase {
     PHASE_CHECK,
@@ -13,6 +14,7 @@ enum phase {
     PHASE_NAME,    /* net:connect, for the name. */
     PHASE_CLAIM,   /* Finding a connection to the server. */
     PHASE_MONITOR, /* Waiting for the monitor's answer. */
+    PHASE_GATES,   /* Permitted, and the MCP call that it may carry is being decided. */
     PHASE_SEND,    /* Permitted, and nothing sent yet. */
     PHASE_AWAIT,   /* Sending, and waiting for the status. */
     PHASE_RELAY,   /* Relaying the reply, and perhaps still sending. */
@@ -33,6 +35,7 @@ struct exchange {
     struct http_head request; /* As it will be sent, but for its credential. */
     struct credential *credential;
     struct request asked;
+    bool held;         /* The body is needed whole. */
     bool for_fields;   /* The body is held for [gateway.fields]. */
     const char *gate;  /* What the monitor's denial text is to follow. */
     const char *cause; /* What is to follow it. */
@@ -58,6 +61,9 @@ struct exchange {
     struct scrubber scrubber;
     struct frame_scrubber *frames;
     struct grpc_position grpc;
+
+    struct errand *errand;    /* Null unless the host is an MCP server's. */
+    struct message *scrubbed; /* Where the reply's content goes: to the client, or to the errand. */
 };
 
 static inline bool exchange_enter(struct exchange *x, enum phase phase) {
@@ -85,6 +91,7 @@ bool step_claim(struct exchange *x);
 MUST_USE bool admit_claim(struct exchange *x, bool fresh); /* On failure the client is told. */
 
 /* send.c */
+bool step_gates(struct exchange *x);
 bool step_send(struct exchange *x);
 bool upload(struct exchange *x);
 void upload_spool(struct exchange *x);            /* Takes the content at hand. */

@@ -83,8 +83,8 @@ static bool scrub_content(struct exchange *x, struct buf *from, struct buf *to) 
     return true;
 }
 
-static bool relay_content(struct exchange *x) {
-    struct message *in = &x->back->in, *out = &x->front->out;
+static bool take_content(struct exchange *x) {
+    struct message *in = &x->back->in, *out = x->scrubbed;
     if (out->state != MESSAGE_OPEN || out->data.len || (!in->data.len && in->state == MESSAGE_OPEN))
         return false;
     SCOPED(buf_free) struct buf piece = { 0 };
@@ -99,8 +99,17 @@ static bool relay_content(struct exchange *x) {
         out->trailers = fieldwork_reply(x->arena, &in->trailers, x->scrubber.secrets, false);
     }
     task_wake(x->back->carrier);
-    task_wake(x->front->carrier);
     return true;
+}
+
+static bool relay_content(struct exchange *x) {
+    struct message *out = &x->front->out;
+    bool changed = take_content(x);
+    if (x->scrubbed != out)
+        changed |= errand_relay(x->errand, x->scrubbed, out);
+    if (changed)
+        task_wake(x->front->carrier);
+    return changed;
 }
 
 /* A secret that spanned two messages would pass, so an echo must not easily look like this. */
@@ -122,8 +131,10 @@ static void begin_relay(struct exchange *x) {
         fieldwork_reply(x->arena, &in->head, x->scrubber.secrets, in->length == LENGTH_NONE);
     out->headed = true;
     out->length = in->length;
+    bool reads = x->errand && errand_reads_reply(x->errand, in);
+    x->scrubbed = reads ? arena_alloc(x->arena, 1, sizeof *out) : out;
     relay_content(x);
-    if (scrubs && in->length > 0) /* Scrubbing changes the length. */
+    if ((scrubs || reads) && in->length > 0) /* Either may change the length. */
         out->length = out->state == MESSAGE_WHOLE ? (int64_t)out->data.len : LENGTH_UNKNOWN;
     task_wake(x->front->carrier);
     exchange_enter(x, PHASE_RELAY);

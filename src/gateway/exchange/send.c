@@ -12,11 +12,6 @@ void upload_spool(struct exchange *x) {
     task_wake(x->front->carrier);
 }
 
-static bool is_held(const struct exchange *x) {
-    return x->for_fields || x->proxy->settings.needs_body_bytes ||
-           (x->credential && credential_needs_body(x->credential, &x->request));
-}
-
 /* HTTP/2 needs no length, and some HTTP/1.1 servers take no body without one. */
 int64_t upload_length(const struct exchange *x) {
     const struct leg *front = x->front;
@@ -25,7 +20,7 @@ int64_t upload_length(const struct exchange *x) {
         slice_is(method, "POST") || slice_is(method, "PUT") || slice_is(method, "PATCH");
     if (front->in.length == LENGTH_NONE)
         return front->http2 && takes_body ? 0 : LENGTH_NONE;
-    return x->spooled && (front->http2 || is_held(x)) ? (int64_t)x->spool.len : front->in.length;
+    return x->spooled && (front->http2 || x->held) ? (int64_t)x->spool.len : front->in.length;
 }
 
 uint64_t upload_extent(const struct exchange *x) {
@@ -66,9 +61,9 @@ static bool pass_on(struct exchange *x, size_t len, struct err *e) {
     return true;
 }
 
-/* Not with fields: a server might take a trailer for the header that a rule was shown. */
+/* Not if headers were judged: a server might take a trailer for one. */
 static bool sends_trailers(const struct exchange *x) {
-    return x->front->in.trailers.field_count && x->asked.http.field_count == 0;
+    return x->front->in.trailers.field_count && x->asked.http.field_count == 0 && !x->errand;
 }
 
 static bool finish(struct exchange *x) {
@@ -142,8 +137,18 @@ static bool send_head(struct exchange *x) {
     x->guard = guard_new(x->proxy->channel, *w, &x->task);
     if (x->spooled && upload_extent(x) == 1 && w->read == 1)
         finish(x); /* So that HTTP/2 can end the stream with the head. */
+    if (x->errand)
+        x->errand->sent = true;
     claim_send(&x->claim, back);
     return exchange_enter(x, PHASE_AWAIT);
+}
+
+bool step_gates(struct exchange *x) {
+    const char *denial = NULL;
+    enum mcp_state state = errand_gate(x->errand, x->permit, x->arena, &denial);
+    if (state == MCP_DENIED)
+        return give_up(x, 403, denial);
+    return state != MCP_DECIDING && exchange_enter(x, PHASE_SEND);
 }
 
 bool step_send(struct exchange *x) {

@@ -39,12 +39,6 @@ bool fields_get(struct wire *in, struct arena *a, struct fields *out, struct err
 
 enum media { MEDIA_OPAQUE, MEDIA_JSON, MEDIA_FORM, MEDIA_DOUBTFUL };
 
-static bool is_utf8_parameter(struct slice parameter) {
-    parameter = http_trim(parameter);
-    return slice_is_nocase(parameter, "charset=utf-8") ||
-           slice_is_nocase(parameter, "charset=\"utf-8\"");
-}
-
 static bool has_affixes(struct slice type, const char *prefix, const char *suffix) {
     size_t before = strlen(prefix), after = strlen(suffix);
     return type.len >= before + after &&
@@ -54,11 +48,10 @@ static bool has_affixes(struct slice type, const char *prefix, const char *suffi
 
 /* MEDIA_DOUBTFUL may hold parameters, in a form that is not read here. */
 static enum media media_of(const struct http_head *head) {
-    struct slice parameter = SLICE(""), coding = SLICE("identity"), type;
-    if (http_field_count(head, "content-type", &parameter) > 1 || slice_has(parameter, ','))
+    struct slice type = SLICE("");
+    if (http_field_count(head, "content-type", &type) > 1 || slice_has(type, ','))
         return MEDIA_DOUBTFUL;
-    bool has_parameter = slice_cut(&parameter, ';', &type);
-    type = http_trim(has_parameter ? type : parameter);
+    bool plain = http_plain_type(head, &type);
     if (has_affixes(type, "multipart/", ""))
         return MEDIA_DOUBTFUL;
     bool json = slice_is_nocase(type, "application/json") ||
@@ -66,9 +59,7 @@ static enum media media_of(const struct http_head *head) {
                 has_affixes(type, "application/x-amz-json-", "");
     if (!json && !slice_is_nocase(type, "application/x-www-form-urlencoded"))
         return MEDIA_OPAQUE;
-    if ((has_parameter && !is_utf8_parameter(parameter)) ||
-        http_field_count(head, "content-encoding", &coding) > 1 ||
-        !slice_is_nocase(coding, "identity"))
+    if (!plain)
         return MEDIA_DOUBTFUL;
     return json ? MEDIA_JSON : MEDIA_FORM;
 }

@@ -5,7 +5,6 @@
 #include "base/buf.h"
 #include "base/text.h"
 
-
 void search_headers(struct search *s, const struct http_head *head) {
     for (size_t i = 0; i < head->field_count; i++) {
         s->count += text_resembles(head->fields[i].name, slice_of(s->key));
