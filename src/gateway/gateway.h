@@ -11,7 +11,7 @@ int gateway_main(void);
 
 struct gateway {
     /* These are set once gateway_await has returned. */
-    int channel;                   /* For channel_server_new. */
+    int channel;                   /* For channel_peer_new. */
     struct variable *placeholders; /* What every sandbox is given in place of the secrets. */
     size_t placeholder_count;
 

@@ -7,6 +7,7 @@
 #include "policy/refusals.h"
 
 #include <poll.h>
+#include <sys/queue.h>
 #include <sys/socket.h>
 
 _Static_assert((int)CHANNEL_RELIES_MAX <= (int)DOCKET_RELIES_MAX, "a call's permits must fit");
@@ -28,66 +29,87 @@ struct slot {
 struct channel_server {
     struct policy *policy;
     struct docket *docket;
-    int fd;
     struct channel_hooks hooks;
     bool caught_up; /* The `deciding` hook has run since the last packet came. */
+    LIST_HEAD(, channel_peer) peers;
+    char packets[PACKETS_PER_STEP][CHANNEL_PACKET_MAX];
+};
+
+struct channel_peer {
+    struct channel_server *server;
+    LIST_ENTRY(channel_peer) place;
+    int fd;
+    const struct mcp_config *brokered;
     struct outbox answers;
     uint32_t taken, touched; /* How many slots are in use, and how many ever were at once. */
     uint32_t first_free;     /* Only while `taken` is below `touched`. */
     struct slot slots[CHANNEL_PERMITS_MAX];
-    char packets[PACKETS_PER_STEP][CHANNEL_PACKET_MAX];
 };
 
-static uint32_t slot_take(struct channel_server *s) {
-    if (s->taken++ == s->touched)
-        return s->touched++;
-    uint32_t number = s->first_free;
-    s->first_free = s->slots[number].next_free;
+static uint32_t slot_take(struct channel_peer *peer) {
+    if (peer->taken++ == peer->touched)
+        return peer->touched++;
+    uint32_t number = peer->first_free;
+    peer->first_free = peer->slots[number].next_free;
     return number;
 }
 
-static void slot_give_back(struct channel_server *s, uint32_t number) {
-    docket_release(s->slots[number].ticket);
-    s->slots[number] = (struct slot){ .next_free = s->first_free };
-    s->first_free = number;
-    s->taken--;
+static void slot_give_back(struct channel_peer *peer, uint32_t number) {
+    docket_release(peer->slots[number].ticket);
+    peer->slots[number] = (struct slot){ .next_free = peer->first_free };
+    peer->first_free = number;
+    peer->taken--;
 }
 
 /* A tag is the call's id and, above that, one more than the number of an ask's slot. */
-static uint64_t tag_of_ask(uint32_t id, uint32_t slot) {
-    return (uint64_t)(slot + 1) << 32 | id;
+static struct tag tag_of_ask(struct channel_peer *peer, uint32_t id, uint32_t slot) {
+    return (struct tag){ peer, (uint64_t)(slot + 1) << 32 | id };
 }
 
-static void add_answer(struct channel_server *s, uint32_t id, const struct channel_answer *answer) {
-    channel_put_answer(&s->answers.bytes, id, answer);
-    outbox_end_message(&s->answers);
+static struct tag tag_of(struct channel_peer *peer, uint32_t id) {
+    return (struct tag){ peer, id };
 }
 
-static void on_ruling(void *server, uint64_t tag, const struct ruling *r) {
-    struct channel_server *s = server;
+static void add_answer(struct channel_peer *peer, uint32_t id,
+                       const struct channel_answer *answer) {
+    channel_put_answer(&peer->answers.bytes, id, answer);
+    outbox_end_message(&peer->answers);
+}
+
+static void on_ruling(struct tag tag, const struct ruling *r) {
+    struct channel_peer *peer = tag.asker;
     struct channel_answer answer = { r->yes, r->stale, .epoch = r->epoch, .text = r->text };
-    uint32_t slot = (uint32_t)(tag >> 32);
+    uint32_t slot = (uint32_t)(tag.number >> 32);
     if (r->ticket) {
         answer.permit = slot - 1;
-        s->slots[answer.permit].ticket = r->ticket;
+        peer->slots[answer.permit].ticket = r->ticket;
     } else if (slot) {
-        slot_give_back(s, slot - 1);
+        slot_give_back(peer, slot - 1);
     }
-    if (r->logged && s->hooks.denied)
-        s->hooks.denied(s->hooks.context, r->text);
-    add_answer(s, (uint32_t)tag, &answer);
+    if (r->logged && peer->server->hooks.denied)
+        peer->server->hooks.denied(peer->server->hooks.context, r->text);
+    add_answer(peer, (uint32_t)tag.number, &answer);
 }
 
-struct channel_server *channel_server_new(struct policy *p, int fd, struct channel_hooks hooks) {
+struct channel_server *channel_server_new(struct policy *p, struct channel_hooks hooks) {
     struct channel_server *s = xcalloc(1, sizeof *s);
     s->policy = p;
-    s->docket = docket_new(p, on_ruling, s);
-    s->fd = fd;
+    s->docket = docket_new(p, on_ruling);
     s->hooks = hooks;
-    /* A peer without the epoch can do nothing. The first step then finds the channel closed. */
-    if (!message_send(fd, "", 1, (int[]){ policy_epoch_fd(p) }, 1))
-        shutdown(fd, SHUT_RDWR);
     return s;
+}
+
+struct channel_peer *channel_peer_new(struct channel_server *s, int fd,
+                                      const struct mcp_config *brokered) {
+    struct channel_peer *peer = xcalloc(1, sizeof *peer);
+    peer->server = s;
+    peer->fd = fd;
+    peer->brokered = brokered;
+    LIST_INSERT_HEAD(&s->peers, peer, place);
+    /* A peer without the epoch can do nothing. The first step then finds the channel closed. */
+    if (!message_send(fd, "", 1, (int[]){ policy_epoch_fd(s->policy) }, 1))
+        shutdown(fd, SHUT_RDWR);
+    return peer;
 }
 
 static void catch_up(struct channel_server *s) {
@@ -96,9 +118,9 @@ static void catch_up(struct channel_server *s) {
     s->caught_up = true;
 }
 
-static bool check_fields(const struct channel_server *s, const struct request *r, struct err *e) {
+static bool check_fields(const struct channel_peer *peer, const struct request *r, struct err *e) {
     for (size_t i = 0; r->action == ACTION_HTTP_REQUEST && i < r->http.field_count; i++) {
-        if (!policy_declares_field(s->policy, &r->http.fields[i]))
+        if (!policy_declares_field(peer->server->policy, &r->http.fields[i]))
             return err_set(e, "a request has a field that is not declared, or not of that type");
         for (size_t earlier = 0; earlier < i; earlier++)
             if (strcmp(r->http.fields[earlier].name, r->http.fields[i].name) == 0)
@@ -107,51 +129,52 @@ static bool check_fields(const struct channel_server *s, const struct request *r
     return true;
 }
 
-static bool find_reliance(const struct channel_server *s, const struct channel_call *call,
+static bool find_reliance(const struct channel_peer *peer, const struct channel_call *call,
                           struct reliance *out, struct err *e) {
     *out = (struct reliance){ .count = call->relies_count };
     for (size_t i = 0; i < call->relies_count; i++) {
-        out->on[i] = s->slots[call->relies_on[i]].ticket;
+        out->on[i] = peer->slots[call->relies_on[i]].ticket;
         if (!out->on[i])
             return err_set(e, "a call relies on a permit that is not open");
     }
     return true;
 }
 
-static bool on_ask(struct channel_server *s, uint32_t id, const struct channel_call *call,
+static bool on_ask(struct channel_peer *peer, uint32_t id, const struct channel_call *call,
                    struct err *e) {
     const struct request *r = &call->request;
     bool http = r->action == ACTION_HTTP_REQUEST;
     struct reliance reliance;
-    if (http && r->http.body_bytes < 0 && policy_reads_body_bytes(s->policy))
+    if (http && r->http.body_bytes < 0 && policy_reads_body_bytes(peer->server->policy))
         return err_set(e, "a request lacks the body size that a rule reads");
-    if (!check_fields(s, r, e) || !find_reliance(s, call, &reliance, e))
+    if (!check_fields(peer, r, e) || !find_reliance(peer, call, &reliance, e))
         return false;
-    catch_up(s);
-    if (s->taken == CHANNEL_PERMITS_MAX) {
+    catch_up(peer->server);
+    if (peer->taken == CHANNEL_PERMITS_MAX) {
         SCOPED(drop_str)
         char *reason = xformat("would pass the limit of %d open connections and requests; close "
                                "some, or wait for them to finish",
                                CHANNEL_PERMITS_MAX);
-        docket_refuse(s->docket, id, r, "open-permits", reason);
+        docket_refuse(peer->server->docket, tag_of(peer, id), r, "open-permits", reason);
         return true;
     }
-    uint32_t slot = slot_take(s);
-    s->slots[slot].purpose = http                     ? PURPOSE_HTTP
-                             : request_has_outcome(r) ? PURPOSE_DIAL
-                                                      : PURPOSE_LOOKUP;
-    docket_ask(s->docket, tag_of_ask(id, slot), r, reliance);
+    uint32_t slot = slot_take(peer);
+    peer->slots[slot].purpose = http                     ? PURPOSE_HTTP
+                                : request_has_outcome(r) ? PURPOSE_DIAL
+                                                         : PURPOSE_LOOKUP;
+    docket_ask(peer->server->docket, tag_of_ask(peer, id, slot), r, reliance);
     return true;
 }
 
-static bool on_refuse(struct channel_server *s, uint32_t id, const struct channel_call *call,
+static bool on_refuse(struct channel_peer *peer, uint32_t id, const struct channel_call *call,
                       struct err *e) {
     const struct refusal_words *words = &refusals[call->refusal];
     if (words->action != call->request.action)
         return err_set(e, "a refusal does not fit its request");
-    if (!check_fields(s, &call->request, e))
+    if (!check_fields(peer, &call->request, e))
         return false;
-    docket_refuse(s->docket, id, &call->request, words->gate, words->reason);
+    docket_refuse(peer->server->docket, tag_of(peer, id), &call->request, words->gate,
+                  words->reason);
     return true;
 }
 
@@ -165,72 +188,73 @@ static bool outcome_fits(enum purpose purpose, struct outcome o) {
     return (purpose == PURPOSE_LOOKUP) == (o.kind == OUTCOME_NONE);
 }
 
-static bool on_report(struct channel_server *s, uint32_t id, const struct channel_call *call,
+static bool on_report(struct channel_peer *peer, uint32_t id, const struct channel_call *call,
                       struct err *e) {
-    struct slot *slot = &s->slots[call->permit];
+    struct slot *slot = &peer->slots[call->permit];
     if (!slot->ticket || slot->reported)
         return err_set(e, "a report has no permit");
     if (!outcome_fits(slot->purpose, call->outcome))
         return err_set(e, "an outcome does not fit its request");
-    docket_report(s->docket, id, slot->ticket, call->outcome);
+    docket_report(peer->server->docket, tag_of(peer, id), slot->ticket, call->outcome);
     slot->reported = true;
     if (!call->keep)
-        slot_give_back(s, call->permit);
+        slot_give_back(peer, call->permit);
     return true;
 }
 
-static bool on_recheck(struct channel_server *s, uint32_t id, const struct channel_call *call,
+static bool on_recheck(struct channel_peer *peer, uint32_t id, const struct channel_call *call,
                        struct err *e) {
     struct reliance reliance;
-    if (!find_reliance(s, call, &reliance, e))
+    if (!find_reliance(peer, call, &reliance, e))
         return false;
-    catch_up(s);
-    docket_recheck(s->docket, id, reliance);
+    catch_up(peer->server);
+    docket_recheck(peer->server->docket, tag_of(peer, id), reliance);
     return true;
 }
 
-static bool on_release(struct channel_server *s, uint32_t id, const struct channel_call *call,
+static bool on_release(struct channel_peer *peer, uint32_t id, const struct channel_call *call,
                        struct err *e) {
-    if (!s->slots[call->permit].reported)
+    if (!peer->slots[call->permit].reported)
         return err_set(e, "a permit that was not kept is released");
-    slot_give_back(s, call->permit);
-    add_answer(s, id, &(struct channel_answer){ .yes = true });
+    slot_give_back(peer, call->permit);
+    add_answer(peer, id, &(struct channel_answer){ .yes = true });
     return true;
 }
 
-static bool (*const handlers[CALL_KINDS])(struct channel_server *, uint32_t,
+static bool (*const handlers[CALL_KINDS])(struct channel_peer *, uint32_t,
                                           const struct channel_call *, struct err *) = {
     [CALL_ASK] = on_ask,         [CALL_REFUSE] = on_refuse,   [CALL_REPORT] = on_report,
     [CALL_RECHECK] = on_recheck, [CALL_RELEASE] = on_release,
 };
 
-static bool serve_packet(struct channel_server *s, struct slice packet, struct err *e) {
+static bool serve_packet(struct channel_peer *peer, struct slice packet, struct err *e) {
     for (struct wire in = { .rest = packet }; in.rest.len;) {
         struct channel_received got;
         if (!channel_get_call(&in, &got))
             return err_set(e, "a message is malformed");
-        if (!handlers[got.call.kind](s, got.id, &got.call, e))
+        if (!handlers[got.call.kind](peer, got.id, &got.call, e))
             return false;
     }
     return true;
 }
 
-static enum channel_state serve_packets(struct channel_server *s, struct err *e) {
+static enum channel_state serve_packets(struct channel_peer *peer, struct err *e) {
     struct iovec rooms[PACKETS_PER_STEP];
     struct mmsghdr got[PACKETS_PER_STEP];
     for (size_t i = 0; i < PACKETS_PER_STEP; i++) {
-        rooms[i] = (struct iovec){ s->packets[i], CHANNEL_PACKET_MAX };
+        rooms[i] = (struct iovec){ peer->server->packets[i], CHANNEL_PACKET_MAX };
         got[i] = (struct mmsghdr){ .msg_hdr = { .msg_iov = &rooms[i], .msg_iovlen = 1 } };
     }
-    int count = recvmmsg(s->fd, got, PACKETS_PER_STEP, MSG_DONTWAIT, NULL);
+    int count = recvmmsg(peer->fd, got, PACKETS_PER_STEP, MSG_DONTWAIT, NULL);
     /* ECONNRESET comes once, ahead of what is still queued. */
     bool sound = count >= 0 || errno == EAGAIN || errno == ECONNRESET || err_set(e, "read: %m");
     for (int i = 0; sound && i < count; i++) {
         if (got[i].msg_len == 0)
             return CHANNEL_CLOSED;
-        sound = got[i].msg_hdr.msg_flags & MSG_TRUNC
-                    ? err_set(e, "a packet is longer than %d bytes", CHANNEL_PACKET_MAX)
-                    : serve_packet(s, (struct slice){ s->packets[i], got[i].msg_len }, e);
+        sound =
+            got[i].msg_hdr.msg_flags & MSG_TRUNC
+                ? err_set(e, "a packet is longer than %d bytes", CHANNEL_PACKET_MAX)
+                : serve_packet(peer, (struct slice){ peer->server->packets[i], got[i].msg_len }, e);
     }
     return sound ? CHANNEL_OPEN : CHANNEL_BROKEN;
 }
@@ -242,29 +266,30 @@ static void commit(struct channel_server *s) {
     s->caught_up = false;
 }
 
-static bool send_answers(struct channel_server *s, struct err *e) {
-    if (outbox_send(&s->answers, s->fd))
+static bool send_answers(struct channel_peer *peer, struct err *e) {
+    if (outbox_send(&peer->answers, peer->fd))
         return true;
     if (errno != EPIPE && errno != ECONNRESET)
         return err_set(e, "answer: %m");
-    outbox_free(&s->answers); /* A peer that has gone may have left reports behind, so read on. */
+    outbox_free(
+        &peer->answers); /* A peer that has gone may have left reports behind, so read on. */
     return true;
 }
 
-short channel_server_events(const struct channel_server *s) {
-    return outbox_is_empty(&s->answers) ? POLLIN : POLLOUT;
+short channel_peer_events(const struct channel_peer *peer) {
+    return outbox_is_empty(&peer->answers) ? POLLIN : POLLOUT;
 }
 
-enum channel_state channel_server_step(struct channel_server *s, struct err *e) {
-    if (!send_answers(s, e))
+enum channel_state channel_peer_step(struct channel_peer *peer, struct err *e) {
+    if (!send_answers(peer, e))
         return CHANNEL_BROKEN;
-    if (!outbox_is_empty(&s->answers))
+    if (!outbox_is_empty(&peer->answers))
         return CHANNEL_OPEN;
-    enum channel_state state = serve_packets(s, e);
+    enum channel_state state = serve_packets(peer, e);
     if (state != CHANNEL_OPEN)
-        docket_drop_waiting(s->docket);
-    commit(s);
-    return state != CHANNEL_OPEN || send_answers(s, e) ? state : CHANNEL_BROKEN;
+        docket_drop_waiting(peer->server->docket, peer);
+    commit(peer->server);
+    return state != CHANNEL_OPEN || send_answers(peer, e) ? state : CHANNEL_BROKEN;
 }
 
 void channel_server_tick(struct channel_server *s) {
@@ -276,20 +301,36 @@ bool channel_server_work(struct channel_server *s) {
     return docket_will_review(s->docket);
 }
 
-void channel_server_free(struct channel_server *s) {
-    if (!s)
+void channel_peer_free(struct channel_peer *peer) {
+    if (!peer)
         return;
-    docket_drop_waiting(s->docket);
-    for (uint32_t i = 0; i < s->touched; i++) {
-        const struct slot *slot = &s->slots[i];
+    struct docket *docket = peer->server->docket;
+    docket_drop_waiting(docket, peer);
+    for (uint32_t i = 0; i < peer->touched; i++) {
+        const struct slot *slot = &peer->slots[i];
         enum outcome_kind lost =
             slot->purpose == PURPOSE_LOOKUP ? OUTCOME_NONE : OUTCOME_INDETERMINATE;
         if (slot->ticket && !slot->reported)
-            docket_report(s->docket, 0, slot->ticket, (struct outcome){ .kind = lost });
+            docket_report(docket, tag_of(peer, 0), slot->ticket, (struct outcome){ .kind = lost });
         docket_release(slot->ticket);
     }
-    docket_commit(s->docket);
+    commit(peer->server);
+    LIST_REMOVE(peer, place);
+    outbox_free(&peer->answers);
+    free(peer);
+}
+
+void channel_server_free(struct channel_server *s) {
+    if (!s)
+        return;
+    struct channel_peer *peer;
+    s->hooks.deciding = NULL;
+    LIST_FOREACH(peer, &s->peers, place)
+    docket_drop_waiting(s->docket, peer);
+    for (struct channel_peer *next = LIST_FIRST(&s->peers); (peer = next);) {
+        next = LIST_NEXT(peer, place);
+        channel_peer_free(peer);
+    }
     docket_free(s->docket);
-    outbox_free(&s->answers);
     free(s);
 }

@@ -33,6 +33,13 @@ bool policy_reads_address(const struct policy *p);
 /* Whether [gateway.fields] has one of that name and type. */
 bool policy_declares_field(const struct policy *p, const struct request_field *field);
 
+/* Whether a whole list of the server's tools has been accepted in this run. */
+bool policy_has_catalogue(struct policy *p, const struct mcp_config *server);
+
+/* Appends actions.cedarschema: the `Box::` actions, and those of the accepted lists of tools.
+ * events.dwschema is box_event_schema, in schema.h. */
+void policy_add_action_schema(struct policy *p, struct buf *out);
+
 /* A file for epoch_map. The policy owns it. */
 int policy_epoch_fd(const struct policy *p);
 

@@ -21,6 +21,7 @@ struct box {
     struct denials *denials;
     struct mediator *mediator;
     struct channel_server *channel;
+    struct channel_peer *gateway_peer;
     struct tools *tools;
     int signals;
     bool has_gateway, has_sandbox;

@@ -122,9 +122,10 @@ bool box_start(struct box *b, struct strings arguments, mode_t umask, struct err
         return err_wrap(e, "cannot contain the agent");
 
     terminal_lend(&b->terminal, b->sandbox.agent);
-    b->channel = channel_server_new(
-        b->policy, b->gateway.channel,
-        (struct channel_hooks){ before_network_decision, after_network_denial, b });
+    b->channel =
+        channel_server_new(b->policy, (struct channel_hooks){ before_network_decision,
+                                                              after_network_denial, .context = b });
+    b->gateway_peer = channel_peer_new(b->channel, b->gateway.channel, NULL);
     return mediator_start(&b->mediator, b->config, &b->sandbox, b->policy, b->denials,
                           (struct tool_host){ tools_start, b->tools }, e);
 }

@@ -88,7 +88,7 @@ static bool hear_sandbox(struct watch *w, struct err *e) {
 }
 
 static bool hear_gateway(struct watch *w, struct err *e) {
-    enum channel_state state = channel_server_step(w->box->channel, e);
+    enum channel_state state = channel_peer_step(w->box->gateway_peer, e);
     if (state == CHANNEL_BROKEN)
         return err_wrap(e, "the gateway failed, so the agent was stopped");
     if (state == CHANNEL_CLOSED && !w->drain_until)
@@ -142,7 +142,7 @@ bool box_supervise(struct box *b, int *wait_status, struct err *e) {
         int64_t wait_ms = channel_server_work(b->channel) ? 0 : tick_at - now;
         if (!measure(&w, &wait_ms, e))
             return false;
-        w.sources[ON_CHANNEL].events = channel_server_events(b->channel);
+        w.sources[ON_CHANNEL].events = channel_peer_events(b->gateway_peer);
         if (TEMP_FAILURE_RETRY(poll(w.sources, SOURCES, (int)wait_ms)) < 0)
             return err_set(e, "wait for the box: %m");
         if (w.sources[ON_SIGNAL].revents)

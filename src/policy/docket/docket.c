@@ -3,17 +3,16 @@
 /* How much one commit spends on the waiting line, in events shown to the engine. */
 enum { REVIEW_EFFORT = 16384, CONSIDER_EFFORT = 8 };
 
-struct docket *docket_new(struct policy *p, docket_ruled *ruled, void *context) {
+struct docket *docket_new(struct policy *p, docket_ruled *ruled) {
     struct docket *d = xcalloc(1, sizeof *d);
     d->policy = p;
     d->ruled = ruled;
-    d->context = context;
     TAILQ_INIT(&d->flying);
     TAILQ_INIT(&d->waiting);
     return d;
 }
 
-static struct ticket *ticket_new(struct docket *d, uint64_t tag, const struct request *r) {
+static struct ticket *ticket_new(struct docket *d, struct tag tag, const struct request *r) {
     struct permit *q = permit_new(d->policy, r);
     struct ticket *t = arena_alloc(&q->arena, 1, sizeof *t);
     *t = (struct ticket){ .permit = q, .holders = 1, .tag = tag };
@@ -40,17 +39,19 @@ static void stop_waiting(struct docket *d, struct ticket *t) {
         docket_release(t->reliance.on[--t->reliance.count]);
 }
 
-void docket_drop_waiting(struct docket *d) {
+void docket_drop_waiting(struct docket *d, const void *asker) {
+    d->review = true;
     d->reviewing = NULL;
     for (struct ticket *t = TAILQ_FIRST(&d->waiting), *next; t; t = next) {
         next = TAILQ_NEXT(t, place);
+        if (t->tag.asker != asker)
+            continue;
         stop_waiting(d, t);
         docket_release(t);
     }
 }
 
 void docket_free(struct docket *d) {
-    docket_drop_waiting(d);
     for (size_t i = 0; i < COUNT(d->denied); i++)
         docket_release(d->denied[i]);
     arena_free(&d->batch);
@@ -127,7 +128,8 @@ static struct reliance distinct(struct reliance given) {
     return kept;
 }
 
-void docket_ask(struct docket *d, uint64_t tag, const struct request *r, struct reliance reliance) {
+void docket_ask(struct docket *d, struct tag tag, const struct request *r,
+                struct reliance reliance) {
     struct ticket *t = ticket_new(d, tag, r);
     t->reliance = distinct(reliance);
     for (size_t i = 0; i < t->reliance.count; i++)
@@ -136,7 +138,7 @@ void docket_ask(struct docket *d, uint64_t tag, const struct request *r, struct 
     consider(d, t);
 }
 
-void docket_refuse(struct docket *d, uint64_t tag, const struct request *r, const char *gate,
+void docket_refuse(struct docket *d, struct tag tag, const struct request *r, const char *gate,
                    const char *reason) {
     struct ticket *t = ticket_new(d, tag, r);
     t->permit->gate = gate;
@@ -145,7 +147,7 @@ void docket_refuse(struct docket *d, uint64_t tag, const struct request *r, cons
     decide(d, t);
 }
 
-void docket_recheck(struct docket *d, uint64_t tag, struct reliance reliance) {
+void docket_recheck(struct docket *d, struct tag tag, struct reliance reliance) {
     struct item item = { BUSINESS_RECHECK, .tag = tag };
     reliance = distinct(reliance);
     LOCKED(&d->policy->lock);
@@ -153,7 +155,7 @@ void docket_recheck(struct docket *d, uint64_t tag, struct reliance reliance) {
     add_item(d, item);
 }
 
-void docket_report(struct docket *d, uint64_t tag, struct ticket *t, struct outcome outcome) {
+void docket_report(struct docket *d, struct tag tag, struct ticket *t, struct outcome outcome) {
     LOCKED(&d->policy->lock);
     flights_leave(d, t);
     bool staged = permit_settle(d->policy, t->permit, outcome);
@@ -256,7 +258,7 @@ void docket_commit(struct docket *d) {
     record(d);
     for (size_t i = 0; i < d->item_count; i++) {
         struct ruling ruling = ruling_of(&d->items[i]);
-        d->ruled(d->context, d->items[i].tag, &ruling);
+        d->ruled(d->items[i].tag, &ruling);
         docket_release(d->items[i].ticket);
     }
     d->item_count = 0;

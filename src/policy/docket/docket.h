@@ -18,6 +18,11 @@ enum {
 struct docket;
 struct ticket; /* A permit that a docket gave. */
 
+struct tag {
+    void *asker;
+    uint64_t number;
+};
+
 struct reliance {
     struct ticket *on[DOCKET_RELIES_MAX];
     size_t count;
@@ -33,27 +38,29 @@ struct ruling {
 };
 
 /* May call docket_release, and nothing else. */
-typedef void docket_ruled(void *context, uint64_t tag, const struct ruling *ruling);
+typedef void docket_ruled(struct tag tag, const struct ruling *ruling);
 
-MUST_USE struct docket *docket_new(struct policy *p, docket_ruled *ruled, void *context);
+MUST_USE struct docket *docket_new(struct policy *p, docket_ruled *ruled);
 
-void docket_free(struct docket *d); /* Report and release every ticket, and commit, first. */
+/* First drop what waits, report and release every ticket, and commit. */
+void docket_free(struct docket *d);
 
-/* For when nobody is left to hear: the requests that wait get no ruling, and leave no trace. */
-void docket_drop_waiting(struct docket *d);
+/* For when an asker has gone: its requests that wait get no ruling, and leave no trace. */
+void docket_drop_waiting(struct docket *d, const void *asker);
 
 /* A request that only the success of earlier ones would deny waits, unrecorded, for their outcomes.
  * If one of `reliance` has lapsed, nothing is asked. */
-void docket_ask(struct docket *d, uint64_t tag, const struct request *r, struct reliance reliance);
+void docket_ask(struct docket *d, struct tag tag, const struct request *r,
+                struct reliance reliance);
 
 /* As policy_refuse. */
-void docket_refuse(struct docket *d, uint64_t tag, const struct request *r, const char *gate,
+void docket_refuse(struct docket *d, struct tag tag, const struct request *r, const char *gate,
                    const char *reason);
 
 /* Whether each permit would be given now, had it not been asked for. Adds nothing to history. */
-void docket_recheck(struct docket *d, uint64_t tag, struct reliance reliance);
+void docket_recheck(struct docket *d, struct tag tag, struct reliance reliance);
 
-void docket_report(struct docket *d, uint64_t tag, struct ticket *t, struct outcome outcome);
+void docket_report(struct docket *d, struct tag tag, struct ticket *t, struct outcome outcome);
 void docket_release(struct ticket *t);
 
 /* Has the next commit decide the waiting requests again, as a report does. Call it at least once a

@@ -13,7 +13,7 @@ struct ticket {
     uint64_t held_in; /* The latest epoch in which it was found to hold. */
 
     /* Until it is decided. */
-    uint64_t tag;
+    struct tag tag;
     struct reliance reliance; /* Holds each. */
     int64_t deadline;
 
@@ -30,7 +30,8 @@ enum business { BUSINESS_DECISION, BUSINESS_RECHECK, BUSINESS_STALE_ASK, BUSINES
 /* A ruling that awaits the commit. */
 struct item {
     enum business business;
-    uint64_t tag, epoch;
+    struct tag tag;
+    uint64_t epoch;
     struct ticket *ticket;  /* Held. The request decided, or the permit that has lapsed; or null. */
     struct verdict verdict; /* Why it has lapsed. */
     bool recorded;          /* Of a report. */
@@ -39,7 +40,6 @@ struct item {
 struct docket {
     struct policy *policy;
     docket_ruled *ruled;
-    void *context;
 
     struct arena batch; /* Lasts until the end of a commit. */
     struct item *items;

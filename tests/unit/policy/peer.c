@@ -18,13 +18,19 @@ static void on_denied(void *context, struct slice text) {
     buf_printf(&peer.told, "%.*s\n", SLICE_ARG(text));
 }
 
+static void on_notice(void *context, const char *text) {
+    (void)context;
+    buf_printf(&peer.noticed, "%s\n", text);
+}
+
 void peer_start(const char *policy_text) {
     peer_stop();
     fixture_start(policy_text);
     assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, peer.sockets), 0);
     peer.client = channel_client_new(peer.sockets[0]);
-    peer.server = channel_server_new(box.policy, peer.sockets[1],
-                                     (struct channel_hooks){ on_deciding, on_denied, NULL });
+    peer.server = channel_server_new(
+        box.policy, (struct channel_hooks){ on_deciding, on_denied, on_notice, NULL });
+    peer.served = channel_peer_new(peer.server, peer.sockets[1], NULL);
 }
 
 void peer_stop(void) {
@@ -35,6 +41,7 @@ void peer_stop(void) {
         drop_fd(&peer.sockets[1]);
     }
     buf_free(&peer.told);
+    buf_free(&peer.noticed);
     peer = (struct peer){ .arena = peer.arena };
     fixture_stop();
 }
@@ -64,10 +71,10 @@ void peer_pump(void) {
         assert_true(channel_client_send(peer.client, &full, &e));
         bool busy = channel_server_work(peer.server);
         struct pollfd ends[] = { { peer.sockets[0], POLLIN, 0 },
-                                 { peer.sockets[1], channel_server_events(peer.server), 0 } };
+                                 { peer.sockets[1], channel_peer_events(peer.served), 0 } };
         if (poll(ends, COUNT(ends), 0) == 0 && !busy)
             return;
-        if (ends[1].revents && channel_server_step(peer.server, &e) != CHANNEL_OPEN)
+        if (ends[1].revents && channel_peer_step(peer.served, &e) != CHANNEL_OPEN)
             fail_msg("%s", e.msg);
         assert_true(channel_client_receive(peer.client, &e));
     }
@@ -117,7 +124,7 @@ const char *peer_break(struct channel_call call) {
     bool full;
     peer_queue(call);
     assert_true(channel_client_send(peer.client, &full, &e));
-    assert_int_equal(channel_server_step(peer.server, &e), CHANNEL_BROKEN);
+    assert_int_equal(channel_peer_step(peer.served, &e), CHANNEL_BROKEN);
     return arena_str(&peer.arena, slice_of(e.msg));
 }
 

@@ -17,6 +17,8 @@ struct peer {
     int sockets[2]; /* The client's, then the server's. */
     struct channel_client *client;
     struct channel_server *server;
+    struct channel_peer *served;
+    struct buf noticed;     /* What the `notice` hook was given, a line each. */
     struct buf told;        /* What the `denied` hook was given, a line each. */
     void (*deciding)(void); /* Run by that hook, if set. */
 };

@@ -20,7 +20,7 @@ static void send_and_step(void) {
     struct err e;
     bool full;
     assert_true(channel_client_send(peer.client, &full, &e));
-    assert_int_equal(channel_server_step(peer.server, &e), CHANNEL_OPEN);
+    assert_int_equal(channel_peer_step(peer.served, &e), CHANNEL_OPEN);
 }
 
 static size_t records_with(const char *key, const char *value) {
@@ -97,7 +97,7 @@ TEST(a_client_that_reads_late_stalls_only_itself_and_loses_no_answer) {
         peer_queue(ask_call(post_request(path)));
     for (size_t i = 0; i < 100; i++)
         send_and_step();
-    assert_int_equal(channel_server_events(peer.server), POLLOUT);
+    assert_int_equal(channel_peer_events(peer.served), POLLOUT);
     assert_in_range(journal_count("kind=<request>"), 1, 999);
     peer_pump();
     assert_true(channel_client_is_idle(peer.client));
@@ -116,7 +116,7 @@ TEST(a_report_that_a_departed_client_left_behind_is_recorded) {
     drop_fd(&peer.sockets[0]);
     enum channel_state last = CHANNEL_OPEN;
     for (size_t i = 0; i < 3 && last == CHANNEL_OPEN; i++)
-        last = channel_server_step(peer.server, &e);
+        last = channel_peer_step(peer.served, &e);
     assert_int_equal(last, CHANNEL_CLOSED);
     assert_int_equal(journal_count("status=204"), 1);
 }
