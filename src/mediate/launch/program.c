@@ -8,7 +8,7 @@
 /* The kernel's own limits, at their widest. */
 enum {
     ARGUMENT_MAX = 32 * 4096,
-    ARGUMENTS_MAX = 6 << 20,
+    LAUNCH_BYTES_MAX = 6 << 20,
     SCRIPT_HEAD = 256,
     INTERPRETERS_MAX = 5,
     LINKS_MAX = 40,
@@ -54,7 +54,7 @@ static int read_arguments(struct call *c, struct strings *argv) {
             break;
         if (failed || (failed = call_read_string(c, address, text, ARGUMENT_MAX)))
             return failed == -ENAMETOOLONG ? -E2BIG : failed;
-        if ((total += strlen(text) + 1 + sizeof address) > ARGUMENTS_MAX)
+        if ((total += strlen(text) + 1 + sizeof address) > LAUNCH_BYTES_MAX)
             return -E2BIG;
         *ARENA_PUSH(&c->arena, argv->items, argv->count) = arena_str(&c->arena, slice_of(text));
     }
