@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness import PROJECT, Box
+from inside import Inside
 from standin import Authority, StandIn
 
 SCRATCH = Path(os.environ["BOX_TEST_SCRATCH"])
@@ -52,6 +53,13 @@ def serve(authority):
     yield start
     for server in servers:
         server.close()
+
+
+@pytest.fixture
+def inside(box):
+    running = Inside(box)
+    yield running
+    running.stop()
 
 
 @pytest.fixture(scope="session")
