@@ -501,3 +501,23 @@ def test_only_a_safe_request_is_repeated_when_a_pooled_connection_closes(box, in
     server.next().link.close()
     assert call.status() in (502, None)  # An HTTP/1.1 client may see the close itself.
     assert server.paths() == ["/good", "/get", "/get", "/post"]
+
+
+def test_a_servers_protocol_error_is_told_and_not_taken_for_an_idle_close(inside):
+    server, client = inside.serve(H2), inside.client(H1)
+    round_trip(client, server)
+    call, request = client.request("/get"), server.next()
+    request.link.protocol = None
+    request.protocol.send_frame(0, 0, 0, b"DATA on stream 0")
+    assert call.status() == 502 and b"its rules were broken" in call.rest()
+    assert server.paths() == ["/good", "/get"]
+
+
+def test_a_preface_may_arrive_in_parts(inside):
+    server, other = inside.serve(H2, tls=False), inside.serve(H1, "other.test")
+    client = inside.client(H2, tls=False)
+    rest = client.link.unsent[18:]
+    del client.link.unsent[18:]
+    round_trip(inside.client(host="other.test"), other)
+    client.link.send(rest)
+    round_trip(client, server)

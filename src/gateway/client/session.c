@@ -107,6 +107,8 @@ static enum opening opening_of(struct slice in) {
     struct slice line = in, method;
     if (slice_starts(in, SLICE(H2_PREFACE)))
         return OPENING_HTTP2;
+    if (slice_starts(SLICE(H2_PREFACE), in))
+        return OPENING_UNSURE;
     if (slice_cut(&in, '\n', &line))
         return memmem(line.ptr, line.len, "HTTP/", 5) ? OPENING_HTTP1 : OPENING_FOREIGN;
     if (line.len >= STREAM_BUFFER)

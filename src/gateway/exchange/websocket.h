@@ -6,7 +6,7 @@
 
 #include "gateway/credentials/scrub.h"
 
-enum { FRAME_HELD_MAX = 4 << 20 };
+enum { FRAME_HELD_MAX = 2 << 20 };
 
 struct frame_scrubber;
 

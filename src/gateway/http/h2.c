@@ -106,10 +106,12 @@ struct h2 *h2_new_to_server(struct task *task) {
 void h2_free(struct h2 *h, const char *problem) {
     if (!h)
         return;
+    bool sound = !h2_ending(h);
     for (struct lane *lane = LIST_FIRST(&h->lanes), *next; lane; lane = next) {
         next = LIST_NEXT(lane, place);
         const struct message *in = &lane->leg->in;
-        lane->leg->raced = lane->follows && !in->headed && !in->interim_count && !in->fault;
+        lane->leg->raced =
+            sound && lane->follows && !in->headed && !in->interim_count && !in->fault;
         lane_end(h, lane, problem);
     }
     nghttp2_session_del(h->session);

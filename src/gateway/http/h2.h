@@ -9,7 +9,7 @@ enum {
     H2_WINDOW_MAX = 4 << 20, /* A stream's window starts at 64 KiB, and grows as it is used. */
 };
 
-#define H2_PREFACE "PRI * HTTP/2.0\r\n"
+#define H2_PREFACE "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
 
 struct h2;
 
