@@ -90,16 +90,19 @@ static void read_box_dir(struct loader *l, const struct toml_value *value, struc
 static void read_meaning(struct loader *l, const struct toml_value *root) {
     struct config *c = l->config;
     const struct toml_value *name = toml_get(root, "name");
-    if (shape_check_label(l, name->text.ptr, name->at))
+    if (shape_check_label(l, name->text.ptr, NAME_BYTES_MAX, name->at))
         c->name = name->text.ptr;
     read_policy(l, toml_get(root, "policy"));
     read_box_dir(l, toml_get(root, "box_dir"), name->at);
+    c->agent.table = "agent";
     process_read(l, toml_get(root, "agent"), &c->agent);
     tools_read(l, toml_get(root, "tool"));
     limits_table_read(l, toml_get(root, "limits"), &c->limits);
     egress_read(l, toml_get(root, "egress"), &c->gateway);
     fields_read(l, toml_get(toml_get(root, "gateway"), "fields"), &c->gateway);
     gateway_read(l, toml_get(root, "gateway"), &c->gateway);
+    servers_read(l, toml_get(root, "mcp"));
+    egress_check_grants(l);
 }
 
 static bool load(struct loader *l, const char *path) {

@@ -54,7 +54,8 @@ struct variable {
 };
 
 struct process_config {
-    const char *tool;        /* NAME of [tool.NAME]. Null for the agent. */
+    const char *tool;        /* NAME of [tool.NAME] or [mcp.NAME]. Null for the agent. */
+    const char *table;       /* "agent", "tool.NAME" or "mcp.NAME". */
     struct strings command;  /* Element 0 is as written. */
     const char *launch;      /* Element 0, absolute, its last component's links not followed. */
     const char *program;     /* The file that it resolves to. */
@@ -72,6 +73,8 @@ struct process_config {
     int *socket_files; /* O_PATH of each of `sockets`, which keeps its inode number its own. */
     struct strings credential_reads; /* The stores that a tool's lists name, spelt as "~/.aws". */
     bool direct_network;             /* A tool's network.contain_egress = false. */
+    bool is_server;                  /* It is a stdio [mcp.NAME]. */
+    bool shares_program; /* The agent has other uses for this server's program, such as node. */
 };
 
 /* For the whole box. Zero is no limit. */
@@ -102,7 +105,7 @@ struct config {
     struct authority file;
     struct authority *policy; /* Null when none is named, which denies everything. */
     struct process_config agent;
-    struct process_config *tools;
+    struct process_config *tools; /* Then the stdio servers, which are confined as tools are. */
     size_t tool_count;
     struct limits_config limits;
     struct gateway_config gateway;

@@ -188,12 +188,15 @@ bool destination_matches(const struct destination *d, const char *host, uint16_t
     return destination_covers_host(d, host) && covers_port(d, port) && covers_path(d, path);
 }
 
+bool destination_shares_host(const struct destination *a, const struct destination *b) {
+    return strcmp(a->host, b->host) == 0
+               ? a->subdomains == b->subdomains
+               : destination_covers_host(a, b->host) || destination_covers_host(b, a->host);
+}
+
 bool destination_overlaps(const struct destination *a, const struct destination *b) {
-    bool hosts = strcmp(a->host, b->host) == 0
-                     ? a->subdomains == b->subdomains
-                     : destination_covers_host(a, b->host) || destination_covers_host(b, a->host);
     bool ports = a->port == b->port || covers_port(a, b->port) || covers_port(b, a->port);
     bool paths = a->path_kind != b->path_kind || covers_path(a, slice_of(b->path)) ||
                  covers_path(b, slice_of(a->path));
-    return hosts && ports && paths;
+    return destination_shares_host(a, b) && ports && paths;
 }

@@ -38,7 +38,8 @@ bool destination_matches(const struct destination *d, const char *host, uint16_t
 /* The same for the host alone. */
 bool destination_covers_host(const struct destination *d, const char *host);
 
-/* Whether some request matches both. */
+/* Whether some host, and whether some request, matches both. */
+bool destination_shares_host(const struct destination *a, const struct destination *b);
 bool destination_overlaps(const struct destination *a, const struct destination *b);
 
 struct destination {

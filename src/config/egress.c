@@ -40,7 +40,7 @@ static bool check_apart(struct loader *l, const struct gateway_config *g,
         for (size_t i = 0; i < b->destination_count; i++)
             if (destination_overlaps(fresh, &b->destinations[i]))
                 return load_error(l, at,
-                                  "`%s` and `%s` in [egress.%s] can match the same request; remove "
+                                  "`%s` and `%s` in [%s] can match the same request; remove "
                                   "or narrow one of the two",
                                   fresh->text, b->destinations[i].text, b->name);
     return true;
@@ -178,7 +178,7 @@ static void check_sharing(struct loader *l, const struct gateway_config *g,
         if (b->variable && fresh->variable && strcmp(b->variable, fresh->variable) == 0 &&
             strcmp(b->phantom_prefix, fresh->phantom_prefix) != 0) {
             load_error(l, at,
-                       "[egress.%s] also binds %s, and a variable holds one placeholder; give "
+                       "[%s] also binds %s, and a variable holds one placeholder; give "
                        "both the same secret.phantom_prefix",
                        b->name, b->variable);
             return;
@@ -228,7 +228,11 @@ static void check_origin(struct loader *l, const struct toml_value *origin) {
                 continue;
             const struct toml_value *contained =
                 toml_get(toml_get(e->value, "network"), "contain_egress");
-            if (contained && !contained->boolean)
+            if (toml_get(e->value, "destinations"))
+                load_error(l, origin->at,
+                           "an http server runs elsewhere, and sends nothing through the gateway; "
+                           "name the sandboxes that send the requests, such as \"agent\"");
+            else if (contained && !contained->boolean)
                 load_error(l, origin->at,
                            "with contain_egress = false it goes around the gateway, and gets no "
                            "secret; remove that, or remove it from `only`");
@@ -263,32 +267,40 @@ static void check_grants(struct loader *l, const struct process_config *p) {
                        g->path);
 }
 
-void egress_read(struct loader *l, const struct toml_value *tables, struct gateway_config *out) {
-    size_t total = 0;
-    for (const struct toml_entry *e = toml_entries(tables); e; e = e->next) {
-        const struct toml_value *destinations = toml_get(e->value, "destinations");
-        total += destinations->count;
-        if (total > DESTINATIONS_MAX) {
-            load_error(l, destinations->at, "a box is limited to %d destinations; remove some",
-                       DESTINATIONS_MAX);
-            return;
-        }
-        struct binding *b = ARENA_PUSH(l->arena, out->bindings, out->binding_count);
-        *b = (struct binding){ .name = e->key.ptr,
-                               .header = "Authorization",
-                               .prefix = "Bearer ",
-                               .param = "",
-                               .phantom_prefix = "strands_box_" };
-        read_destinations(l, destinations, out, b);
-
-        const struct toml_value *protocol = toml_get(e->value, "protocol");
-        if (protocol && !slice_is(protocol->text, "http"))
-            load_error(l, protocol->at, "unknown protocol; write \"http\", which covers HTTPS");
-
-        read_only(l, toml_get(e->value, "only"), b);
-        read_secret(l, toml_get(e->value, "secret"), out, b);
-    }
+void egress_check_grants(struct loader *l) {
     check_grants(l, &l->config->agent);
     for (size_t i = 0; i < l->config->tool_count; i++)
         check_grants(l, &l->config->tools[i]);
+}
+
+bool binding_read(struct loader *l, const char *kind, const struct toml_entry *e,
+                  struct gateway_config *out) {
+    const struct toml_value *destinations = toml_get(e->value, "destinations");
+    size_t total = destinations->count;
+    for (size_t i = 0; i < out->binding_count; i++)
+        total += out->bindings[i].destination_count;
+    if (total > DESTINATIONS_MAX)
+        return load_error(l, destinations->at, "a box is limited to %d destinations; remove some",
+                          DESTINATIONS_MAX);
+    struct binding *b = ARENA_PUSH(l->arena, out->bindings, out->binding_count);
+    *b = (struct binding){ .name = arena_format(l->arena, "%s.%s", kind, e->key.ptr),
+                           .header = "Authorization",
+                           .prefix = "Bearer ",
+                           .param = "",
+                           .phantom_prefix = "strands_box_" };
+    read_destinations(l, destinations, out, b);
+
+    const struct toml_value *protocol = toml_get(e->value, "protocol");
+    if (protocol && !slice_is(protocol->text, "http"))
+        load_error(l, protocol->at, "unknown protocol; write \"http\", which covers HTTPS");
+
+    read_only(l, toml_get(e->value, "only"), b);
+    read_secret(l, toml_get(e->value, "secret"), out, b);
+    return true;
+}
+
+void egress_read(struct loader *l, const struct toml_value *tables, struct gateway_config *out) {
+    const struct toml_entry *e = toml_entries(tables);
+    while (e && binding_read(l, "egress", e, out))
+        e = e->next;
 }

@@ -16,9 +16,9 @@ struct secret_file {
     char bytes[SECRET_FILE_MAX + 2];
 };
 
-/* One [egress.NAME] table. */
+/* One [egress.NAME] table, or the secret of an [mcp.NAME]. */
 struct binding {
-    const char *name;
+    const char *name; /* "egress.NAME" or "mcp.NAME". */
     struct destination *destinations;
     size_t destination_count;
     const char **only; /* Each is "agent", "tool.NAME" or "mcp.NAME". With none, all may use it. */

@@ -56,10 +56,14 @@ bool variable_is_inherited(const char *name) {
     return strcmp(name, "HOME") == 0 || strcmp(name, "PATH") == 0;
 }
 
-void environment_read(struct loader *l, const struct toml_value *env, struct process_config *out) {
+const char *operator_search_path(void) {
     const char *path = getenv("PATH");
+    return path && *path ? path : "/usr/bin:/bin";
+}
+
+void environment_read(struct loader *l, const struct toml_value *env, struct process_config *out) {
     out->home = l->config->operator_home;
-    out->search_path = arena_str(l->arena, slice_of(path && *path ? path : "/usr/bin:/bin"));
+    out->search_path = arena_str(l->arena, slice_of(operator_search_path()));
     for (const struct toml_entry *e = toml_entries(env); e; e = e->next) {
         struct variable variable = { e->key.ptr, e->value->text.ptr };
         const char *why = variable_bars_name(variable.name);

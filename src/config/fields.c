@@ -7,15 +7,20 @@ enum { KEY_MAX = 256, METHOD_MAX = 32 };
 static const char *const sources[FIELD_SOURCES] = { "body.", "query.", "header." };
 static const char *const types[FIELD_TYPES] = { "Long", "String", "Bool" };
 
-static void read_name(struct loader *l, const struct toml_entry *e, struct field_config *out) {
+bool is_policy_word(const char *name) {
     static const char *const reserved[] = { "true", "false", "if",   "then", "else",
                                             "in",   "is",    "like", "has",  "__cedar" };
+    for (size_t i = 0; i < COUNT(reserved); i++)
+        if (strcmp(name, reserved[i]) == 0)
+            return true;
+    return false;
+}
+
+static void read_name(struct loader *l, const struct toml_entry *e, struct field_config *out) {
     out->name = e->key.ptr;
     bool usable =
         is_word(out->name, ALPHANUMERIC "_", FIELD_NAME_MAX) && !strchr("0123456789", out->name[0]);
-    for (size_t i = 0; i < COUNT(reserved); i++)
-        usable &= !slice_is(e->key, reserved[i]);
-    if (!usable)
+    if (!usable || is_policy_word(out->name))
         load_error(l, e->at,
                    "a rule could not spell `fields.%s`; use letters, digits and `_`, with no digit "
                    "first, and no word of the policy language",

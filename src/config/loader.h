@@ -51,7 +51,8 @@ void source_read(struct loader *l, const struct toml_value *ref, struct binding 
 
 /* shape.c: which keys exist, which are required, and their types. */
 MUST_USE bool shape_check(struct loader *l, const struct toml_value *root);
-bool shape_check_label(struct loader *l, const char *label, struct span at);
+enum { NAME_BYTES_MAX = 32 };
+bool shape_check_label(struct loader *l, const char *label, int max, struct span at);
 
 /* files.c */
 enum resolve { RESOLVE_EXISTING, RESOLVE_MAY_BE_MISSING };
@@ -93,6 +94,7 @@ const char *place_store(struct loader *l, const char *path);
 /* environment.c */
 const char *variable_bars_name(const char *name); /* As for places. */
 bool variable_is_inherited(const char *name);     /* From the operator, unless `env` sets it. */
+const char *operator_search_path(void);
 void environment_read(struct loader *l, const struct toml_value *env, struct process_config *out);
 
 /* command.c. `dirs` is the search path. */
@@ -102,6 +104,22 @@ void command_read(struct loader *l, const struct toml_value *command, struct str
 /* process.c. The agent is read first. */
 void process_read(struct loader *l, const struct toml_value *table, struct process_config *out);
 void tools_read(struct loader *l, const struct toml_value *tables);
+bool process_same_arguments(const struct process_config *a, const struct process_config *b);
+
+/* Adds [KIND.NAME] to the config's tools. The address lasts until the next is added. */
+struct process_config *tool_read(struct loader *l, const char *kind,
+                                 const struct toml_entry *entry);
+
+/* mcp.c. Needs the tools, and all else that names a host. */
+void servers_read(struct loader *l, const struct toml_value *tables);
+
+/* fields.c */
+bool is_policy_word(const char *name); /* The policy language reserves it. */
+
+/* egress.c. binding_read is false once there is no room for another. */
+bool binding_read(struct loader *l, const char *kind, const struct toml_entry *e,
+                  struct gateway_config *out);
+void egress_check_grants(struct loader *l); /* Once every table is read. */
 
 /* listed.c: what every list of paths asks of its entries. */
 struct list_rules {

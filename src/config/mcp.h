@@ -14,6 +14,6 @@ struct mcp_config {
     const struct process_config *process; /* Of a stdio server; null for an http one. */
 
     /* Of an http server. Its secret, if it has one, is among the gateway's bindings. */
-    const struct destination *destinations;
+    struct destination *destinations;
     size_t destination_count;
 };

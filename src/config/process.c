@@ -76,18 +76,24 @@ static void note_stores(struct loader *l, struct process_config *tool) {
     }
 }
 
-static bool same_command(const struct process_config *a, const struct process_config *b) {
-    bool same = a->program && b->program && strcmp(a->program, b->program) == 0 &&
-                a->command.count == b->command.count;
+bool process_same_arguments(const struct process_config *a, const struct process_config *b) {
+    bool same = a->command.count == b->command.count;
     for (size_t i = 1; same && i < a->command.count; i++)
         same = strcmp(a->command.items[i], b->command.items[i]) == 0;
     return same;
 }
 
-static void read_tool(struct loader *l, const struct toml_entry *entry) {
+static bool same_command(const struct process_config *a, const struct process_config *b) {
+    return a->program && b->program && strcmp(a->program, b->program) == 0 &&
+           process_same_arguments(a, b);
+}
+
+struct process_config *tool_read(struct loader *l, const char *kind,
+                                 const struct toml_entry *entry) {
     struct config *c = l->config;
     struct process_config *tool = ARENA_PUSH(l->arena, c->tools, c->tool_count);
     tool->tool = entry->key.ptr;
+    tool->table = arena_format(l->arena, "%s.%s", kind, tool->tool);
     process_read(l, entry->value, tool);
     note_stores(l, tool);
 
@@ -96,8 +102,11 @@ static void read_tool(struct loader *l, const struct toml_entry *entry) {
     tool->direct_network = contain && !contain->boolean;
     if (tool->direct_network)
         tool->resolver = file_resolve(l->arena, "/etc/resolv.conf", RESOLVE_EXISTING, &tool->links);
+    return tool;
+}
 
-    const struct process_config *twin = c->tools;
+static void read_tool(struct loader *l, const struct toml_entry *entry) {
+    const struct process_config *tool = tool_read(l, "tool", entry), *twin = l->config->tools;
     while (twin < tool && !same_command(twin, tool))
         twin++;
     if (twin < tool)

@@ -60,7 +60,7 @@ static bool check_opaque(struct loader *l, const struct destination *d, struct s
     for (const struct binding *b = g->bindings; b < g->bindings + g->binding_count; b++)
         if (overlaps_any(d, b->destinations, b->destination_count))
             return load_error(l, at,
-                              "this overlaps a destination of [egress.%s], whose secret cannot be "
+                              "this overlaps a destination of [%s], whose secret cannot be "
                               "added inside a passthrough; narrow one of the two",
                               b->name);
     for (const struct field_config *f = g->fields; f < g->fields + g->field_count; f++)

@@ -159,19 +159,26 @@ static struct screen begin(struct loader *l) {
     return (struct screen){ .l = l };
 }
 
+static void screen_bindings(struct screen *s, const struct toml_value *tables) {
+    for (const struct toml_entry *e = toml_entries(tables); e; e = e->next) {
+        const struct toml_value *secret = toml_get(e->value, "secret");
+        screen_reference(s, secret);
+        screen_reference(s, toml_get(secret, "ref"));
+        const struct toml_value *variable = toml_get(secret, "variable");
+        if (variable && variable->type == TOML_STRING)
+            *ARENA_PUSH(s->l->arena, s->bound.items, s->bound.count) = variable->text.ptr;
+    }
+}
+
 bool secrets_screen(struct loader *l, const struct toml_value *root) {
     struct screen s = begin(l);
     l->root = root;
-    for (const struct toml_entry *e = toml_entries(toml_get(root, "egress")); e; e = e->next) {
-        const struct toml_value *secret = toml_get(e->value, "secret");
-        screen_reference(&s, secret);
-        screen_reference(&s, toml_get(secret, "ref"));
-        const struct toml_value *variable = toml_get(secret, "variable");
-        if (variable && variable->type == TOML_STRING)
-            *ARENA_PUSH(l->arena, s.bound.items, s.bound.count) = variable->text.ptr;
-    }
+    screen_bindings(&s, toml_get(root, "egress"));
+    screen_bindings(&s, toml_get(root, "mcp"));
     screen_process(&s, toml_get(root, "agent"));
     for (const struct toml_entry *e = toml_entries(toml_get(root, "tool")); e; e = e->next)
+        screen_process(&s, e->value);
+    for (const struct toml_entry *e = toml_entries(toml_get(root, "mcp")); e; e = e->next)
         screen_process(&s, e->value);
     search_value(&s, root, false);
     search_text(&s);

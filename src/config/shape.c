@@ -2,7 +2,7 @@
 #include "base/text.h"
 #include "config/loader.h"
 
-enum { ITEMS_MAX = 1024, LABEL_MAX = 32 };
+enum { ITEMS_MAX = 1024 };
 
 enum shape {
     UNSUPPORTED, /* Part of the format, but this version cannot honour it. */
@@ -97,6 +97,21 @@ static const struct key egress_keys[] = {
     { 0 },
 };
 
+/* Those of both types. Which go with which is a matter of meaning. */
+static const struct key mcp_keys[] = {
+    { "type", STRING, .required = "type = \"stdio\" or type = \"http\"" },
+    { "command", .shape = STRINGS },
+    { "workspace", .shape = STRING },
+    { "env", .shape = STRING_MAP },
+    { "filesystem", TABLE, .members = tool_filesystem_keys },
+    { "network", TABLE, .members = network_keys },
+    { "unwatched", .shape = STRINGS },
+    { "destinations", .shape = STRINGS },
+    { "secret", TABLE, .members = secret_keys },
+    { "only", .shape = STRINGS },
+    { 0 },
+};
+
 static const struct key field_keys[] = {
     { "destinations", STRINGS, .required = "destinations = [\"api.example.com/v1/charges\"]" },
     { "method", .shape = STRING },
@@ -122,7 +137,7 @@ static const struct key top_keys[] = {
     { "egress", TABLES, .members = egress_keys },
     { "gateway", TABLE, .members = gateway_keys },
     { "isolation", .shape = UNSUPPORTED },
-    { "mcp", .shape = UNSUPPORTED },
+    { "mcp", TABLES, .members = mcp_keys },
     { "telemetry", .shape = UNSUPPORTED },
     { 0 },
 };
@@ -234,7 +249,8 @@ static void check_labelled(struct check *c, const struct toml_value *v, const st
         }
     for (const struct toml_entry *e = v->first; e; e = e->next) {
         const char *below = join(c, path, e->key.ptr);
-        if (check_no_nul(c, e->key, e->at) && shape_check_label(c->l, e->key.ptr, e->at) &&
+        int max = key->members == mcp_keys ? MCP_NAME_MAX : NAME_BYTES_MAX;
+        if (check_no_nul(c, e->key, e->at) && shape_check_label(c->l, e->key.ptr, max, e->at) &&
             check_is_table(c, e->value, below))
             check_table(c, e->value, key->members, below);
     }
@@ -312,12 +328,12 @@ bool shape_check(struct loader *l, const struct toml_value *root) {
            (!c.missing || load_error(l, c.missing_at, "%s", c.missing));
 }
 
-bool shape_check_label(struct loader *l, const char *label, struct span at) {
-    if (is_word(label, ALPHANUMERIC "._-", LABEL_MAX) && strcmp(label, ".") != 0 &&
+bool shape_check_label(struct loader *l, const char *label, int max, struct span at) {
+    if (is_word(label, ALPHANUMERIC "._-", (size_t)max) && strcmp(label, ".") != 0 &&
         strcmp(label, "..") != 0)
         return true;
     return load_error(l, at,
                       "`%s` cannot be a name; use 1 to %d letters, digits, `.`, `_` and `-`, "
                       "other than `.` or `..`",
-                      label, LABEL_MAX);
+                      label, max);
 }

@@ -32,13 +32,13 @@ int judge_refuse(struct call *c, enum fs_operation operation, const char *path,
 }
 
 static int refuse_ungranted(struct call *c, enum fs_operation operation, const char *path) {
-    const char *tool = c->m->process->tool;
+    const struct process_config *p = c->m->process;
     const char *reason =
-        tool ? arena_format(&c->arena,
-                            "is not granted for that in [tool.%s.filesystem], and no policy may "
-                            "widen a tool's lists",
-                            tool)
-             : "is under `unwatched` in box.toml, where only what the lists grant is allowed";
+        p->tool ? arena_format(&c->arena,
+                               "is not granted for that in [%s.filesystem], and no policy may "
+                               "widen a %s's lists",
+                               p->table, p->is_server ? "server" : "tool")
+                : "is under `unwatched` in box.toml, where only what the lists grant is allowed";
     return judge_refuse(c, operation, path, (struct refusal){ "lists", reason });
 }
 

@@ -119,7 +119,8 @@ static void add_for_agent(struct layout *l, const struct config *c,
         add_reach(l, p->reach.items[i], true);
     show_each(l, p->sockets, AREA_REACH);
     for (size_t i = 0; i < c->tool_count; i++)
-        show_command(l, &c->tools[i]);
+        if (!c->tools[i].is_server)
+            show_command(l, &c->tools[i]);
 }
 
 /* Names neither move nor link across a mount's edge. So a file enters or leaves an unwatched path

@@ -11,7 +11,7 @@ static const char *shown(struct arena *a, const char *text) {
 }
 
 static const char *table_of(struct arena *a, const struct process_config *p) {
-    return p->tool ? arena_format(a, "[tool.%s]", p->tool) : "[agent]";
+    return arena_format(a, "[%s]", p->table);
 }
 
 static void list_path(struct arena *a, const char *list, const char *path, const char *note) {
@@ -82,11 +82,24 @@ static void disclose_process(struct arena *a, const struct config *c,
         say("%s: has direct egress (contain_egress = false), so its traffic passes no gateway and "
             "no rule",
             table);
-    if (p->tool)
+    if (p->is_server)
+        say("%s: starts when the agent runs `%s` with %s; each call is decided, and a permitted "
+            "one "
+            "can steer the server to anything the server reaches",
+            table, p->command.items[0],
+            p->shares_program ? "the configured arguments" : "any arguments, which are ignored");
+    else if (p->tool)
         say("%s: the agent cannot enter this tool, but it can steer the tool to anything the tool "
             "reaches",
             table);
     warn_of_command(a, c, p);
+}
+
+static void disclose_remote(const struct mcp_config *s) {
+    for (const struct destination *d = s->destinations; d < s->destinations + s->destination_count;
+         d++)
+        say("[mcp.%s]: every request to %s%s is taken as MCP, whatever its port or path", s->name,
+            d->subdomains ? "*." : "", d->host);
 }
 
 static void disclose_routing(const struct routing_config *r) {
@@ -117,6 +130,8 @@ void box_disclose(const struct box *b) {
     disclose_process(&a, c, &c->agent);
     for (size_t i = 0; i < c->tool_count; i++)
         disclose_process(&a, c, &c->tools[i]);
+    for (size_t i = 0; i < c->gateway.server_count; i++)
+        disclose_remote(&c->gateway.servers[i]);
     disclose_routing(&c->gateway.routing);
     say("runtime minimum, added to each sandbox: world-readable system files, harmless devices, "
         "its own /proc and a private /tmp");

@@ -124,7 +124,7 @@ static void warn_if_unasked(struct credential *c, const struct outgoing *request
         placement_is_asked_for(&c->placed, &request->head, request->target.query))
         return;
     c->warned = true;
-    say("warning: a request to %s did not carry the placeholder of [egress.%s], and was given the "
+    say("warning: a request to %s did not carry the placeholder of [%s], and was given the "
         "secret because %s; this is said only once",
         request->target.endpoint.host.text, c->binding.name,
         *c->placeholder ? "of secret.inject = \"always\"" : "no secret.variable holds one");

@@ -82,9 +82,9 @@ static int confirm_tool(struct launch *l) {
         (strcmp(l->program.file.path, p->program) == 0 && strcmp(l->cwd.path, p->workspace) == 0))
         return 0;
     return refuse(l, arena_format(&l->c->arena,
-                                  "was not started, because [tool.%s] was judged as %s in %s, and "
+                                  "was not started, because [%s] was judged as %s in %s, and "
                                   "a link now leads elsewhere",
-                                  p->tool, p->program, p->workspace));
+                                  p->table, p->program, p->workspace));
 }
 
 /* A tool's sandbox runs what it starts itself. A program that a table names runs only as a tool,

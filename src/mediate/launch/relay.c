@@ -15,7 +15,7 @@ struct tool_choice tool_choose(const struct config *c, const struct program *p) 
     struct tool_choice choice = { 0 };
     for (size_t i = 0; !p->file.nameless && i < c->tool_count; i++) {
         const struct process_config *tool = &c->tools[i];
-        if (strcmp(tool->program, p->file.path) != 0)
+        if (tool->is_server || strcmp(tool->program, p->file.path) != 0)
             continue;
         choice.file_is_named = true;
         size_t same = 1;

@@ -13,7 +13,7 @@
 
 TEST(a_binding_has_defaults_that_follow_its_header) {
     const struct binding *b = assert_loads(AGENT BINDING)->gateway.bindings;
-    assert_string_equal(b->name, "a");
+    assert_string_equal(b->name, "egress.a");
     assert_string_equal(b->variable, "TOKEN");
     assert_string_equal(b->header, "Authorization");
     assert_string_equal(b->prefix, "Bearer ");
