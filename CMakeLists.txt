@@ -54,8 +54,9 @@ add_part(journal base PkgConfig::crypto)
 add_part(policy dogwood journal config)
 add_part(sandbox config PkgConfig::seccomp)
 add_part(mediate policy sandbox)
-add_part(mcp policy PkgConfig::crypto PkgConfig::jansson)
-add_part(gateway config policy mcp PkgConfig::ssl PkgConfig::crypto PkgConfig::uv PkgConfig::seccomp
+add_part(confine base PkgConfig::seccomp)
+add_part(mcp policy confine PkgConfig::crypto PkgConfig::jansson)
+add_part(gateway config policy confine mcp PkgConfig::ssl PkgConfig::crypto PkgConfig::uv PkgConfig::seccomp
          PkgConfig::nghttp2 PkgConfig::jansson)
 
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS src/cli/*.c)

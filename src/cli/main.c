@@ -3,6 +3,7 @@
 #include "cli/commands.h"
 #include "gateway/credentials/aws/helper.h"
 #include "gateway/gateway.h"
+#include "mcp/broker/broker.h"
 #include "mediate/tools.h"
 #include "sandbox/sandbox.h"
 
@@ -118,6 +119,8 @@ int main(int argc, char **argv) {
         return gateway_main();
     if (argc > 1 && strcmp(argv[0], AWS_HELPER_PROCESS_NAME) == 0)
         return aws_helper_main(argv + 1, (size_t)argc - 1);
+    if (argc > 1 && strcmp(argv[0], BROKER_PROCESS_NAME) == 0)
+        return broker_main(argc, argv);
     fill_standard_streams();
     if (argc < 2)
         return usage_error("no command was given");

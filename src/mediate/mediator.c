@@ -9,6 +9,7 @@
 #include "mediate/pool.h"
 #include "mediate/public_dirs.h"
 #include "mediate/task.h"
+#include "sandbox/aliases.h"
 #include "sandbox/filter.h"
 
 #include <fcntl.h>
@@ -16,13 +17,28 @@
 #include <sys/ioctl.h>
 
 static call_handler *const handlers[CALL_KINDS] = {
-    [CALL_OPEN] = on_open,       [CALL_MKDIR] = on_mkdir,       [CALL_MKNOD] = on_mknod,
-    [CALL_SYMLINK] = on_symlink, [CALL_LINK] = on_link,         [CALL_UNLINK] = on_unlink,
-    [CALL_RENAME] = on_rename,   [CALL_TRUNCATE] = on_truncate, [CALL_CHMOD] = on_chmod,
-    [CALL_CHOWN] = on_chown,     [CALL_UTIME] = on_utime,       [CALL_UTIMES] = on_utimes,
-    [CALL_UTIMENS] = on_utimens, [CALL_SETXATTR] = on_setxattr, [CALL_REMOVEXATTR] = on_removexattr,
-    [CALL_WATCH] = on_watch,     [CALL_CONNECT] = on_connect,   [CALL_BIND] = on_bind, [CALL_PEER_NAME] = on_peer_name,
-    [CALL_EXEC] = on_exec,       [CALL_EXIT] = on_exit_group,   [CALL_RELAY] = on_relay,
+    [CALL_OPEN] = on_open,
+    [CALL_MKDIR] = on_mkdir,
+    [CALL_MKNOD] = on_mknod,
+    [CALL_SYMLINK] = on_symlink,
+    [CALL_LINK] = on_link,
+    [CALL_UNLINK] = on_unlink,
+    [CALL_RENAME] = on_rename,
+    [CALL_TRUNCATE] = on_truncate,
+    [CALL_CHMOD] = on_chmod,
+    [CALL_CHOWN] = on_chown,
+    [CALL_UTIME] = on_utime,
+    [CALL_UTIMES] = on_utimes,
+    [CALL_UTIMENS] = on_utimens,
+    [CALL_SETXATTR] = on_setxattr,
+    [CALL_REMOVEXATTR] = on_removexattr,
+    [CALL_WATCH] = on_watch,
+    [CALL_CONNECT] = on_connect,
+    [CALL_BIND] = on_bind,
+    [CALL_PEER_NAME] = on_peer_name,
+    [CALL_EXEC] = on_exec,
+    [CALL_EXIT] = on_exit_group,
+    [CALL_RELAY] = on_relay,
 };
 
 /* A thread's own memory. */
@@ -160,6 +176,9 @@ static void find_search_dirs(struct mediator *m) {
         *ARENA_PUSH(&m->arena, m->search_dirs.items, m->search_dirs.count) =
             realpath(dir, found) ? arena_str(&m->arena, slice_of(found)) : dir;
     }
+    const char *aliases = m->process->tool ? NULL : aliases_dir(&m->arena, m->config);
+    if (aliases)
+        *ARENA_PUSH(&m->arena, m->search_dirs.items, m->search_dirs.count) = aliases;
 }
 
 static struct mediator *mediator_new(const struct config *c, const struct process_config *process,

@@ -1,4 +1,4 @@
-/* tools.h: how a launch that a [tool.*] matches leaves the caller's sandbox.
+/* tools.h: how a launch that a [tool.*] or a stdio [mcp.*] matches leaves the caller's sandbox.
  *
  * The caller does not get the program. Its execve is turned into one of box itself, which runs as a
  * relay: a stand-in that passes signals on and exits as the tool did. The tool runs in a sandbox of

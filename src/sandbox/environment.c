@@ -38,7 +38,11 @@ struct strings environment_build(struct arena *a, const struct process_config *p
     for (size_t i = 0; i < process->env_count; i++)
         set(a, &env, process->env[i].name, process->env[i].value);
 
-    set(a, &env, "PATH", process->search_path);
+    /* Last, so that the agent keeps its own node, say, beside a server that node runs. */
+    set(a, &env, "PATH",
+        box->aliases_dir && !process->tool
+            ? arena_format(a, "%s:%s", process->search_path, box->aliases_dir)
+            : process->search_path);
     set(a, &env, "PWD", process->workspace);
     set(a, &env, "USER", "strands-box");
     set(a, &env, "BOX_DENIALS", box->denials_path);

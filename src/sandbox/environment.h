@@ -8,6 +8,7 @@ struct box_settings {
     const struct variable *placeholders;
     size_t placeholder_count;
     const char *ca_path, *denials_path;
+    const char *aliases_dir; /* Or null. */
 };
 
 /* "NAME=value" strings, in the arena. */

@@ -1,6 +1,7 @@
 #include "sandbox/layout.h"
 
 #include "base/path.h"
+#include "sandbox/aliases.h"
 #include "sandbox/covers.h"
 
 static const char *const system_dirs[] = {
@@ -150,6 +151,9 @@ void layout_build(struct layout *l, const struct config *c, const struct process
     add(l, arena_str(&l->arena, slice_of(private_dir)), AREA_SEALED, false);
     add(l, arena_format(&l->arena, "%s/" BOX_TRUST_DIR, c->box_dir), AREA_OFFERED, false);
     add(l, arena_format(&l->arena, "%s/" BOX_RUN_DIR, c->box_dir), AREA_OFFERED, false);
+    const char *aliases = process->tool ? NULL : aliases_dir(&l->arena, c);
+    if (aliases)
+        add(l, aliases, AREA_OFFERED, false);
     merge_nested_reach(l);
     for (size_t i = 0; i < process->unwatched.count; i++)
         set_apart(l, process->unwatched.items[i]);

@@ -40,6 +40,7 @@ struct layout {
 /* The folders of the box directory that the workload can read. */
 #define BOX_TRUST_DIR "trust"
 #define BOX_RUN_DIR "run"
+#define BOX_ALIAS_DIR "bin" /* The agent alone. */
 
 /* `private_dir` is the box's private state. Borrows from the config. A tool's `workspace` must be
  * set, and is an empty directory unless its lists cover it. */

@@ -58,13 +58,17 @@ static bool send_plan(struct sandbox *s, struct order order, int plan, struct er
     return true;
 }
 
+struct sandbox sandbox_none(void) {
+    struct sandbox s = { .init = -1, .control = -1, .binder = -1, .root = -1, .calls = -1 };
+    for (size_t i = 0; i < WAYS_OUT; i++)
+        s.ways_out[i] = -1;
+    return s;
+}
+
 bool sandbox_start(struct sandbox *s, const struct layout *layout,
                    const struct sandbox_options *options, struct err *e) {
-    *s = (struct sandbox){
-        layout, .init = -1, .control = -1, .binder = -1, .root = -1, .calls = -1,
-    };
-    for (size_t i = 0; i < WAYS_OUT; i++)
-        s->ways_out[i] = -1;
+    *s = sandbox_none();
+    s->layout = layout;
     s->meter = options->meter;
     s->direct_network = options->direct_network;
     int control[2], binder[2];

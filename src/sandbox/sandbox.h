@@ -37,6 +37,8 @@ struct sandbox_options {
     struct meter *meter; /* Null, or where the sandbox is counted while it lives. */
 };
 
+struct sandbox sandbox_none(void); /* One that was never started, and can be closed. */
+
 /* Starts init, and does not wait for it. The sandbox dies with the thread that made it. Borrows the
  * layout. Whether or not it succeeds, call sandbox_close. */
 MUST_USE bool sandbox_start(struct sandbox *s, const struct layout *layout,

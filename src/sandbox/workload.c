@@ -14,6 +14,7 @@ static uint64_t rights_in(enum area area) {
     switch (area) {
     case AREA_SYSTEM:
     case AREA_PRIVATE:
+    case AREA_OFFERED: /* The aliases of MCP servers. */
     case AREA_REACH:
         return LANDLOCK_EXECUTE | LANDLOCK_READ_FILE;
     default:

@@ -1,6 +1,7 @@
 /* box.h: the parts of one running box, as the monitor holds them. */
 #pragma once
 
+#include "cli/run/peers.h"
 #include "gateway/gateway.h"
 #include "mediate/mediator.h"
 #include "policy/channel_server.h"
@@ -22,6 +23,7 @@ struct box {
     struct mediator *mediator;
     struct channel_server *channel;
     struct channel_peer *gateway_peer;
+    struct broker_peers *brokers;
     struct tools *tools;
     int signals;
     bool has_gateway, has_sandbox;

@@ -2,6 +2,7 @@
 
 #include "cli/run/tools.h"
 #include "gateway/capture/offer.h"
+#include "sandbox/aliases.h"
 #include "sandbox/covers.h"
 #include "sandbox/offered.h"
 #include "sandbox/trust.h"
@@ -64,8 +65,9 @@ static bool build(struct box *b, struct err *e) {
     if (!b->has_gateway)
         return false;
     SCOPED(trust_close) struct trust trust;
-    if (!trust_begin(&trust, c, e) || !covers_write_resolver(c, e))
+    if (!trust_begin(&trust, c, e) || !covers_write_resolver(c, e) || !aliases_write(c, e))
         return false;
+    b->settings.aliases_dir = aliases_dir(&b->arena, c);
     b->private_dir = arena_format(&b->arena, "%s/" BOX_PRIVATE_DIR, c->box_dir);
     b->options.notify_exit = mediator_needs_exit_calls();
     layout_build(&b->layout, c, &c->agent, b->private_dir);
@@ -85,6 +87,11 @@ static void before_network_decision(void *context) {
 /* Most clients hide the body of a refused CONNECT, so the reason is also given here. */
 static void after_network_denial(void *context, struct slice text) {
     denials_tell(((struct box *)context)->denials, text, STDERR_FILENO);
+}
+
+static void tell_operator(void *context, const char *text) {
+    (void)context;
+    say("%s", text);
 }
 
 /* The monitor holds a descriptor for each launched process. Workloads get the old limit. */
@@ -109,7 +116,7 @@ bool box_start(struct box *b, struct strings arguments, mode_t umask, struct err
     box_set_limits(b);
     raise_descriptor_limit(b);
     if (!catch_signals(b, e) || !build(b, e) || !give_up_streams(e) ||
-        !(b->tools = tools_new(b, e)))
+        !(b->brokers = broker_peers_new(e)) || !(b->tools = tools_new(b, e)))
         return false;
 
     struct strings argv = { 0 };
@@ -122,9 +129,9 @@ bool box_start(struct box *b, struct strings arguments, mode_t umask, struct err
         return err_wrap(e, "cannot contain the agent");
 
     terminal_lend(&b->terminal, b->sandbox.agent);
-    b->channel =
-        channel_server_new(b->policy, (struct channel_hooks){ before_network_decision,
-                                                              after_network_denial, .context = b });
+    b->channel = channel_server_new(
+        b->policy,
+        (struct channel_hooks){ before_network_decision, after_network_denial, tell_operator, b });
     b->gateway_peer = channel_peer_new(b->channel, b->gateway.channel, NULL);
     return mediator_start(&b->mediator, b->config, &b->sandbox, b->policy, b->denials,
                           (struct tool_host){ tools_start, b->tools }, e);
@@ -138,6 +145,7 @@ void box_stop(struct box *b) {
     terminal_reclaim(&b->terminal);
     if (b->has_gateway)
         gateway_stop(&b->gateway);
+    broker_peers_free(b->brokers);
     if (b->channel)
         channel_server_free(b->channel);
     if (b->mediator)

@@ -143,8 +143,12 @@ bool box_supervise(struct box *b, int *wait_status, struct err *e) {
         if (!measure(&w, &wait_ms, e))
             return false;
         w.sources[ON_CHANNEL].events = channel_peer_events(b->gateway_peer);
-        if (TEMP_FAILURE_RETRY(poll(w.sources, SOURCES, (int)wait_ms)) < 0)
+        size_t count;
+        struct pollfd *all = broker_peers_watch(b->brokers, w.sources, SOURCES, &count);
+        if (TEMP_FAILURE_RETRY(poll(all, count, (int)wait_ms)) < 0)
             return err_set(e, "wait for the box: %m");
+        memcpy(w.sources, all, sizeof w.sources);
+        broker_peers_serve(b->brokers, b->channel);
         if (w.sources[ON_SIGNAL].revents)
             relay_signal(b);
         if (w.sources[ON_EXITS].revents)

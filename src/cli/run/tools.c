@@ -1,13 +1,17 @@
 #include "cli/run/tools.h"
 
+#include "base/clock.h"
 #include "base/io.h"
 #include "base/lock.h"
+#include "cli/run/brokerage.h"
 #include "gateway/capture/offer.h"
 
 #include <poll.h>
 #include <signal.h>
 #include <sys/eventfd.h>
 #include <sys/wait.h>
+
+enum { PARTING_MS = 1000 };
 
 struct tools {
     struct box *box;
@@ -25,25 +29,39 @@ struct run {
     struct layout layout;
     struct sandbox sandbox;
     struct mediator *mediator;
+    struct brokerage brokerage; /* Of a server. A tool's holds no descriptor. */
+    bool asked_to_end;
 };
 
-static bool start(struct run *r, struct err *e) {
+static bool contain(struct run *r, const int *streams, struct err *e) {
     struct box *b = r->tools->box;
     struct tool_launch *l = r->launch;
     r->process = *l->tool;
     r->process.workspace = l->cwd;
     layout_build(&r->layout, b->config, &r->process, b->private_dir);
-    const char *origin = arena_format(&l->arena, "tool.%s", l->tool->tool);
     struct sandbox_options options = b->options;
     options.direct_network = r->process.direct_network;
-    options.streams = l->streams;
+    options.streams = streams;
     if (!sandbox_start(&r->sandbox, &r->layout, &options, e) || !sandbox_await(&r->sandbox, e) ||
-        (!options.direct_network && !entrance_offer(&b->gateway, origin, r->sandbox.ways_out, e)))
+        (!options.direct_network &&
+         !entrance_offer(&b->gateway, l->tool->table, r->sandbox.ways_out, e)))
         return false;
 
     return sandbox_launch(&r->sandbox, &r->process, l->argv,
                           environment_build(&l->arena, &r->process, &b->settings), l->umask, e) &&
            (r->mediator = mediator_start_beside(b->mediator, &r->process, &r->sandbox, e));
+}
+
+/* Whoever reads its output must see that end when it closes it, so no copy is kept. */
+static bool start(struct run *r, struct err *e) {
+    struct tool_launch *l = r->launch;
+    bool serves = l->tool->is_server;
+    int *streams = serves ? r->brokerage.streams : l->streams;
+    bool started =
+        (!serves || brokerage_start(&r->brokerage, r->tools->box, l, e)) && contain(r, streams, e);
+    for (int fd = 0; fd <= (serves ? STDERR_FILENO : STDOUT_FILENO); fd++)
+        drop_fd(&streams[fd]);
+    return started;
 }
 
 /* Some runtimes answer SIGUSR1 by opening a debugger, or SIGQUIT by printing their memory. So a
@@ -62,26 +80,52 @@ static bool relay_signal(struct run *r) {
     int number;
     if (message_receive(r->launch->relay, &number, sizeof number, NULL) != sizeof number)
         return false;
-    sandbox_signal(&r->sandbox, harmless_form(number));
+    number = harmless_form(number);
+    r->asked_to_end |=
+        number == SIGINT || number == SIGTERM || number == SIGHUP || number == SIGKILL;
+    if (r->sandbox.control >= 0)
+        sandbox_signal(&r->sandbox, number);
     return true;
+}
+
+enum woken { WOKEN_BY_OTHER, WOKEN_BY_SANDBOX, WOKEN_TO_STOP };
+
+/* Waits once, and deals with all but the sandbox. `sandbox` is its control socket, or -1. */
+static enum woken attend(struct run *r, int sandbox, int64_t until_ms) {
+    struct brokerage *k = &r->brokerage;
+    struct pollfd sources[] = {
+        { sandbox, POLLIN, 0 },    { r->launch->relay, POLLIN, 0 }, { r->tools->stop, POLLIN, 0 },
+        { k->control, POLLIN, 0 }, { k->errors, POLLIN, 0 },
+    };
+    int64_t left = until_ms - monotonic_ms();
+    if (TEMP_FAILURE_RETRY(poll(sources, COUNT(sources),
+                                !until_ms  ? -1
+                                : left > 0 ? (int)left
+                                           : 0)) < 0)
+        return WOKEN_TO_STOP;
+    if (sources[4].revents)
+        brokerage_copy_log(k);
+    if (sources[3].revents)
+        brokerage_hear(k);
+    if (sources[0].revents)
+        return WOKEN_BY_SANDBOX;
+    return sources[2].revents || (sources[1].revents && !relay_signal(r)) ? WOKEN_TO_STOP
+                                                                          : WOKEN_BY_OTHER;
 }
 
 /* A tool whose relay was killed is killed too, as the program itself would have been. */
 static bool supervise(struct run *r, int *wait_status, struct err *e) {
-    struct pollfd sources[] = {
-        { r->sandbox.control, POLLIN, 0 },
-        { r->launch->relay, POLLIN, 0 },
-        { r->tools->stop, POLLIN, 0 },
-    };
     *wait_status = W_EXITCODE(0, SIGKILL);
-    for (;;) {
-        if (TEMP_FAILURE_RETRY(poll(sources, COUNT(sources), -1)) < 0)
-            return err_set(e, "wait for it: %m");
-        if (!sources[0].revents) {
-            if (sources[2].revents || !relay_signal(r))
-                return true;
-            continue;
+    for (int64_t *end_ms = &r->brokerage.end_ms;;) {
+        enum woken woken = attend(r, r->sandbox.control, *end_ms);
+        if (woken == WOKEN_TO_STOP)
+            return r->asked_to_end = true;
+        if (*end_ms && monotonic_ms() >= *end_ms) {
+            sandbox_end(&r->sandbox);
+            *end_ms = 0;
         }
+        if (woken != WOKEN_BY_SANDBOX)
+            continue;
         int status = 0;
         enum sandbox_event event = sandbox_next_event(&r->sandbox, &status, e);
         if (event == SANDBOX_EXITED)
@@ -91,12 +135,31 @@ static bool supervise(struct run *r, int *wait_status, struct err *e) {
     }
 }
 
+/* The broker still has the last replies to pass on, and the calls that were open to fail. A harness
+ * that has asked for the end may no longer be reading them. */
+static void part_with_broker(struct run *r, int wait_status, const struct err *failure) {
+    struct brokerage *k = &r->brokerage;
+    if (failure) {
+        brokerage_log(k, failure->msg);
+    } else if (wait_status && !r->asked_to_end && !k->gave_up && !k->failed) {
+        SCOPED(drop_str) char *what = xformat("exited with status %d", shell_status(wait_status));
+        brokerage_tell(k, what);
+    }
+    for (int64_t until = 0; k->control >= 0 && (!until || monotonic_ms() < until);) {
+        if (r->asked_to_end && !until)
+            until = monotonic_ms() + PARTING_MS;
+        if (attend(r, -1, until) == WOKEN_TO_STOP)
+            break;
+    }
+    brokerage_stop(k);
+}
+
 /* The status is in history before the relay can exit, and so before its parent's next launch. */
 static void finish(struct tools *t, struct tool_launch *l, int wait_status,
                    const struct err *failure) {
     if (failure) {
         SCOPED(drop_str)
-        char *text = xformat("cannot run [tool.%s]: %s", l->tool->tool, failure->msg);
+        char *text = xformat("cannot run [%s]: %s", l->tool->table, failure->msg);
         denials_tell(t->box->denials, slice_of(text), l->streams[STDERR_FILENO]);
         wait_status = W_EXITCODE(UNABLE_TO_START, 0);
     }
@@ -119,15 +182,13 @@ static void *run_tool(void *argument) {
     struct tools *t = r->tools;
     struct err e;
     int wait_status = 0;
-    bool ran = start(r, &e);
-    /* Whoever reads the tool's output must see it end when the tool closes it. */
-    drop_fd(&r->launch->streams[STDIN_FILENO]);
-    drop_fd(&r->launch->streams[STDOUT_FILENO]);
-    ran = ran && supervise(r, &wait_status, &e);
+    bool ran = start(r, &e) && supervise(r, &wait_status, &e);
     sandbox_kill(&r->sandbox);
     entrance_retire(r->sandbox.ways_out);
     if (r->mediator)
         mediator_stop(r->mediator);
+    if (r->launch->tool->is_server)
+        part_with_broker(r, wait_status, ran ? NULL : &e);
     finish(t, r->launch, wait_status, ran ? NULL : &e);
     sandbox_close(&r->sandbox);
     layout_free(&r->layout);
@@ -141,7 +202,8 @@ static bool enter(struct tools *t, struct err *e) {
     if (t->stopping)
         return err_set(e, "the box is ending");
     if (t->running == TOOLS_RUNNING_MAX)
-        return err_set(e, "%d tools are running already, which is the limit", TOOLS_RUNNING_MAX);
+        return err_set(e, "%d tools and MCP servers are running already, which is the limit",
+                       TOOLS_RUNNING_MAX);
     t->running++;
     return true;
 }
@@ -153,7 +215,8 @@ void tools_start(void *tools, struct tool_launch *launch) {
         return;
     }
     struct run *r = xcalloc(1, sizeof *r);
-    *r = (struct run){ tools, .launch = launch };
+    *r = (struct run){ tools, .launch = launch, .sandbox = sandbox_none(),
+                       .brokerage = { .control = -1, .errors = -1 } };
     pthread_t thread;
     if ((errno = pthread_create(&thread, NULL, run_tool, r)) == 0) {
         pthread_detach(thread);

@@ -1,4 +1,5 @@
-/* tools.h: runs each launch of a [tool.*] in a sandbox of its own, watched by a thread of its own.
+/* tools.h: runs each launch of a [tool.*] or a stdio [mcp.*] in a sandbox of its own, watched by a
+ * thread of its own.
  */
 #pragma once
 

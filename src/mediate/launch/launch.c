@@ -39,6 +39,10 @@ static const char *directory_of(const struct launch *l) {
     return l->tool ? tool_directory(l->c->m->config, l->tool, l->cwd.path) : l->cwd.path;
 }
 
+static bool starts_server(const struct launch *l) {
+    return l->tool && l->tool->is_server;
+}
+
 static struct request request_for(struct launch *l) {
     const struct program *p = &l->program;
     struct request request = {
@@ -46,6 +50,12 @@ static struct request request_for(struct launch *l) {
         .caller = call_program(l->c),
         .launch = { p->name, p->file.path, directory_of(l), p->argv.items + 1, p->argv.count - 1 },
     };
+    if (starts_server(l)) {
+        request.launch.name = l->tool->command.items[0];
+        request.launch.path = l->tool->program;
+        request.launch.args = l->tool->command.items + 1;
+        request.launch.arg_count = l->tool->command.count - 1;
+    }
     if (l->tool) {
         request.launch.stores = l->tool->credential_reads.items;
         request.launch.store_count = l->tool->credential_reads.count;
@@ -116,7 +126,7 @@ static int decide(struct launch *l) {
     struct attempt *attempt = &l->process->attempt;
     struct request request = request_for(l);
     SCOPED(buf_free) struct buf identity = { 0 };
-    const char *parts[] = { l->program.name ? l->program.name : "", l->program.file.path,
+    const char *parts[] = { request.launch.name ? request.launch.name : "", request.launch.path,
                             l->cwd.path };
     strings_join(&identity, (struct strings){ parts, COUNT(parts) }, 0);
     buf_add(&identity, buf_slice(&l->arguments));
@@ -128,7 +138,11 @@ static int decide(struct launch *l) {
         !l->tool && (m->process->tool || processes_is_sheltered(m->processes, l->process));
     request.granted = sheltered || (!l->tool && !l->program.file.nameless &&
                                     grants_cover_launch(m->process, l->program.file.path));
-    attempt->permit = policy_ask(m->policy, &request, &l->c->denial);
+    SCOPED(buf_free) struct buf why = { 0 };
+    attempt->permit = policy_ask(m->policy, &request, &why);
+    if (why.len && starts_server(l))
+        buf_printf(&l->c->denial, "MCP server \"%s\" may not start: ", l->tool->tool);
+    buf_add(&l->c->denial, buf_slice(&why));
     attempt->shelters =
         attempt->permit &&
         (sheltered || (request.action == ACTION_SHELL_SPAWN && permit_is_by_rule(attempt->permit)));

@@ -11,18 +11,34 @@
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 
+static bool leads_with(const struct program *p, const struct process_config *tool) {
+    size_t same = 1;
+    while (same < tool->command.count && same < p->argv.count &&
+           strcmp(tool->command.items[same], p->argv.items[same]) == 0)
+        same++;
+    return same == tool->command.count;
+}
+
+/* By name, since one file may be many programs, and the agent may have only an alias. Nothing of
+ * the caller's file runs, so a name cannot lend it the server's sandbox. */
+static bool names_server(const struct program *p, const struct process_config *server) {
+    const char *name = server->command.items[0];
+    return p->name ? strcmp(p->name, name) == 0
+                   : strcmp(p->file.path, server->program) == 0 &&
+                         strcmp(path_name(p->spelling), name) == 0;
+}
+
 struct tool_choice tool_choose(const struct config *c, const struct program *p) {
     struct tool_choice choice = { 0 };
     for (size_t i = 0; !p->file.nameless && i < c->tool_count; i++) {
         const struct process_config *tool = &c->tools[i];
-        if (tool->is_server || strcmp(tool->program, p->file.path) != 0)
+        if (tool->is_server ? !names_server(p, tool) : strcmp(tool->program, p->file.path) != 0)
             continue;
-        choice.file_is_named = true;
-        size_t same = 1;
-        while (same < tool->command.count && same < p->argv.count &&
-               strcmp(tool->command.items[same], p->argv.items[same]) == 0)
-            same++;
-        if (same == tool->command.count && (!choice.tool || same > choice.tool->command.count))
+        if (tool->is_server && !tool->shares_program)
+            return (struct tool_choice){ tool, true };
+        choice.file_is_named |= !tool->is_server;
+        if (leads_with(p, tool) &&
+            (!choice.tool || tool->command.count > choice.tool->command.count))
             choice.tool = tool;
     }
     return choice;
@@ -45,9 +61,11 @@ struct tool_launch *tool_launch_new(const struct process_config *tool, const str
     struct tool_launch *l = xcalloc(1, sizeof *l);
     *l = (struct tool_launch){ .tool = tool, .streams = { -1, -1, -1 }, .relay = -1 };
     const char *name = p->name && tool->command.count == 1 ? p->name : tool->command.items[0];
-    for (size_t i = 0; i < p->argv.count; i++)
+    for (size_t i = 0; !tool->is_server && i < p->argv.count; i++)
         *ARENA_PUSH(&l->arena, l->argv.items, l->argv.count) =
             arena_str(&l->arena, slice_of(i ? p->argv.items[i] : name));
+    if (tool->is_server)
+        l->argv = tool->command;
     l->cwd = arena_str(&l->arena, slice_of(cwd));
     return l;
 }

@@ -5,7 +5,7 @@
 
 struct tool_choice {
     const struct process_config *tool; /* The one whose fixed arguments match at most length. */
-    bool file_is_named;                /* Some table names the program's file. */
+    bool file_is_named;                /* Some [tool.*] names the program's file. */
 };
 
 struct tool_choice tool_choose(const struct config *c, const struct program *p);

@@ -1,6 +1,6 @@
 /* Where AWS keys come from: the two files, a program's output, and the helper's answers. */
 #include "base/io.h"
-#include "gateway/child.h"
+#include "confine/child.h"
 #include "gateway/credentials/aws/keyring.h"
 #include "gateway/credentials/aws/profile.h"
 #include "unit.h"

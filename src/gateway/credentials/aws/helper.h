@@ -10,7 +10,7 @@
  * It ends, with what it has started, on SIGTERM, and when the monitor or the gateway ends. */
 #pragma once
 
-#include "gateway/child.h"
+#include "confine/child.h"
 
 #define AWS_HELPER_PROCESS_NAME "box-aws"
 

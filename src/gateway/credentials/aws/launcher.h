@@ -3,7 +3,7 @@
 #pragma once
 
 #include "config/config.h"
-#include "gateway/child.h"
+#include "confine/child.h"
 
 /* Zeroed memory holds none. */
 struct aws_launcher {

@@ -4,7 +4,7 @@
 
 #include "base/err.h"
 
-enum { CHILD_FIRST_FD = 3, CHILD_FDS_MAX = 3 };
+enum { CHILD_FIRST_FD = 3, CHILD_FDS_MAX = 8 };
 
 /* Zeroed memory holds none. */
 struct child {

@@ -1,4 +1,4 @@
-#include "gateway/child.h"
+#include "confine/child.h"
 
 #include <fcntl.h>
 #include <signal.h>
