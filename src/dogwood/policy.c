@@ -78,6 +78,33 @@ void dw_policy_validate_remains(const struct dw_sources *sources, struct diags *
     dw_policy_free(p);
 }
 
+struct action_search {
+    dw_action_visitor *visit;
+    void *context;
+};
+
+static bool offer_action(const struct dw_node *node, void *context) {
+    const struct action_search *search = context;
+    return node->value.kind == DW_ENTITY && dw_is_action_type(node->value.entity.type) &&
+           search->visit(node->value.entity, search->context);
+}
+
+bool dw_rule_find_action(const struct dw_rule *rule, dw_action_visitor *visit, void *context) {
+    struct action_search search = { visit, context };
+    return dw_node_find(rule->action, offer_action, &search) ||
+           dw_node_find(rule->condition, offer_action, &search);
+}
+
+void dw_sources_find_action(const struct dw_sources *sources, dw_action_visitor *visit,
+                            void *context) {
+    struct dw_policy *p = xcalloc(1, sizeof *p);
+    SCOPED(diags_free) struct diags ignored = { 0 };
+    read_sources(p, sources, &(struct dw_report){ .diags = &ignored });
+    for (size_t i = 0; i < p->rule_count && !dw_rule_find_action(&p->rules[i], visit, context);)
+        i++;
+    dw_policy_free(p);
+}
+
 bool dw_policy_validate(const struct dw_policy *p, struct diags *d) {
     return dw_validate_rules(p, d);
 }

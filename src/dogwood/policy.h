@@ -24,6 +24,26 @@ void dw_policy_validate_remains(const struct dw_sources *sources, struct diags *
 MUST_USE bool dw_policy_validate(const struct dw_policy *p, struct diags *d);
 void dw_policy_free(struct dw_policy *p);
 
+/* Hears of each whole path from `context`, and each `has` on one, that evaluation can reach.
+ * `declared` is false for a `has` of something that the type lacks. */
+struct dw_reader {
+    void (*reads)(void *context, const struct dw_node *node, bool declared);
+    void *context;
+};
+
+/* Validates one rule's names and, if it reaches `action`, its types for that action alone. `reader`
+ * may be null. */
+bool dw_rule_check(const struct dw_policy *p, size_t rule, struct dw_uid action,
+                   const struct dw_reader *reader, struct diags *d);
+
+/* Offers `visit` each action that the rule names, anywhere, until that gives true. */
+typedef bool dw_action_visitor(struct dw_uid action, void *context);
+bool dw_rule_find_action(const struct dw_rule *rule, dw_action_visitor *visit, void *context);
+
+/* The same for each rule that can be read, in a policy that need not load. */
+void dw_sources_find_action(const struct dw_sources *sources, dw_action_visitor *visit,
+                            void *context);
+
 /* Rules are numbered from 0, in source order. */
 size_t dw_policy_rule_count(const struct dw_policy *p);
 bool dw_rule_forbids(const struct dw_policy *p, size_t rule);

@@ -2,10 +2,11 @@
 
 #include "base/text.h"
 #include "config/destination.h"
+#include "policy/channel_mcp.h"
 
 _Static_assert(CHANNEL_PATH_MAX + FIELDS_MAX * (FIELD_NAME_MAX + FIELD_TEXT_MAX + 8) + 1024 <=
                    CHANNEL_PACKET_MAX,
-               "a call must fit in a packet");
+               "an HTTP request must fit in a packet");
 
 static void put_field(struct buf *out, const struct request_field *field) {
     wire_put_str(out, field->name);
@@ -33,16 +34,18 @@ static void put_request(struct buf *out, const struct request *r) {
         wire_put_u64(out, r->http.field_count);
         for (size_t i = 0; i < r->http.field_count; i++)
             put_field(out, &r->http.fields[i]);
+    } else if (r->action == ACTION_MCP_CALL) {
+        channel_put_mcp(out, r);
     }
 }
 
-enum part { PERMIT = 1, OUTCOME = 2, REFUSAL = 4, RELIANCE = 8, REQUEST = 16 };
+enum part { PERMIT = 1, OUTCOME = 2, REFUSAL = 4, RELIANCE = 8, REQUEST = 16, CATALOGUE = 32 };
 
 /* What follows the id and the kind, in this order. */
 static const unsigned parts[CALL_KINDS] = {
     [CALL_ASK] = RELIANCE | REQUEST,  [CALL_REFUSE] = REFUSAL | REQUEST,
     [CALL_REPORT] = PERMIT | OUTCOME, [CALL_RECHECK] = RELIANCE,
-    [CALL_RELEASE] = PERMIT,
+    [CALL_RELEASE] = PERMIT,          [CALL_CATALOGUE] = CATALOGUE,
 };
 
 void channel_put_call(struct buf *out, uint32_t id, const struct channel_call *call) {
@@ -66,6 +69,26 @@ void channel_put_call(struct buf *out, uint32_t id, const struct channel_call *c
     }
     if (has & REQUEST)
         put_request(out, &call->request);
+    if (has & CATALOGUE)
+        channel_put_catalogue(out, &call->catalogue);
+}
+
+/* A part begins as a call would, with a kind that no call has. */
+void channel_put_part(struct buf *out, struct slice part, bool last) {
+    wire_put_u64(out, last);
+    wire_put_u64(out, CALL_KINDS);
+    wire_put_slice(out, part);
+}
+
+bool channel_get_part(struct wire *in, struct slice *part, bool *last) {
+    struct wire ahead = *in;
+    *last = wire_u64(&ahead, 1);
+    if (wire_u64(&ahead, CALL_KINDS) != CALL_KINDS)
+        return false;
+    *part = wire_slice(&ahead, CHANNEL_PART_MAX);
+    if (!ahead.bad)
+        *in = ahead;
+    return !ahead.bad;
 }
 
 void channel_put_answer(struct buf *out, uint32_t id, const struct channel_answer *answer) {
@@ -76,6 +99,8 @@ void channel_put_answer(struct buf *out, uint32_t id, const struct channel_answe
     wire_put_u64(out, answer->yes);
     wire_put_u64(out, answer->stale);
     wire_put_u64(out, answer->permit);
+    wire_put_u64(out, answer->by_tool_gate);
+    wire_put_slice(out, answer->hidden);
     wire_put_u64(out, answer->epoch);
     wire_put_slice(out, text);
 }
@@ -141,14 +166,17 @@ static bool get_http(struct wire *in, struct request *r, struct request_field *f
            r->http.body_bytes >= -1;
 }
 
-static bool get_request(struct wire *in, struct request *r, struct request_field *fields) {
+static bool get_request(struct wire *in, struct arena *a, struct request *r,
+                        struct request_field *fields) {
     uint64_t action = wire_u64(in, UINT8_MAX);
     if (action == ACTION_NET_CONNECT)
         return get_connect(in, r);
+    if (action == ACTION_MCP_CALL)
+        return channel_get_mcp(in, a, r);
     return action == ACTION_HTTP_REQUEST && get_http(in, r, fields);
 }
 
-bool channel_get_call(struct wire *in, struct channel_received *out) {
+bool channel_get_call(struct wire *in, struct arena *a, struct channel_received *out) {
     struct channel_call *call = &out->call;
     out->id = (uint32_t)wire_u64(in, UINT32_MAX);
     *call = (struct channel_call){ .kind = (enum call_kind)wire_u64(in, CALL_KINDS - 1) };
@@ -168,7 +196,9 @@ bool channel_get_call(struct wire *in, struct channel_received *out) {
         for (size_t i = 0; i < call->relies_count; i++)
             call->relies_on[i] = (uint32_t)wire_u64(in, CHANNEL_PERMITS_MAX - 1);
     }
-    if ((has & REQUEST) && !get_request(in, &call->request, out->fields))
+    if ((has & REQUEST) && !get_request(in, a, &call->request, out->fields))
+        return false;
+    if ((has & CATALOGUE) && !channel_get_catalogue(in, a, &call->catalogue))
         return false;
     if (call->request.action == ACTION_NET_CONNECT)
         call->request.net.proxied = !call->request.net.ip && call->relies_count;
@@ -180,6 +210,8 @@ bool channel_get_answer(struct wire *in, uint32_t *id, struct channel_answer *ou
     out->yes = wire_u64(in, 1);
     out->stale = wire_u64(in, 1);
     out->permit = (uint32_t)wire_u64(in, CHANNEL_PERMITS_MAX - 1);
+    out->by_tool_gate = wire_u64(in, 1);
+    out->hidden = wire_slice(in, CATALOGUE_TOOLS_MAX / 8);
     out->epoch = wire_u64(in, UINT64_MAX);
     out->text = wire_slice(in, CHANNEL_TEXT_MAX);
     return !in->bad;

@@ -6,6 +6,7 @@
  * its answers do not fit in the socket, so a client must read even when it cannot write. */
 #pragma once
 
+#include "base/arena.h"
 #include "base/wire.h"
 #include "policy/catalogue.h"
 #include "policy/request.h"
@@ -15,7 +16,9 @@ enum {
     CHANNEL_METHOD_MAX = 32,
     CHANNEL_PATH_MAX = 16384,
     CHANNEL_TEXT_MAX = 4096,
-    CHANNEL_PACKET_MAX = 64 << 10, /* The longest call fits. */
+    CHANNEL_PACKET_MAX = 64 << 10,
+    CHANNEL_PART_MAX = CHANNEL_PACKET_MAX - 16,
+    CHANNEL_CALL_MAX = 20 << 20, /* The longest catalogue fits. */
 };
 
 /* The fixed checks that a client can cite. The words for each are the monitor's own. */
@@ -88,6 +91,11 @@ static inline bool channel_hides(const struct channel_answer *answer, size_t too
 void channel_put_call(struct buf *out, uint32_t id, const struct channel_call *call);
 void channel_put_answer(struct buf *out, uint32_t id, const struct channel_answer *answer);
 
+/* A call that is longer than a packet goes as a run of these messages. channel_get_part takes
+ * nothing, and is false, unless one comes next. */
+void channel_put_part(struct buf *out, struct slice part, bool last);
+MUST_USE bool channel_get_part(struct wire *in, struct slice *part, bool *last);
+
 struct channel_received {
     uint32_t id;
     struct channel_call call;
@@ -95,8 +103,8 @@ struct channel_received {
 };
 
 /* These take one message from the front of a packet, and refuse whatever is out of range or not
- * canonical. *out borrows from the packet. */
-MUST_USE bool channel_get_call(struct wire *in, struct channel_received *out);
+ * canonical. *out borrows from the packet, and from `a`. */
+MUST_USE bool channel_get_call(struct wire *in, struct arena *a, struct channel_received *out);
 MUST_USE bool channel_get_answer(struct wire *in, uint32_t *id, struct channel_answer *out);
 
 /* A token with no lower-case letter: some servers would take "post" for the "POST" of a rule. */

@@ -38,6 +38,19 @@ void channel_client_free(struct channel_client *c) {
     free(c);
 }
 
+/* Replaces the message that begins at `start` with its parts. */
+static void send_in_parts(struct outbox *o, size_t start) {
+    SCOPED(buf_free) struct buf whole = { 0 };
+    buf_add(&whole, (struct slice){ o->bytes.ptr + start, o->bytes.len - start });
+    buf_truncate(&o->bytes, start);
+    struct slice rest = buf_slice(&whole), part;
+    while (rest.len > CHANNEL_PART_MAX && slice_take(&rest, CHANNEL_PART_MAX, &part)) {
+        channel_put_part(&o->bytes, part, false);
+        outbox_end_message(o);
+    }
+    channel_put_part(&o->bytes, rest, true);
+}
+
 void channel_client_call(struct channel_client *c, const struct channel_call *call,
                          channel_answered *answered, void *context) {
     uint32_t id = c->first_free;
@@ -48,7 +61,10 @@ void channel_client_call(struct channel_client *c, const struct channel_call *ca
         id = (uint32_t)c->slot_count++;
     }
     c->slots[id] = (struct slot){ true, answered, context, 0 };
+    size_t start = c->unsent.bytes.len;
     channel_put_call(&c->unsent.bytes, id, call);
+    if (c->unsent.bytes.len - start > CHANNEL_PACKET_MAX)
+        send_in_parts(&c->unsent, start);
     outbox_end_message(&c->unsent);
 }
 

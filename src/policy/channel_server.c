@@ -5,6 +5,7 @@
 #include "policy/docket/docket.h"
 #include "policy/outbox.h"
 #include "policy/refusals.h"
+#include "policy/tools/screen.h"
 
 #include <poll.h>
 #include <sys/queue.h>
@@ -15,14 +16,18 @@ _Static_assert((int)CHANNEL_RELIES_MAX <= (int)DOCKET_RELIES_MAX, "a call's perm
 /* Bounded, so that a busy peer cannot keep the monitor from its other work. */
 enum { PACKETS_PER_STEP = 4 };
 
+/* Of the calls behind one peer's open permits, as they came. */
+enum { OPEN_BYTES_MAX = 256 << 20 };
+
 /* What a permit is for, which settles the outcomes that it can have. */
-enum purpose { PURPOSE_LOOKUP, PURPOSE_DIAL, PURPOSE_HTTP };
+enum purpose { PURPOSE_LOOKUP, PURPOSE_DIAL, PURPOSE_HTTP, PURPOSE_MCP };
 
 /* Taken when a request is asked. The peer knows a permit by its slot's number. */
 struct slot {
     struct ticket *ticket; /* Null while the slot is free, and until the answer. */
     enum purpose purpose;
     bool reported;
+    uint32_t bytes;
     uint32_t next_free;
 };
 
@@ -32,6 +37,7 @@ struct channel_server {
     struct channel_hooks hooks;
     bool caught_up; /* The `deciding` hook has run since the last packet came. */
     LIST_HEAD(, channel_peer) peers;
+    struct arena scratch; /* Lasts for one call. */
     char packets[PACKETS_PER_STEP][CHANNEL_PACKET_MAX];
 };
 
@@ -41,8 +47,10 @@ struct channel_peer {
     int fd;
     const struct mcp_config *brokered;
     struct outbox answers;
-    uint32_t taken, touched; /* How many slots are in use, and how many ever were at once. */
-    uint32_t first_free;     /* Only while `taken` is below `touched`. */
+    struct buf parts;              /* Of a long call, so far. */
+    size_t call_bytes, open_bytes; /* Of the call at hand, and of those in the slots. */
+    uint32_t taken, touched;       /* How many slots are in use, and how many ever were at once. */
+    uint32_t first_free;           /* Only while `taken` is below `touched`. */
     struct slot slots[CHANNEL_PERMITS_MAX];
 };
 
@@ -56,6 +64,7 @@ static uint32_t slot_take(struct channel_peer *peer) {
 
 static void slot_give_back(struct channel_peer *peer, uint32_t number) {
     docket_release(peer->slots[number].ticket);
+    peer->open_bytes -= peer->slots[number].bytes;
     peer->slots[number] = (struct slot){ .next_free = peer->first_free };
     peer->first_free = number;
     peer->taken--;
@@ -78,9 +87,12 @@ static void add_answer(struct channel_peer *peer, uint32_t id,
 
 static void on_ruling(struct tag tag, const struct ruling *r) {
     struct channel_peer *peer = tag.asker;
-    struct channel_answer answer = { r->yes, r->stale, .epoch = r->epoch, .text = r->text };
+    struct channel_answer answer = { r->yes, r->stale, .by_tool_gate = r->by_tool_gate,
+                                     .epoch = r->epoch, .text = r->text };
     uint32_t slot = (uint32_t)(tag.number >> 32);
-    if (r->ticket) {
+    if (r->ticket && !slot) {
+        docket_release(r->ticket);
+    } else if (r->ticket) {
         answer.permit = slot - 1;
         peer->slots[answer.permit].ticket = r->ticket;
     } else if (slot) {
@@ -129,6 +141,20 @@ static bool check_fields(const struct channel_peer *peer, const struct request *
     return true;
 }
 
+static bool may_speak_of(const struct channel_peer *peer, const char *name, struct err *e) {
+    const struct mcp_config *server = policy_find_server(peer->server->policy, name);
+    return (server &&
+            (peer->brokered ? strcmp(name, peer->brokered->name) == 0 : !server->process)) ||
+           err_set(e, "a call is about an MCP server that is not this process's");
+}
+
+static bool check_request(const struct channel_peer *peer, const struct request *r, struct err *e) {
+    if (r->action == ACTION_MCP_CALL)
+        return may_speak_of(peer, r->mcp.server, e);
+    return peer->brokered ? err_set(e, "a broker's call is not about MCP")
+                          : check_fields(peer, r, e);
+}
+
 static bool find_reliance(const struct channel_peer *peer, const struct channel_call *call,
                           struct reliance *out, struct err *e) {
     *out = (struct reliance){ .count = call->relies_count };
@@ -136,6 +162,8 @@ static bool find_reliance(const struct channel_peer *peer, const struct channel_
         out->on[i] = peer->slots[call->relies_on[i]].ticket;
         if (!out->on[i])
             return err_set(e, "a call relies on a permit that is not open");
+        if (peer->slots[call->relies_on[i]].purpose == PURPOSE_MCP)
+            return err_set(e, "a call relies on the permit of an MCP call");
     }
     return true;
 }
@@ -147,9 +175,18 @@ static bool on_ask(struct channel_peer *peer, uint32_t id, const struct channel_
     struct reliance reliance;
     if (http && r->http.body_bytes < 0 && policy_reads_body_bytes(peer->server->policy))
         return err_set(e, "a request lacks the body size that a rule reads");
-    if (!check_fields(peer, r, e) || !find_reliance(peer, call, &reliance, e))
+    if (!check_request(peer, r, e) || !find_reliance(peer, call, &reliance, e))
         return false;
     catch_up(peer->server);
+    if (r->action == ACTION_MCP_CALL && !request_has_outcome(r)) {
+        docket_ask(peer->server->docket, tag_of(peer, id), r, reliance);
+        return true;
+    }
+    if (peer->open_bytes + peer->call_bytes > OPEN_BYTES_MAX) {
+        docket_refuse(peer->server->docket, tag_of(peer, id), r, "open-permits",
+                      "would pass the limit of 256 MiB of open requests; wait for some to finish");
+        return true;
+    }
     if (peer->taken == CHANNEL_PERMITS_MAX) {
         SCOPED(drop_str)
         char *reason = xformat("would pass the limit of %d open connections and requests; close "
@@ -159,9 +196,12 @@ static bool on_ask(struct channel_peer *peer, uint32_t id, const struct channel_
         return true;
     }
     uint32_t slot = slot_take(peer);
-    peer->slots[slot].purpose = http                     ? PURPOSE_HTTP
-                                : request_has_outcome(r) ? PURPOSE_DIAL
-                                                         : PURPOSE_LOOKUP;
+    peer->slots[slot].bytes = (uint32_t)peer->call_bytes;
+    peer->open_bytes += peer->call_bytes;
+    peer->slots[slot].purpose = http                           ? PURPOSE_HTTP
+                                : r->action == ACTION_MCP_CALL ? PURPOSE_MCP
+                                : request_has_outcome(r)       ? PURPOSE_DIAL
+                                                               : PURPOSE_LOOKUP;
     docket_ask(peer->server->docket, tag_of_ask(peer, id, slot), r, reliance);
     return true;
 }
@@ -171,7 +211,7 @@ static bool on_refuse(struct channel_peer *peer, uint32_t id, const struct chann
     const struct refusal_words *words = &refusals[call->refusal];
     if (words->action != call->request.action)
         return err_set(e, "a refusal does not fit its request");
-    if (!check_fields(peer, &call->request, e))
+    if (!check_request(peer, &call->request, e))
         return false;
     docket_refuse(peer->server->docket, tag_of(peer, id), &call->request, words->gate,
                   words->reason);
@@ -179,6 +219,8 @@ static bool on_refuse(struct channel_peer *peer, uint32_t id, const struct chann
 }
 
 static bool outcome_fits(enum purpose purpose, struct outcome o) {
+    if (purpose == PURPOSE_MCP && o.kind == OUTCOME_COMPLETED)
+        return o.status <= 1 && o.body_bytes == 0;
     if (purpose == PURPOSE_HTTP && o.kind == OUTCOME_COMPLETED)
         return o.status >= 100;
     if (purpose == PURPOSE_HTTP && o.kind == OUTCOME_INDETERMINATE)
@@ -221,18 +263,55 @@ static bool on_release(struct channel_peer *peer, uint32_t id, const struct chan
     return true;
 }
 
+static bool on_catalogue(struct channel_peer *peer, uint32_t id, const struct channel_call *call,
+                         struct err *e) {
+    struct channel_server *s = peer->server;
+    struct screening found = { .arena = &s->scratch };
+    if (!may_speak_of(peer, call->catalogue.server, e))
+        return false;
+    screen_catalogue(s->policy, &call->catalogue, &found);
+    for (size_t i = 0; s->hooks.notice && i < found.notice_count; i++)
+        s->hooks.notice(s->hooks.context, found.notices[i]);
+    add_answer(peer, id,
+               &(struct channel_answer){ .yes = !found.refusal,
+                                         .hidden = found.hidden,
+                                         .text = slice_of(found.refusal ? found.refusal : "") });
+    return true;
+}
+
 static bool (*const handlers[CALL_KINDS])(struct channel_peer *, uint32_t,
                                           const struct channel_call *, struct err *) = {
     [CALL_ASK] = on_ask,         [CALL_REFUSE] = on_refuse,   [CALL_REPORT] = on_report,
-    [CALL_RECHECK] = on_recheck, [CALL_RELEASE] = on_release,
+    [CALL_RECHECK] = on_recheck, [CALL_RELEASE] = on_release, [CALL_CATALOGUE] = on_catalogue,
 };
+
+static bool serve_call(struct channel_peer *peer, struct wire *in, bool alone, struct err *e) {
+    struct channel_received got;
+    size_t before = in->rest.len;
+    arena_reset(&peer->server->scratch);
+    if (!channel_get_call(in, &peer->server->scratch, &got) || (alone && in->rest.len))
+        return err_set(e, "a message is malformed");
+    peer->call_bytes = before - in->rest.len;
+    return handlers[got.call.kind](peer, got.id, &got.call, e);
+}
+
+static bool serve_part(struct channel_peer *peer, struct slice part, bool last, struct err *e) {
+    if (part.len > CHANNEL_CALL_MAX - peer->parts.len)
+        return err_set(e, "a call is longer than %d bytes", CHANNEL_CALL_MAX);
+    buf_add(&peer->parts, part);
+    if (!last)
+        return true;
+    SCOPED(buf_free) struct buf whole = { 0 };
+    buf_pour(&whole, &peer->parts);
+    return serve_call(peer, &(struct wire){ .rest = buf_slice(&whole) }, true, e);
+}
 
 static bool serve_packet(struct channel_peer *peer, struct slice packet, struct err *e) {
     for (struct wire in = { .rest = packet }; in.rest.len;) {
-        struct channel_received got;
-        if (!channel_get_call(&in, &got))
-            return err_set(e, "a message is malformed");
-        if (!handlers[got.call.kind](peer, got.id, &got.call, e))
+        struct slice part;
+        bool last;
+        if (!(channel_get_part(&in, &part, &last) ? serve_part(peer, part, last, e)
+                                                  : serve_call(peer, &in, false, e)))
             return false;
     }
     return true;
@@ -317,6 +396,7 @@ void channel_peer_free(struct channel_peer *peer) {
     commit(peer->server);
     LIST_REMOVE(peer, place);
     outbox_free(&peer->answers);
+    buf_free(&peer->parts);
     free(peer);
 }
 
@@ -332,5 +412,6 @@ void channel_server_free(struct channel_server *s) {
         channel_peer_free(peer);
     }
     docket_free(s->docket);
+    arena_free(&s->scratch);
     free(s);
 }

@@ -1,6 +1,19 @@
 /* The steps of one decision, and the calls that take them all at once. */
 #include "policy/state.h"
 
+static void prepare_mcp(const struct policy *p, struct permit *q, const struct request *r) {
+    const struct roster *roster = roster_find(p->rosters, &p->config->gateway, r->mcp.server);
+    const struct process_config *process = roster->server->process;
+    q->leaves = !process || process->direct_network;
+    if (!r->mcp.arguments)
+        return;
+    q->tool_gate = tool_gate_prepare(&q->arena, roster, r->mcp.item, r->mcp.arguments);
+    if (process) { /* For an http server, a denial by mcp:call comes first. */
+        q->gate = q->tool_gate->gate;
+        q->reason = q->tool_gate->reason;
+    }
+}
+
 struct permit *permit_new(const struct policy *p, const struct request *r) {
     struct arena arena = { 0 };
     struct permit *q = arena_alloc(&arena, 1, sizeof *q);
@@ -10,12 +23,15 @@ struct permit *permit_new(const struct policy *p, const struct request *r) {
         .granted = r->granted,
         .has_outcome = request_has_outcome(r),
         .withheld = r->withheld,
+        .leaves = action_leaves_machine(r->action),
         .native = r->action == ACTION_SHELL_SPAWN && r->launch.direct_network,
         .note = r->action == ACTION_HTTP_REQUEST && r->http.unasked ? "secret_unasked" : NULL,
     };
     q->caller = r->caller ? arena_str(&q->arena, slice_of(r->caller)) : NULL;
     q->event = event_of_request(&q->arena, r, p->config);
     q->subject = event_subject(&q->arena, &q->event);
+    if (r->action == ACTION_MCP_CALL)
+        prepare_mcp(p, q, r);
     return q;
 }
 
@@ -34,6 +50,26 @@ static void announce_change(struct policy *p, uint64_t watched_before) {
         ++*p->epoch.count;
 }
 
+/* The second gate allows whatever no rule forbids. */
+static void judge_tool(struct policy *p, struct permit *q, int64_t now) {
+    struct tool_gate *g = q->tool_gate;
+    if (g->gate) {
+        q->verdict = verdict_of_refusal(&q->arena, g->gate, g->reason, q->subject);
+        return;
+    }
+    if (g->problem) {
+        q->verdict = verdict_of_bad_request(&q->arena, g->problem, q->subject);
+    } else {
+        q->event.tool = g->part;
+        struct dw_decision decision =
+            tool_gate_sift(g, history_observe_tool(&p->history, &q->event, now, &g->context));
+        if (decision.rule_count || decision.error_count)
+            q->verdict = verdict_of_decision(&q->arena, &p->rules, decision, true, q->subject);
+    }
+    if ((q->by_tool_gate = !permit_is_given(q)))
+        q->note = "tool_gate";
+}
+
 void permit_judge(struct policy *p, struct permit *q) {
     struct history *h = &p->history;
     q->decided_at = wall_clock_now();
@@ -49,11 +85,13 @@ void permit_judge(struct policy *p, struct permit *q) {
     struct dw_decision decision = { 0 };
     struct err e;
     history_observe_request(h, &q->event, now, keeping(q, &q->asked), q->gate ? NULL : &decision);
-    announce_change(p, watched);
     if (q->gate)
         q->verdict = verdict_of_refusal(&q->arena, q->gate, q->reason, q->subject);
     else
         q->verdict = verdict_of_decision(&q->arena, &p->rules, decision, q->granted, q->subject);
+    if (q->tool_gate && permit_is_given(q))
+        judge_tool(p, q, now);
+    announce_change(p, watched);
     const struct decided_request decided = { &q->event, &q->verdict, q->caller, q->granted,
                                              q->has_outcome };
     if (!history_stage_request(h, &decided, now, &e)) {
@@ -110,7 +148,7 @@ static void log_decision(struct policy *p, struct permit *q) {
     decided.event = &again;
     if (native)
         policy_log(p, &decided);
-    if (!permitted || native || action_leaves_machine(q->action))
+    if (!permitted || native || q->leaves)
         policy_flush_log(p);
 }
 
@@ -120,7 +158,7 @@ static void decide(struct policy *p, struct permit *q) {
     if (q->event.request && !(permit_is_given(q) && q->withheld) && !policy_write(p))
         q->event.request = 0;
     /* A power cut must not forget a watched event that something outside has already relied on. */
-    if (permit_is_given(q) && action_leaves_machine(q->action))
+    if (permit_is_given(q) && q->leaves)
         policy_sync(p, p->history.watched);
     permit_deny_if_failed(p, q);
     log_decision(p, q);

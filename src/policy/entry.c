@@ -42,6 +42,10 @@ static void begin_event(struct buf *out, struct slice kind, const struct event *
     add(out, "action", value_string(event->action));
     add(out, "request", value_long((int64_t)event->request));
     add(out, "input", event->input);
+    if (event->tool.type.len) {
+        add(out, "tool_type", value_string(event->tool.type));
+        add(out, "arguments", event->tool.arguments);
+    }
 }
 
 void entry_of_decision(struct buf *out, const struct decided_request *d) {
@@ -222,6 +226,8 @@ bool entry_read(struct arena *a, struct slice bytes, struct entry *out) {
         .input = field_of(&entry, "input", DW_RECORD),
         .output = field_of(&entry, "output", DW_RECORD),
         .unsure = field_of(&entry, "unsure", DW_BOOL).truth,
+        .tool = { field_of(&entry, "tool_type", DW_STRING).string,
+                  field_of(&entry, "arguments", DW_RECORD) },
     };
     out->kind = kind_named(out->event.kind);
     out->awaits_outcome = out->kind == ENTRY_OPEN ||

@@ -144,6 +144,15 @@ static void launch_input(struct fields *in, const struct request *r, const struc
     fields_add(in, "args", value_set(args, count));
 }
 
+static void mcp_input(struct fields *in, const struct request *r, const struct config *c) {
+    (void)c;
+    const char *item = mcp_item_field(r->mcp.method);
+    fields_add(in, "server", copied(in->arena, r->mcp.server));
+    fields_add(in, "method", copied(in->arena, r->mcp.method));
+    if (item)
+        fields_add(in, item, copied(in->arena, r->mcp.item));
+}
+
 static bool opens_a_file(const struct event *asked) {
     struct slice operation = field_of(&asked->input, "operation", DW_ENTITY).entity.id;
     return slice_is(operation, fs_operations[FS_READ_CONTENT]) ||
@@ -169,11 +178,16 @@ static void launch_output(struct fields *out, const struct event *asked, struct 
                value_long(outcome.kind == OUTCOME_INDETERMINATE ? 0 : outcome.status));
 }
 
+static void mcp_output(struct fields *out, const struct event *asked, struct outcome outcome) {
+    (void)asked;
+    fields_add(out, "is_error", value_bool(outcome.kind == OUTCOME_COMPLETED && outcome.status));
+}
+
 static const struct {
     const char *id;
     void (*input)(struct fields *in, const struct request *r, const struct config *c);
     void (*output)(struct fields *out, const struct event *asked, struct outcome outcome);
-} actions[] = {
+} actions[ACTIONS] = {
     [ACTION_FS_READ] = { "fs:read", fs_input, fs_output },
     [ACTION_FS_WRITE] = { "fs:write", fs_input, fs_output },
     [ACTION_FS_DELETE] = { "fs:delete", fs_input, fs_output },
@@ -182,6 +196,7 @@ static const struct {
     [ACTION_HTTP_REQUEST] = { "http:request", http_input, http_output },
     [ACTION_SHELL_EXEC] = { "shell:exec", launch_input, launch_output },
     [ACTION_SHELL_SPAWN] = { "shell:spawn", launch_input, launch_output },
+    [ACTION_MCP_CALL] = { "mcp:call", mcp_input, mcp_output },
 };
 
 struct slice event_action_id(enum action action) {
@@ -261,7 +276,17 @@ int64_t event_number(const struct event *event, const char *name) {
     return field_of(&event->input, name, DW_LONG).number;
 }
 
+static struct slice mcp_subject(struct arena *a, const struct event *event) {
+    struct slice server = event_string(event, "server"), method = event_string(event, "method");
+    const char *field = mcp_item_field(arena_str(a, method));
+    struct slice item = field ? event_string(event, field) : method;
+    return slice_of(
+        arena_format(a, "%.*s%s%.*s", SLICE_ARG(server), method.len ? "/" : "", SLICE_ARG(item)));
+}
+
 struct slice event_subject(struct arena *a, const struct event *event) {
+    if (slice_is(event->action, "mcp:call"))
+        return mcp_subject(a, event);
     if (slice_starts(event->action, SLICE("fs:")))
         return event_string(event, "path");
     if (slice_is(event->action, "shell:exec"))

@@ -2,7 +2,8 @@
 #include "policy/schema.h"
 
 enum family lint_family(struct dw_uid action) {
-    return slice_starts(action.id, SLICE("fs:"))      ? FAMILY_FS
+    return !schema_is_of_box(action)                  ? FAMILY_TOOL
+           : slice_starts(action.id, SLICE("fs:"))    ? FAMILY_FS
            : slice_starts(action.id, SLICE("shell:")) ? FAMILY_SHELL
                                                       : FAMILY_REST;
 }
@@ -34,12 +35,16 @@ static void check_scope(struct lint *l) {
         if (!dw_rule_reaches(l->policy, l->index, action))
             continue;
         l->families |= lint_family(action);
-        *(slice_is(action.id, "fs:other") ? &reserved : &raised) = true;
+        *(dw_uid_eq(action, BOX_ACTION(SLICE("fs:other"))) ? &reserved : &raised) = true;
     }
     if (reserved && !raised)
         lint_report(l, SEVERITY_ERROR, l->rule->head,
                     "policy names only a reserved action: nothing raises `fs:other`; use "
                     "`fs:read`, `fs:write`, `fs:delete` or `fs:move`");
+    if (l->families == FAMILY_TOOL && !l->rule->forbids && l->rule->condition->count)
+        lint_warn(l, l->rule->head,
+                  "a tool's own action is allowed unless a rule forbids it, so this condition "
+                  "limits nothing; write `forbid ... unless { ... }`");
 }
 
 /* From the widest permit to the narrowest. */

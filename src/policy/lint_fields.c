@@ -35,22 +35,33 @@ static void add_remedy(struct buf *out, const struct gateway_config *gateway, st
         buf_add_str(out, "name the config that declares it, with --config FILE");
 }
 
-static bool check_node(const struct dw_node *node, void *context) {
-    struct search *s = context;
+/* A tool may have an argument that is called `fields`. */
+static void check_node(struct search *s, const struct dw_node *node, bool of_tool,
+                       bool in_tool_predicate) {
     struct slice name = field_named(node);
-    if (name.len && !schema_find_field(s->gateway, name)) {
+    if (name.len && !(node->path.count ? in_tool_predicate : of_tool) &&
+        !schema_find_field(s->gateway, name)) {
         SCOPED(buf_free) struct buf remedy = { 0 };
         add_remedy(&remedy, s->gateway, name);
         diag_add(s->diags, SEVERITY_ERROR, node->focus.len ? node->focus : node->span,
                  "the field `%.*s` is not declared; %s", SLICE_ARG(name), buf_str(&remedy));
         s->refused = true;
     }
-    return false;
+    for (size_t i = 0; i < node->count; i++)
+        check_node(s, node->kids[i], of_tool,
+                   node->op == DW_OP_PREDICATE && !schema_is_of_box(node->value.entity));
+}
+
+static bool is_tool(const struct dw_node *node, void *unused) {
+    (void)unused;
+    return node->value.kind == DW_ENTITY && !schema_is_of_box(node->value.entity);
 }
 
 bool lint_fields(const struct dw_policy *p, const struct gateway_config *gateway, struct diags *d) {
     struct search s = { gateway, d, false };
-    for (size_t i = 0; i < dw_policy_rule_count(p); i++)
-        dw_node_find(dw_policy_rule(p, i)->condition, check_node, &s);
+    for (size_t i = 0; i < dw_policy_rule_count(p); i++) {
+        const struct dw_rule *rule = dw_policy_rule(p, i);
+        check_node(&s, rule->condition, dw_node_find(rule->action, is_tool, NULL), false);
+    }
     return !s.refused;
 }

@@ -165,7 +165,7 @@ static void check_mention(struct lint *l, struct mention m, struct dw_node *node
     m.node = node;
     m.text = is_string ? (struct dw_pattern){ &node->value.string, 1 } : node->pattern;
     m.at = node->op == DW_OP_LIKE ? node->focus : node->span;
-    if (m.text.count == 0 || !is_path_sized(m.text))
+    if (m.families == FAMILY_TOOL || m.text.count == 0 || !is_path_sized(m.text))
         return;
     if (slice_is(m.field, "program"))
         check_program(l, &m);
@@ -200,7 +200,7 @@ static void check_predicate(struct lint *l, struct dw_node *predicate) {
 static void check_membership(struct lint *l, struct mention m, struct dw_node *set) {
     for (size_t i = 0; i < set->count; i++)
         check_mention(l, m, set->kids[i]);
-    if (set->value.kind == DW_SET && slice_is(m.field, "cwd"))
+    if (m.families != FAMILY_TOOL && set->value.kind == DW_SET && slice_is(m.field, "cwd"))
         abbreviate_set(l, &set->value);
 }
 

@@ -3,7 +3,7 @@
 
 #include "policy/lint.h"
 
-enum family { FAMILY_FS = 1, FAMILY_SHELL = 2, FAMILY_REST = 4 };
+enum family { FAMILY_FS = 1, FAMILY_SHELL = 2, FAMILY_TOOL = 4, FAMILY_REST = 8 };
 
 struct lint {
     const struct dw_policy *policy;

@@ -47,8 +47,13 @@ static bool reads(const struct policy *p, enum action action, const char *field)
 
 static void study_rules(struct policy *p) {
     for (size_t i = 0; i < ACTIONS; i++) {
-        p->looks_back[i] = rules_look_back(&p->rules, event_action_id((enum action)i));
+        p->looks_back[i] = rules_look_back(&p->rules, BOX_ACTION(event_action_id((enum action)i)));
         p->permits_can_lapse |= p->looks_back[i] && action_leaves_machine((enum action)i);
+    }
+    for (size_t i = 0; i < dw_policy_action_count(p->rules.policy); i++) {
+        struct dw_uid action = dw_policy_action(p->rules.policy, i);
+        if (!schema_is_of_box(action) && rules_look_back(&p->rules, action))
+            p->looks_back[ACTION_MCP_CALL] = true;
     }
     p->reads_body_bytes = reads(p, ACTION_HTTP_REQUEST, "input.body_bytes");
 }
@@ -65,6 +70,7 @@ struct policy *policy_load(const struct config *c, struct diags *d) {
     if (rules_load(&p->rules, c->policy ? &c->policy->source : NULL, c->operator_home, &c->gateway,
                    d)) {
         study_rules(p);
+        p->rosters = rosters_new(&c->gateway);
         return p;
     }
     policy_close(p);
@@ -95,10 +101,14 @@ static bool keep_up(struct policy *p, enum upkeep_moment moment, struct err *e) 
     return is_healthy(p, e);
 }
 
-static bool log_control(struct policy *p, const char *operation, const char *subject) {
+bool policy_log_control(struct policy *p, struct control c) {
     struct err e;
-    return (scribe_control(p->scribe, operation, subject, &e) && scribe_flush(p->scribe, &e)) ||
+    return (scribe_control(p->scribe, &c, &e) && scribe_flush(p->scribe, &e)) ||
            policy_fail(p, BOX_TELEMETRY_DIR, &e);
+}
+
+static bool log_control(struct policy *p, const char *operation, const char *subject) {
+    return policy_log_control(p, (struct control){ operation, .subject = subject });
 }
 
 static bool run_begin(struct policy *p) {
@@ -180,6 +190,21 @@ bool policy_declares_field(const struct policy *p, const struct request_field *f
     return declared && declared->type == field->type;
 }
 
+bool policy_has_catalogue(struct policy *p, const struct mcp_config *server) {
+    return roster_find(p->rosters, &p->config->gateway, server->name)->accepted;
+}
+
+void policy_add_action_schema(struct policy *p, struct buf *out) {
+    schema_add_box(out, &p->config->gateway);
+    for (size_t i = 0; i < p->config->gateway.server_count; i++)
+        roster_add_schema(&p->rosters[i], out);
+}
+
+const struct mcp_config *policy_find_server(const struct policy *p, const char *name) {
+    const struct roster *found = roster_find(p->rosters, &p->config->gateway, name);
+    return found ? found->server : NULL;
+}
+
 static void flush_and_sync(struct policy *p) {
     LOCKED(&p->lock);
     if (p->permits_can_lapse) /* An event may have left a rule's window. */
@@ -217,6 +242,7 @@ void policy_close(struct policy *p) {
     history_close(&p->history);
     epoch_close(&p->epoch);
     box_dir_close(&p->dir);
+    rosters_free(p->rosters, &p->config->gateway);
     rules_free(&p->rules);
     arena_free(&p->scratch);
     buf_free(&p->run_id);

@@ -1,7 +1,8 @@
 /* policy.h: the one place where a box decides. Every enforcement point builds a request, asks, and
  * reports the outcome. Each step is in the journal before the call returns, except that the permit
  * of a `withheld` request is written, and logged, with its outcome. Thread-safe; decisions are
- * serialised. What leaves the machine is asked through docket/docket.h instead. */
+ * serialised. What leaves the machine, and each MCP call, is asked through docket/docket.h instead.
+ */
 #pragma once
 
 #include "base/err.h"
@@ -32,6 +33,11 @@ bool policy_reads_address(const struct policy *p);
 
 /* Whether [gateway.fields] has one of that name and type. */
 bool policy_declares_field(const struct policy *p, const struct request_field *field);
+
+const struct mcp_config *policy_find_server(const struct policy *p,
+                                            const char *name); /* Or null. */
+
+/* Only the thread that serves the channel may call the next two. */
 
 /* Whether a whole list of the server's tools has been accepted in this run. */
 bool policy_has_catalogue(struct policy *p, const struct mcp_config *server);

@@ -35,4 +35,7 @@ const struct refusal_words refusals[REFUSALS] = {
     [REFUSAL_PROTOCOL] = { ACTION_NET_CONNECT, "protocol",
                            "was sent neither TLS nor HTTP; for another protocol, list the host and "
                            "port in `passthrough` under [gateway]" },
+    [REFUSAL_FRAME] = { ACTION_MCP_CALL, "frame",
+                        "was sent a message that is malformed, batched or too large; send each "
+                        "JSON-RPC message as one object, with no key twice" },
 };

@@ -14,10 +14,18 @@ enum action fs_operation_action(enum fs_operation operation) {
 }
 
 bool request_has_outcome(const struct request *r) {
+    if (r->action == ACTION_MCP_CALL)
+        return mcp_method_has_item(r->mcp.method);
     return !r->no_outcome && (r->action != ACTION_NET_CONNECT || r->net.ip || r->net.proxied);
 }
 
+const char *mcp_item_field(const char *method) {
+    return strcmp(method, "tools/call") == 0       ? "tool"
+           : strcmp(method, "prompts/get") == 0    ? "prompt"
+           : strcmp(method, "resources/read") == 0 ? "uri"
+                                                   : NULL;
+}
+
 bool mcp_method_has_item(const char *method) {
-    return strcmp(method, "tools/call") == 0 || strcmp(method, "prompts/get") == 0 ||
-           strcmp(method, "resources/read") == 0;
+    return mcp_item_field(method) != NULL;
 }

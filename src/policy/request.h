@@ -54,6 +54,7 @@ enum { ARGUMENTS_MAX = 1 << 20, ARGUMENT_WEIGHT = 16 };
 
 /* tools/call, prompts/get and resources/read. They alone have an outcome. */
 bool mcp_method_has_item(const char *method);
+const char *mcp_item_field(const char *method); /* What rules call its item, or null. */
 
 struct request {
     enum action action;
@@ -101,7 +102,8 @@ struct request {
     };
 };
 
-/* False where a crash loses no outcome: with `no_outcome`, and before a name is resolved. */
+/* False where a crash loses no outcome: with `no_outcome`, before a name is resolved, and for an
+ * MCP method with no item. */
 bool request_has_outcome(const struct request *r);
 
 static inline bool action_leaves_machine(enum action action) {

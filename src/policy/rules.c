@@ -89,13 +89,59 @@ static bool has_no_guardrails(const struct rules *rules, struct diags *d) {
     return none;
 }
 
+struct named_tools {
+    struct arena arena;
+    struct dw_uid *items;
+    size_t count;
+};
+
+static bool note_tool(struct dw_uid action, void *context) {
+    struct named_tools *named = context;
+    if (!schema_is_of_box(action))
+        *ARENA_PUSH(&named->arena, named->items, named->count) =
+            (struct dw_uid){ arena_copy(&named->arena, action.type),
+                             arena_copy(&named->arena, action.id) };
+    return false;
+}
+
+static int by_uid(const void *left, const void *right) {
+    return dw_uid_cmp(*(const struct dw_uid *)left, *(const struct dw_uid *)right);
+}
+
+/* A server's tools are not known until it lists them, so each that the policy names is taken on
+ * trust for now. tools/fit.h checks them later. */
+static const struct source *make_schema(struct arena *a, const struct source *policy,
+                                        const struct gateway_config *gateway) {
+    SCOPED(buf_free) struct buf text = { 0 };
+    schema_add_box(&text, gateway);
+    if (!gateway || !gateway->server_count)
+        return schema_source(a, &text);
+    struct named_tools named = { 0 };
+    const struct dw_sources sources = { policy, schema_source(&named.arena, &text),
+                                        &box_event_schema, NULL };
+    dw_sources_find_action(&sources, note_tool, &named);
+    if (named.count)
+        qsort(named.items, named.count, sizeof *named.items, by_uid);
+    for (size_t s = 0; s < gateway->server_count; s++) {
+        schema_begin_server(&text, &gateway->servers[s]);
+        for (size_t i = 0; i < named.count; i++)
+            if (schema_is_of_server(named.items[i], &gateway->servers[s]) &&
+                !(i && dw_uid_eq(named.items[i - 1], named.items[i])))
+                schema_add_tool(&text, named.items[i].id, NULL);
+        schema_end_server(&text);
+    }
+    arena_free(&named.arena);
+    return schema_source(a, &text);
+}
+
 bool rules_load(struct rules *out, const struct source *source, const char *home,
                 const struct gateway_config *gateway, struct diags *d) {
     static const struct source none = { "(no policy)", { "", 0 } };
     *out = (struct rules){ 0 };
-    out->action_schema = schema_of_actions(&out->arena, gateway);
+    out->source = source ? source : &none;
+    out->action_schema = make_schema(&out->arena, out->source, gateway);
     struct dw_sources sources = {
-        .policy = source ? source : &none,
+        .policy = out->source,
         .action_schema = out->action_schema,
         .event_schema = &box_event_schema,
     };
@@ -113,10 +159,10 @@ bool rules_load(struct rules *out, const struct source *source, const char *home
     return names_are_distinct(out, d) && valid;
 }
 
-bool rules_look_back(const struct rules *rules, struct slice action) {
+bool rules_look_back(const struct rules *rules, struct dw_uid action) {
     for (size_t i = 0; i < rules->count; i++)
         if (lint_is_temporal(dw_policy_rule(rules->policy, i)) &&
-            dw_rule_reaches(rules->policy, i, BOX_ACTION(action)))
+            dw_rule_reaches(rules->policy, i, action))
             return true;
     return false;
 }

@@ -1,5 +1,7 @@
 #include "policy/schema.h"
 
+#include "base/text.h"
+
 #define ACTION(id, context) \
     "    action \"" id "\" appliesTo {\n" \
     "        principal: [Agent],\n" \
@@ -39,6 +41,7 @@ static const char before_fields[] =
     "\n"
     "    type FsOutput = { result: FsResponseResult };\n"
     "    type StatusOutput = { status: Long };\n"
+    "    type McpOutput = { is_error: Bool };\n"
     "    type ConnectInput = {\n"
     "        host: String,\n"
     "        port: Long,\n"
@@ -82,7 +85,7 @@ static const char after_fields[] =
     ACTION("http:request", "input: HttpInput, output?: StatusOutput")
     ACTION("shell:exec", "input: ExecInput, output?: StatusOutput")
     ACTION("shell:spawn", "input: SpawnInput, output?: StatusOutput")
-    ACTION("mcp:call", "input: McpInput")
+    ACTION("mcp:call", "input: McpInput, output?: McpOutput")
     "}\n";
 
 /* A box has one principal, so nothing is pinned. */
@@ -116,15 +119,78 @@ static void add_fields(struct buf *text, const struct gateway_config *gateway) {
     buf_add_str(text, " }");
 }
 
-const struct source *schema_of_actions(struct arena *a, const struct gateway_config *gateway) {
-    SCOPED(buf_free) struct buf text = { 0 };
-    buf_add_str(&text, before_fields);
+void schema_add_box(struct buf *text, const struct gateway_config *gateway) {
+    buf_add_str(text, before_fields);
     if (gateway && gateway->field_count)
-        add_fields(&text, gateway);
-    buf_add_str(&text, after_fields);
+        add_fields(text, gateway);
+    buf_add_str(text, after_fields);
+}
+
+static void add_quoted(struct buf *text, struct slice name) {
+    buf_add_char(text, '"');
+    for (uint32_t c; utf8_next(&name, &c);) {
+        if (c == '"' || c == '\\')
+            buf_add_char(text, '\\');
+        if (text_steers_display(c))
+            buf_printf(text, "\\u{%x}", c);
+        else
+            utf8_add(text, c);
+    }
+    buf_add_char(text, '"');
+}
+
+static void add_type(struct buf *text, const struct shape *shape, int indent) {
+    static const char *const openings[SHAPE_KINDS] = {
+        [SHAPE_OPAQUE] = "Opaque", [SHAPE_STRING] = "String", [SHAPE_BOOL] = "Bool",
+        [SHAPE_LONG] = "Long",     [SHAPE_SET] = "Set<",      [SHAPE_RECORD] = "{",
+    };
+    buf_add_str(text, openings[shape->kind]);
+    if (shape->kind == SHAPE_SET) {
+        add_type(text, shape->members, indent);
+        buf_add_char(text, '>');
+    } else if (shape->kind == SHAPE_RECORD) {
+        for (size_t i = 0; i < shape->member_count; i++) {
+            buf_printf(text, "%s\n%*s", i ? "," : "", indent + 4, "");
+            add_quoted(text, slice_of(shape->members[i].name));
+            buf_add_str(text, shape->members[i].optional ? "?: " : ": ");
+            add_type(text, &shape->members[i], indent + 4);
+        }
+        if (shape->member_count)
+            buf_printf(text, "\n%*s", indent, "");
+        buf_add_char(text, '}');
+    }
+}
+
+void schema_begin_server(struct buf *text, const struct mcp_config *server) {
+    buf_printf(text, "\nnamespace %s {\n    entity Opaque;\n", server->space);
+}
+
+void schema_add_tool(struct buf *text, struct slice name, const struct shape *input) {
+    buf_add_str(text, "    action ");
+    add_quoted(text, name);
+    buf_add_str(text, " appliesTo {\n"
+                      "        principal: [Box::Agent],\n"
+                      "        resource: [Box::Resource],\n"
+                      "        context: { input: ");
+    if (input)
+        add_type(text, input, 8);
+    else
+        buf_add_str(text, "__unknown");
+    buf_add_str(text, ", output?: Box::McpOutput }\n    };\n");
+}
+
+void schema_end_server(struct buf *text) {
+    buf_add_str(text, "}\n");
+}
+
+const struct source *schema_source(struct arena *a, const struct buf *text) {
     struct source *schema = arena_alloc(a, 1, sizeof *schema);
-    *schema = (struct source){ "actions.cedarschema", arena_copy(a, buf_slice(&text)) };
+    *schema = (struct source){ "actions.cedarschema", arena_copy(a, buf_slice(text)) };
     return schema;
+}
+
+bool schema_is_of_server(struct dw_uid action, const struct mcp_config *server) {
+    return slice_skip(&action.type, slice_of(server->space)) && slice_is(action.type, "::Action");
 }
 
 const struct field_config *schema_find_field(const struct gateway_config *gateway,

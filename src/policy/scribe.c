@@ -102,10 +102,10 @@ bool scribe_decision(struct scribe *s, const struct decided *d, struct err *e) {
     return telemetry_decision(s->records, d, e);
 }
 
-bool scribe_control(struct scribe *s, const char *operation, const char *subject, struct err *e) {
+bool scribe_control(struct scribe *s, const struct control *c, struct err *e) {
     LOCKED(&s->writing);
     write_queue(s);
-    return telemetry_control(s->records, operation, subject, e);
+    return telemetry_control(s->records, c, e);
 }
 
 bool scribe_flush(struct scribe *s, struct err *e) {

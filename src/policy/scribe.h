@@ -17,6 +17,5 @@ MUST_USE bool scribe_queue(struct scribe *s, struct decided d, struct arena owne
 
 /* These come after all that was queued. Only a flush is sure to reach the file. */
 MUST_USE bool scribe_decision(struct scribe *s, const struct decided *d, struct err *e);
-MUST_USE bool scribe_control(struct scribe *s, const char *operation, const char *subject,
-                             struct err *e);
+MUST_USE bool scribe_control(struct scribe *s, const struct control *c, struct err *e);
 MUST_USE bool scribe_flush(struct scribe *s, struct err *e);

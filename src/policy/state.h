@@ -6,6 +6,7 @@
 #include "policy/history/history.h"
 #include "policy/policy.h"
 #include "policy/scribe.h"
+#include "policy/tools/gate.h"
 
 struct policy {
     const struct config *config;
@@ -18,6 +19,7 @@ struct policy {
     struct scribe *scribe;
     struct buf run_id;
     char *journal_path, *full_reason;
+    struct roster *rosters; /* By server. They belong to the docket's thread. */
 
     pthread_mutex_t upkeep_lock; /* Taken before `lock`. */
 
@@ -34,6 +36,7 @@ struct permit {
     struct arena arena; /* Owns everything here, itself included. */
     enum action action;
     bool granted, has_outcome, withheld;
+    bool leaves;               /* What it permits may leave the machine. */
     bool native;               /* It launches a tool whose traffic is not decided. */
     const char *gate, *reason; /* Set if a fixed check has already refused it. */
     const char *caller, *note;
@@ -42,6 +45,9 @@ struct permit {
     struct verdict verdict;
     int64_t decided_at; /* By the wall clock. */
     bool unlogged;
+
+    struct tool_gate *tool_gate; /* Of a tools/call; otherwise null. */
+    bool by_tool_gate;           /* It is denied there. */
 
     bool keeps_receipts;
     const struct dw_receipt *asked, *settled; /* Null for an event that no rule watches. */
@@ -68,6 +74,8 @@ void permit_deny_if_failed(struct policy *p, struct permit *q);
 
 void policy_log(struct policy *p, const struct decided *d); /* Does not flush. */
 struct decided permit_decided(const struct permit *q);
+
+bool policy_log_control(struct policy *p, struct control c); /* Flushes. */
 
 bool policy_write(struct policy *p); /* Puts what is staged in the journal. */
 void policy_flush_log(struct policy *p);

@@ -49,15 +49,18 @@ static void add_launch(struct records *r, const struct event *event) {
     records_string(r, "process.working_directory", event_string(event, "cwd"));
 }
 
+static void add_mcp(struct records *r, const struct event *event) {
+    records_string(r, "strands.box.mcp.server", event_string(event, "server"));
+    add_if_any(r, "mcp.method.name", event_string(event, "method"));
+}
+
 /* By what comes before the colon of an action's id. */
 static const struct {
     const char *name;
     void (*add)(struct records *r, const struct event *event);
 } categories[] = {
-    { "fs", add_file },
-    { "net", add_server },
-    { "http", add_server },
-    { "shell", add_launch },
+    { "fs", add_file },      { "net", add_server }, { "http", add_server },
+    { "shell", add_launch }, { "mcp", add_mcp },
 };
 
 static void add_category(struct records *r, const struct event *event) {
@@ -105,8 +108,7 @@ bool telemetry_decision(struct records *r, const struct decided *d, struct err *
     return records_end(r, e);
 }
 
-bool telemetry_control(struct records *r, const char *operation, const char *subject,
-                       struct err *e) {
+bool telemetry_control(struct records *r, const struct control *c, struct err *e) {
     static const struct record_kind kind = {
         .scope = "strands-box.control",
         .event_name = "strands.box.control",
@@ -114,8 +116,12 @@ bool telemetry_control(struct records *r, const char *operation, const char *sub
         .severity = RECORD_INFO,
     };
     records_begin(r, &kind, wall_clock_now());
-    records_string(r, CONTROL("operation"), slice_of(operation));
-    records_string(r, CONTROL("outcome"), SLICE("ok"));
-    records_string(r, CONTROL("subject"), slice_of(subject));
+    records_string(r, CONTROL("operation"), slice_of(c->operation));
+    records_string(r, CONTROL("outcome"), slice_of(c->refusal ? "refused" : "ok"));
+    records_string(r, CONTROL("subject"), slice_of(c->subject));
+    if (c->refusal)
+        records_string(r, CONTROL("reason"), slice_of(c->refusal));
+    if (c->detail)
+        records_string(r, CONTROL("detail"), slice_of(c->detail));
     return records_end(r, e);
 }

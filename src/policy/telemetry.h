@@ -18,7 +18,11 @@ struct decided {
     const char *note; /* May be null. */
 };
 
+struct control {
+    const char *operation, *subject;
+    const char *refusal, *detail; /* Each may be null. */
+};
+
 /* Neither flushes. */
 MUST_USE bool telemetry_decision(struct records *r, const struct decided *d, struct err *e);
-MUST_USE bool telemetry_control(struct records *r, const char *operation, const char *subject,
-                                struct err *e);
+MUST_USE bool telemetry_control(struct records *r, const struct control *c, struct err *e);

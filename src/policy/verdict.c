@@ -24,10 +24,18 @@ static void end_sentence(struct buf *text) {
         buf_add_char(text, '.');
 }
 
+#define UNEVALUATED " because the request could not be evaluated."
+
 struct verdict verdict_of_fault(struct arena *a, const char *fault, struct slice subject) {
     struct verdict v = verdict_under(a, CAUSE_FAULT, SLICE("<fault>"));
-    v.reason = denial_text(a, subject, SLICE(" because the request could not be evaluated."));
+    v.reason = denial_text(a, subject, SLICE(UNEVALUATED));
     v.fault = arena_copy(a, slice_of(fault));
+    return v;
+}
+
+struct verdict verdict_of_bad_request(struct arena *a, const char *problem, struct slice subject) {
+    struct verdict v = verdict_of_fault(a, problem, subject);
+    v.reason = denial_text(a, subject, slice_of(arena_format(a, UNEVALUATED " %s", problem)));
     return v;
 }
 

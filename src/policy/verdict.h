@@ -24,6 +24,9 @@ struct verdict verdict_of_refusal(struct arena *a, const char *gate, const char 
                                   struct slice subject);
 struct verdict verdict_of_fault(struct arena *a, const char *fault, struct slice subject);
 
+/* A fault that the caller can mend, so the text goes on with `problem`, a sentence. */
+struct verdict verdict_of_bad_request(struct arena *a, const char *problem, struct slice subject);
+
 /* Whether verdict_of_decision would permit. */
 bool verdict_would_permit(struct dw_decision decision, bool granted);
 

@@ -95,6 +95,7 @@ static struct typed expect(struct dw_checker *c, const struct dw_node *node, con
 
 static const struct dw_type *expect_owner(struct dw_checker *c, const struct dw_node *node,
                                           const struct guards *g) {
+    c->owner = node;
     return expect_among(c, node, g, 1 << DW_ENTITY | 1 << DW_RECORD, "a record or an entity").type;
 }
 
@@ -452,8 +453,13 @@ static struct typed infer(struct dw_checker *c, const struct dw_node *node,
         [DW_OP_BLOCK] = block,
     };
     c->steps += dw_node_weight(node);
-    return c->steps <= DW_MAX_CHECK_STEPS ? rules[node->op](c, node, g)
-                                          : (struct typed){ unknown(), g };
+    if (c->steps > DW_MAX_CHECK_STEPS)
+        return (struct typed){ unknown(), g };
+    bool is_owner = node == c->owner;
+    struct typed found = rules[node->op](c, node, g);
+    if (!is_owner)
+        dw_checker_note_read(c, node, node->op != DW_OP_HAS || found.type->truth != DW_NEVER);
+    return found;
 }
 
 enum dw_truth dw_check_condition(struct dw_checker *c, const struct dw_node *condition) {

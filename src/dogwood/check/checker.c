@@ -62,6 +62,11 @@ static bool is_below_context(const struct dw_node *node) {
     return node->op == DW_OP_CONTEXT;
 }
 
+void dw_checker_note_read(const struct dw_checker *c, const struct dw_node *node, bool declared) {
+    if (c->reader && is_below_context(node->op == DW_OP_HAS ? node->kids[0] : node))
+        c->reader->reads(c->reader->context, node, declared);
+}
+
 /* The type of a path from `context` for another action, or null. */
 static const struct dw_type *context_type(const struct dw_declaration *action,
                                           const struct dw_node *path) {

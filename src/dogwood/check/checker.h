@@ -11,6 +11,8 @@ struct dw_checker {
     struct dw_target target;
     bool several_principals, several_resources; /* Types that the rule admits for this action. */
     size_t steps;
+    const struct dw_reader *reader; /* May be null. */
+    const struct dw_node *owner;    /* The latest expression whose attribute was wanted. */
 };
 
 /* Counts one step. False once there have been too many, and then the check is abandoned. */
@@ -28,6 +30,9 @@ void dw_check_block(struct dw_checker *c, const struct dw_node *block);
  * with the same action; a path must have one type in both. */
 void dw_check_block_types(struct dw_checker *c, const struct dw_block *block,
                           const struct dw_target *first);
+
+/* Tells the reader, if `node` is a path from `context` or a `has` on one. */
+void dw_checker_note_read(const struct dw_checker *c, const struct dw_node *node, bool declared);
 
 struct dw_type *dw_type_new(struct dw_checker *c, struct dw_type type);
 

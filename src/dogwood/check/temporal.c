@@ -46,6 +46,8 @@ static void check_field(struct dw_checker *c, const struct dw_node *predicate,
                         const struct dw_event_kind *kind, const struct dw_node *field) {
     const struct dw_type *type = kind->fields, *context = action_of(c, predicate)->type;
     for (size_t i = 0; i < field->path.count; i++) {
+        if (type->open)
+            return;
         const struct dw_type *inner = dw_events_field(type, field->path.names[i], context);
         if (!inner) {
             report_no_field(c, predicate, field, type, i);
@@ -53,7 +55,7 @@ static void check_field(struct dw_checker *c, const struct dw_node *predicate,
         }
         type = inner;
     }
-    if (type->kind == DW_RECORD)
+    if (type->kind == DW_RECORD || type->open)
         dw_report_add(&c->report, field->focus, NULL, "this is a group; name one of its fields");
 }
 
@@ -265,6 +267,7 @@ static const struct dw_type *type_of(const struct walk *w, const struct dw_node 
             return dw_type_new(w->c, (struct dw_type){ .kind = DW_ENTITY });
         return path_type(w, &w->c->target, node);
     case DW_OP_ATTRIBUTE:
+        dw_checker_note_read(w->c, node, true);
         type = path_type(w, &w->c->target, node);
         if (dw_types_agree(w->c, type, path_type(w, w->first, node)))
             return type;

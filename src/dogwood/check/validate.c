@@ -67,14 +67,25 @@ static bool check_action(struct dw_checker *c, const struct dw_rule *rule,
     return possible;
 }
 
-static void check_rule(struct dw_checker *c, const struct dw_rule *rule) {
-    const struct dw_schema *schema = &c->policy->schema;
-    size_t errors = c->report.errors;
+static struct block_range check_rule_names(struct dw_checker *c, const struct dw_rule *rule) {
     struct block_range blocks = { 0 };
     const struct dw_node *parts[] = { rule->principal, rule->action, rule->resource,
                                       rule->condition };
     for (size_t i = 0; i < COUNT(parts); i++)
         check_names(c, parts[i], &blocks);
+    return blocks;
+}
+
+static void report_too_many_steps(struct dw_checker *c, const struct dw_rule *rule) {
+    dw_report_add(&c->report, rule->head, NULL,
+                  "checking passes the limit of %d steps here; narrow the rules' scopes",
+                  DW_MAX_CHECK_STEPS);
+}
+
+static void check_rule(struct dw_checker *c, const struct dw_rule *rule) {
+    const struct dw_schema *schema = &c->policy->schema;
+    size_t errors = c->report.errors;
+    struct block_range blocks = check_rule_names(c, rule);
     if (rule->action && c->report.errors == errors)
         check_action_list(c, rule->action->kids[1]);
     bool reaches = false, possible = false;
@@ -88,9 +99,7 @@ static void check_rule(struct dw_checker *c, const struct dw_rule *rule) {
         }
     }
     if (c->steps > DW_MAX_CHECK_STEPS)
-        dw_report_add(&c->report, rule->head, NULL,
-                      "checking passes the limit of %d steps here; narrow the rules' scopes",
-                      DW_MAX_CHECK_STEPS);
+        report_too_many_steps(c, rule);
     else if (c->report.errors == errors && !reaches)
         dw_report_add(&c->report, rule->head, NULL,
                       "no action in this scope applies to such a principal and resource");
@@ -103,6 +112,19 @@ bool dw_validate_rules(const struct dw_policy *p, struct diags *d) {
     struct dw_checker c = { .policy = p, .report.diags = d };
     for (size_t i = 0; i < p->rule_count && c.steps <= DW_MAX_CHECK_STEPS; i++)
         check_rule(&c, &p->rules[i]);
+    arena_free(&c.scratch);
+    return c.report.errors == 0;
+}
+
+bool dw_rule_check(const struct dw_policy *p, size_t number, struct dw_uid action,
+                   const struct dw_reader *reader, struct diags *d) {
+    struct dw_checker c = { .policy = p, .report.diags = d, .reader = reader };
+    const struct dw_rule *rule = &p->rules[number];
+    struct block_range blocks = check_rule_names(&c, rule);
+    if (dw_rule_reaches(p, number, action))
+        check_action(&c, rule, dw_table_find(&p->schema.actions, action), blocks);
+    if (c.steps > DW_MAX_CHECK_STEPS)
+        report_too_many_steps(&c, rule);
     arena_free(&c.scratch);
     return c.report.errors == 0;
 }

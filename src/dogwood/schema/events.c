@@ -200,7 +200,9 @@ const struct dw_type *dw_events_field(const struct dw_type *group, struct slice 
     if (field->type->kind != DW_NULL || field->type->name.len == 0)
         return field->type;
     field = dw_type_attribute(context, field->type->name);
-    return field && field->type->kind == DW_RECORD ? field->type : dw_type_plain(DW_RECORD);
+    return field && (field->type->kind == DW_RECORD || field->type->open)
+               ? field->type
+               : dw_type_plain(DW_RECORD);
 }
 
 void dw_events_pin(const struct dw_event_schema *events, struct arena *a, struct dw_node *node) {

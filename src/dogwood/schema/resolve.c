@@ -87,6 +87,10 @@ static struct bulk resolve_name(struct resolver *r, struct slice space, struct d
             return (struct bulk){ 1, 1 };
         }
     }
+    if (slice_is(uid.type, "__unknown")) {
+        *t = (struct dw_type){ .open = true, .span = span };
+        return (struct bulk){ 1, 1 };
+    }
     slice_skip(&uid.type, SLICE("__cedar::"));
     for (size_t i = 0; i < COUNT(builtins); i++)
         if (slice_is(uid.type, builtins[i].name)) {

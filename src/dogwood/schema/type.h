@@ -10,6 +10,7 @@ enum dw_truth { DW_EITHER, DW_ALWAYS, DW_NEVER };
 struct dw_type {
     enum dw_kind kind;       /* DW_NULL if unknown, which no check objects to. */
     enum dw_truth truth;     /* Of a Bool. */
+    bool open;               /* Unknown, and written `__unknown`: it may have any field. */
     struct slice name;       /* Of an entity type, in full. Also sets Timepoint apart from Long. */
     struct dw_type *element; /* Of a set. */
     struct dw_attribute *attributes;

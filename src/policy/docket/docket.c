@@ -16,7 +16,7 @@ static struct ticket *ticket_new(struct docket *d, struct tag tag, const struct 
     struct permit *q = permit_new(d->policy, r);
     struct ticket *t = arena_alloc(&q->arena, 1, sizeof *t);
     *t = (struct ticket){ .permit = q, .holders = 1, .tag = tag };
-    q->keeps_receipts = d->policy->looks_back[q->action];
+    q->keeps_receipts = d->policy->looks_back[q->action] && action_leaves_machine(q->action);
     /* Until it has a number in the journal, it needs a `requestId` that no other has. */
     q->event.request = INT64_MAX - d->arrivals++;
     return t;
@@ -186,8 +186,13 @@ static void review(struct docket *d) {
 
 static bool lets_bytes_leave(const struct item *item) {
     return item->business == BUSINESS_DECISION
-               ? permit_is_given(item->ticket->permit)
+               ? permit_is_given(item->ticket->permit) && item->ticket->permit->leaves
                : item->business == BUSINESS_RECHECK && !item->ticket;
+}
+
+/* Other records can wait for the next tick. */
+static bool is_urgent(const struct item *item) {
+    return item->ticket && (item->ticket->permit->leaves || !permit_is_given(item->ticket->permit));
 }
 
 static void log_item(struct policy *p, const struct item *item) {
@@ -217,7 +222,7 @@ static void deny_if_failed(struct docket *d) {
 static void record(struct docket *d) {
     struct policy *p = d->policy;
     LOCKED(&p->lock);
-    bool written = policy_write(p), leaves = false;
+    bool written = policy_write(p), leaves = false, urgent = false;
     for (size_t i = 0; i < d->item_count; i++) {
         struct item *item = &d->items[i];
         item->recorded &= written;
@@ -229,9 +234,12 @@ static void record(struct docket *d) {
     if (leaves)
         policy_sync(p, p->history.watched);
     deny_if_failed(d);
-    for (size_t i = 0; i < d->item_count; i++)
+    for (size_t i = 0; i < d->item_count; i++) {
         log_item(p, &d->items[i]);
-    policy_flush_log(p);
+        urgent |= is_urgent(&d->items[i]);
+    }
+    if (urgent)
+        policy_flush_log(p);
     deny_if_failed(d);
 }
 
@@ -241,6 +249,7 @@ static struct ruling ruling_of(const struct item *item) {
         r.yes = permit_is_given(item->ticket->permit);
         r.ticket = r.yes ? hold(item->ticket) : NULL;
         r.text = item->ticket->permit->verdict.reason;
+        r.by_tool_gate = item->ticket->permit->by_tool_gate;
     } else if (item->business == BUSINESS_REPORT) {
         r.yes = item->recorded;
     } else {

@@ -1,5 +1,6 @@
-/* docket.h: decisions about what leaves the machine. Unlike policy_ask, a docket keeps limits exact
- * among parallel requests, says whether a permit still holds, and records in batches.
+/* docket.h: decisions about what leaves the machine, and MCP calls. Unlike policy_ask, a docket
+ * keeps limits exact among parallel requests, says whether a permit still holds, and records in
+ * batches.
  *
  * Each call that takes a `tag` gets one ruling under it, and only from docket_commit, once all that
  * the ruling rests on is recorded. Limits are exact among the requests of one docket. Not
@@ -32,6 +33,7 @@ struct ruling {
     bool yes;              /* Permitted, recorded or still holding. */
     bool stale;            /* Not so, because a permit that was relied on no longer holds. */
     bool logged;           /* It is a denial, and is in the records. */
+    bool by_tool_gate;     /* A tools/call was denied by the tool's own action. */
     struct ticket *ticket; /* Of a permitted request: report it, then release it. */
     uint64_t epoch;        /* The one in which it was true. */
     struct slice text;     /* The denial text. Borrowed. */

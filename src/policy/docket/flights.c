@@ -3,18 +3,36 @@
 
 enum { STRIDE = 8 };
 
-static void suppose(struct docket *d, struct ticket *t, struct event event) {
-    struct shown *shown = arena_alloc(&t->permit->arena, 1, sizeof *shown);
-    event.unsure = true; /* So it counts against a limit, and satisfies no precondition. */
-    history_shape(shown, &event, 0);
+/* The request with its tool part, which it gains only when it is decided. */
+static struct event whole_request(const struct permit *q) {
+    struct event event = q->event;
+    if (q->tool_gate)
+        event.tool = q->tool_gate->part;
+    return event;
+}
+
+static void keep_if_watched(struct docket *d, struct ticket *t, const struct shown *shown) {
     if (dw_engine_would_watch(d->policy->history.engine, &shown->event))
         t->supposed[t->supposed_count++] = &shown->event;
+}
+
+static void suppose(struct docket *d, struct ticket *t, struct event event) {
+    struct shown *shown =
+        arena_alloc(&t->permit->arena, event.tool.type.len ? 2 : 1, sizeof *shown);
+    event.unsure = true; /* So it counts against a limit, and satisfies no precondition. */
+    history_shape(shown, &event, 0);
+    keep_if_watched(d, t, shown);
+    if (event.tool.type.len) {
+        history_shape_tool(shown + 1, &event, 0, NULL);
+        keep_if_watched(d, t, shown + 1);
+    }
 }
 
 static void suppose_success(struct docket *d, struct ticket *t) {
     struct permit *q = t->permit;
     struct outcome nominal = { .kind = OUTCOME_INDETERMINATE };
-    suppose(d, t, event_of_outcome(&q->arena, &q->event, nominal));
+    struct event asked = whole_request(q);
+    suppose(d, t, event_of_outcome(&q->arena, &asked, nominal));
 }
 
 static void join(struct line *line, struct ticket *t) {
@@ -22,15 +40,24 @@ static void join(struct line *line, struct ticket *t) {
     TAILQ_INSERT_TAIL(line, t, place);
 }
 
+static size_t carrier_count(const struct ticket *t) {
+    return t->permit->action == ACTION_MCP_CALL ? t->reliance.count : 0;
+}
+
 void flights_wait(struct docket *d, struct ticket *t) {
-    suppose(d, t, t->permit->event);
+    for (size_t i = 0; i < carrier_count(t); i++) {
+        t->reliance.on[i]->riders++;
+        d->review |= t->reliance.on[i]->supposed_count != 0; /* Others may be waiting for it. */
+    }
+    suppose(d, t, whole_request(t->permit));
     suppose_success(d, t);
     join(&d->waiting, t);
     d->waiting_count++;
 }
 
 void flights_take_off(struct docket *d, struct ticket *t) {
-    if (d->policy->permits_can_lapse && t->permit->has_outcome)
+    const struct policy *p = d->policy;
+    if ((p->permits_can_lapse || p->looks_back[ACTION_MCP_CALL]) && t->permit->has_outcome)
         suppose_success(d, t);
     if (t->supposed_count)
         join(&d->flying, t);
@@ -40,10 +67,13 @@ void flights_leave(struct docket *d, struct ticket *t) {
     if (!t->line)
         return;
     TAILQ_REMOVE(t->line, t, place);
-    if (t->line == &d->waiting)
+    if (t->line == &d->waiting) {
         d->waiting_count--;
-    else
+        for (size_t i = 0; i < carrier_count(t); i++)
+            t->reliance.on[i]->riders--;
+    } else {
         d->review = true;
+    }
     t->line = NULL;
     t->supposed_count = 0;
 }
@@ -57,31 +87,62 @@ struct trial {
     struct dw_decision decision;
 };
 
-/* A dial serves a request that is itself in flight, so it can wait only for other dials. */
-static bool can_wait_for(const struct permit *q, const struct permit *other) {
-    return q->action != ACTION_NET_CONNECT || other->action == q->action;
+/* Nothing may wait for what waits for it. A dial serves a request that is itself in flight, so it
+ * can wait only for other dials. An HTTP request cannot finish before the MCP call that it carries
+ * is decided, and one that waits may be waiting for such a carrier. */
+static bool can_wait_for(const struct docket *d, const struct ticket *t,
+                         const struct ticket *other) {
+    enum action action = t->permit->action;
+    if (other->permit->action == action || action == ACTION_HTTP_REQUEST)
+        return true;
+    for (size_t i = 0; i < carrier_count(t); i++)
+        if (t->reliance.on[i] == other)
+            return false;
+    return action == ACTION_MCP_CALL && other->line == &d->flying && !other->riders;
+}
+
+static void add_event(struct trial *trial, size_t at, const struct dw_event *event) {
+    struct docket *d = trial->docket;
+    d->with = xgrow(d->with, at, &d->with_cap, sizeof *d->with);
+    d->with[at] = *event;
+    d->with[at].time = trial->asked.event.time;
 }
 
 /* Adds the events of up to `most` tickets, stopping at the trial's own. Gives the next, or null. */
 static const struct ticket *add_events(struct trial *trial, const struct ticket *t, size_t most) {
-    struct docket *d = trial->docket;
     for (; t && t != trial->ticket && most; t = TAILQ_NEXT(t, place), most--) {
-        size_t count = can_wait_for(trial->ticket->permit, t->permit) ? t->supposed_count : 0;
-        for (size_t i = 0; i < count; i++) {
-            d->with = xgrow(d->with, trial->supposed, &d->with_cap, sizeof *d->with);
-            d->with[trial->supposed] = *t->supposed[i];
-            d->with[trial->supposed++].time = trial->asked.event.time;
-        }
+        size_t count = can_wait_for(trial->docket, trial->ticket, t) ? t->supposed_count : 0;
+        for (size_t i = 0; i < count; i++)
+            add_event(trial, trial->supposed++, t->supposed[i]);
     }
     return t == trial->ticket ? NULL : t;
 }
 
-static bool passes(struct trial *trial, size_t supposed) {
+static bool passes_first_gate(struct trial *trial, size_t supposed) {
     const struct dw_supposition s = { .with = trial->docket->with, .with_count = supposed };
     trial->docket->effort += supposed;
     trial->decision =
         dw_engine_decide_as_if(trial->docket->policy->history.engine, &trial->asked.event, &s);
     return verdict_would_permit(trial->decision, trial->ticket->permit->granted);
+}
+
+/* Overwrites the event after the first `supposed`. */
+static bool passes(struct trial *trial, size_t supposed) {
+    const struct permit *q = trial->ticket->permit;
+    if (!passes_first_gate(trial, supposed))
+        return false;
+    if (!q->tool_gate)
+        return true;
+    struct shown tool;
+    struct event asked = whole_request(q);
+    history_shape_tool(&tool, &asked, trial->asked.event.time, &q->tool_gate->context);
+    add_event(trial, supposed, &trial->asked.event);
+    const struct dw_supposition s = { .with = trial->docket->with, .with_count = supposed + 1 };
+    trial->docket->effort += supposed;
+    trial->decision =
+        tool_gate_sift(q->tool_gate, dw_engine_decide_as_if(trial->docket->policy->history.engine,
+                                                            &tool.event, &s));
+    return verdict_would_permit(trial->decision, true);
 }
 
 /* Supposing more can only lead towards denial, so the waiting line is taken in growing strides, and
@@ -110,7 +171,8 @@ bool flights_hold_back(struct docket *d, const struct ticket *t, const struct ru
     struct policy *p = d->policy;
     const struct permit *q = t->permit;
     if ((TAILQ_EMPTY(&d->flying) && TAILQ_EMPTY(&d->waiting)) || !p->looks_back[q->action] ||
-        !q->has_outcome || p->failed || history_is_full(&p->history))
+        !q->has_outcome || p->failed || history_is_full(&p->history) ||
+        (q->tool_gate && !q->tool_gate->part.type.len))
         return false;
     struct trial trial = { .docket = d, .ticket = t };
     history_shape_supposed(&p->history, &trial.asked, &q->event);

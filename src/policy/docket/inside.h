@@ -17,9 +17,11 @@ struct ticket {
     struct reliance reliance; /* Holds each. */
     int64_t deadline;
 
+    size_t riders; /* The waiting MCP calls that rely on it, and so keep it from finishing. */
+
     struct line *line;
     TAILQ_ENTRY(ticket) place;
-    const struct dw_event *supposed[2]; /* The events, watched by some rule, that it may add. */
+    const struct dw_event *supposed[4]; /* The events, watched by some rule, that it may add. */
     size_t supposed_count;
 };
 

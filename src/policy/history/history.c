@@ -24,6 +24,15 @@ void history_shape(struct shown *s, const struct event *event, int64_t time) {
     };
 }
 
+void history_shape_tool(struct shown *s, const struct event *event, int64_t time,
+                        const struct dw_value *context) {
+    history_shape(s, event, time);
+    s->fields[0].value = event->tool.arguments;
+    s->event.action = (struct dw_uid){ event->tool.type, event_string(event, "tool") };
+    if (context)
+        s->event.context = *context;
+}
+
 void history_shape_supposed(struct history *h, struct shown *s, const struct event *event) {
     int64_t now = run_clock_now(&h->clock);
     dw_engine_advance(h->engine, now); /* Or each trial would pay again for all that has expired. */
@@ -36,11 +45,20 @@ static void show(struct history *h, const struct shown *s, uint64_t sequence, st
         h->watched = sequence;
 }
 
-void history_observe(struct history *h, const struct event *event, int64_t time,
-                     uint64_t sequence) {
+static void show_whole(struct history *h, const struct event *event, int64_t time,
+                       uint64_t sequence, struct keeping keeping) {
     struct shown shown;
     history_shape(&shown, event, time);
-    show(h, &shown, sequence, NOT_KEPT);
+    show(h, &shown, sequence, keeping);
+    if (event->tool.type.len) {
+        history_shape_tool(&shown, event, time, NULL);
+        show(h, &shown, sequence, NOT_KEPT);
+    }
+}
+
+void history_observe(struct history *h, const struct event *event, int64_t time,
+                     uint64_t sequence) {
+    show_whole(h, event, time, sequence, NOT_KEPT);
 }
 
 static uint64_t next_sequence(const struct history *h) {
@@ -71,6 +89,14 @@ void history_observe_request(struct history *h, struct event *event, int64_t tim
         *decision = dw_engine_decide(h->engine, &shown.event);
 }
 
+struct dw_decision history_observe_tool(struct history *h, const struct event *event, int64_t time,
+                                        const struct dw_value *context) {
+    struct shown shown;
+    history_shape_tool(&shown, event, time, context);
+    show(h, &shown, event->request, NOT_KEPT);
+    return dw_engine_decide(h->engine, &shown.event);
+}
+
 bool history_stage_request(struct history *h, const struct decided_request *d, int64_t time,
                            struct err *e) {
     entry_of_decision(&h->encoded, d);
@@ -83,9 +109,7 @@ bool history_stage_request(struct history *h, const struct decided_request *d, i
 
 bool history_stage_outcome(struct history *h, const struct event *event, int64_t time,
                            struct keeping keeping, struct err *e) {
-    struct shown shown;
-    history_shape(&shown, event, time);
-    show(h, &shown, next_sequence(h), keeping);
+    show_whole(h, event, time, next_sequence(h), keeping);
     entry_of_outcome(&h->encoded, event);
     pending_settle(&h->pending, event->request); /* Last: `event` may borrow from it. */
     return stage(h, time, e);

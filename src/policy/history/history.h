@@ -66,6 +66,11 @@ struct shown {
 
 void history_shape(struct shown *s, const struct event *event, int64_t time);
 
+/* The event of the tool's own action, for one that has a tool part. `context` may be null, and
+ * otherwise is what a decision sees in place of the arguments. It must last as long as `s`. */
+void history_shape_tool(struct shown *s, const struct event *event, int64_t time,
+                        const struct dw_value *context);
+
 /* Shapes a request that is to be decided now without being observed. */
 void history_shape_supposed(struct history *h, struct shown *s, const struct event *event);
 
@@ -81,6 +86,10 @@ struct keeping {
  * history_stage_request next. */
 void history_observe_request(struct history *h, struct event *event, int64_t time,
                              struct keeping keeping, struct dw_decision *decision);
+
+/* Then shows and decides the tool part, which the request has gained since. */
+struct dw_decision history_observe_tool(struct history *h, const struct event *event, int64_t time,
+                                        const struct dw_value *context);
 
 /* What these three stage is written by the next journal_flush or append. */
 MUST_USE bool history_stage_request(struct history *h, const struct decided_request *d,

@@ -17,8 +17,9 @@ static bool arrives(struct request r, size_t cut) {
     SCOPED(buf_free) struct buf out = { 0 };
     struct channel_call call = { .kind = CALL_ASK, .request = r };
     struct channel_received got;
+    SCOPED(arena_free) struct arena a = { 0 };
     channel_put_call(&out, 0, &call);
-    return channel_get_call(&(struct wire){ .rest = { out.ptr, out.len - cut } }, &got);
+    return channel_get_call(&(struct wire){ .rest = { out.ptr, out.len - cut } }, &a, &got);
 }
 
 TEST(only_whole_canonical_network_requests_arrive) {
