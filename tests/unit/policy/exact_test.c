@@ -146,7 +146,7 @@ TEST(a_long_line_is_decided_in_parts_and_to_its_end) {
     assert_true(channel_server_work(peer.server));
     finish(first, 200);
     assert_denied(last, "[policy: cap]");
-    assert_true(channel_client_is_idle(peer.client));
+    assert_true(channel_client_is_idle(peer.gateway->client));
 }
 
 TEST(a_request_that_still_waits_at_the_end_leaves_no_trace) {

@@ -23,22 +23,38 @@ static void on_notice(void *context, const char *text) {
     buf_printf(&peer.noticed, "%s\n", text);
 }
 
+struct link *link_open(const struct mcp_config *brokered) {
+    struct link *l = arena_alloc(&peer.arena, 1, sizeof *l);
+    assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, l->sockets), 0);
+    l->client = channel_client_new(l->sockets[0]);
+    l->served = channel_peer_new(peer.server, l->sockets[1], brokered);
+    l->next = peer.links;
+    return peer.links = l;
+}
+
+void link_close(struct link *l) {
+    channel_peer_free(l->served);
+    l->served = NULL;
+}
+
 void peer_start(const char *policy_text) {
     peer_stop();
     fixture_start(policy_text);
-    assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, peer.sockets), 0);
-    peer.client = channel_client_new(peer.sockets[0]);
+    peer_serve();
+}
+
+void peer_serve(void) {
     peer.server = channel_server_new(
         box.policy, (struct channel_hooks){ on_deciding, on_denied, on_notice, NULL });
-    peer.served = channel_peer_new(peer.server, peer.sockets[1], NULL);
+    peer.gateway = link_open(NULL);
 }
 
 void peer_stop(void) {
-    if (peer.client) {
-        channel_server_free(peer.server);
-        channel_client_free(peer.client);
-        drop_fd(&peer.sockets[0]);
-        drop_fd(&peer.sockets[1]);
+    channel_server_free(peer.server);
+    for (struct link *l = peer.links; l; l = l->next) {
+        channel_client_free(l->client);
+        drop_fd(&l->sockets[0]);
+        drop_fd(&l->sockets[1]);
     }
     buf_free(&peer.told);
     buf_free(&peer.noticed);
@@ -56,27 +72,39 @@ static void on_answer(void *context, const struct channel_answer *answer) {
     struct heard *heard = context;
     assert_false(heard->answered);
     *heard = (struct heard){ true, *answer, arena_str(&peer.arena, answer->text) };
+    heard->answer.hidden = arena_copy(&peer.arena, answer->hidden);
 }
 
-struct heard *peer_queue(struct channel_call call) {
+struct heard *link_queue(struct link *l, struct channel_call call) {
     struct heard *heard = arena_alloc(&peer.arena, 1, sizeof *heard);
-    channel_client_call(peer.client, &call, on_answer, heard);
+    channel_client_call(l->client, &call, on_answer, heard);
     return heard;
 }
 
+struct heard *peer_queue(struct channel_call call) {
+    return link_queue(peer.gateway, call);
+}
+
+/* False if neither end had anything to do. */
+static bool pump_once(struct link *l) {
+    struct err e;
+    bool full;
+    assert_true(channel_client_send(l->client, &full, &e));
+    struct pollfd ends[] = { { l->sockets[0], POLLIN, 0 },
+                             { l->sockets[1], channel_peer_events(l->served), 0 } };
+    if (poll(ends, COUNT(ends), 0) == 0)
+        return false;
+    if (ends[1].revents && channel_peer_step(l->served, &e) != CHANNEL_OPEN)
+        fail_msg("%s", e.msg);
+    assert_true(channel_client_receive(l->client, &e));
+    return true;
+}
+
 void peer_pump(void) {
-    for (;;) {
-        struct err e;
-        bool full;
-        assert_true(channel_client_send(peer.client, &full, &e));
-        bool busy = channel_server_work(peer.server);
-        struct pollfd ends[] = { { peer.sockets[0], POLLIN, 0 },
-                                 { peer.sockets[1], channel_peer_events(peer.served), 0 } };
-        if (poll(ends, COUNT(ends), 0) == 0 && !busy)
-            return;
-        if (ends[1].revents && channel_peer_step(peer.served, &e) != CHANNEL_OPEN)
-            fail_msg("%s", e.msg);
-        assert_true(channel_client_receive(peer.client, &e));
+    for (bool busy = true; busy;) {
+        busy = channel_server_work(peer.server);
+        for (struct link *l = peer.links; l; l = l->next)
+            busy |= l->served && pump_once(l);
     }
 }
 
@@ -87,10 +115,14 @@ void peer_pass(int seconds) {
     peer_pump();
 }
 
-struct heard *peer_call(struct channel_call call) {
-    struct heard *heard = peer_queue(call);
+struct heard *link_call(struct link *l, struct channel_call call) {
+    struct heard *heard = link_queue(l, call);
     peer_pump();
     return heard;
+}
+
+struct heard *peer_call(struct channel_call call) {
+    return link_call(peer.gateway, call);
 }
 
 struct channel_call ask_call(struct request r) {
@@ -119,13 +151,21 @@ void finish(const struct heard *permitted, int status) {
     assert_permitted(peer_call(report_call(permitted, status)));
 }
 
-const char *peer_break(struct channel_call call) {
+const char *link_break(struct link *l, struct channel_call call) {
     struct err e;
-    bool full;
-    peer_queue(call);
-    assert_true(channel_client_send(peer.client, &full, &e));
-    assert_int_equal(channel_peer_step(peer.served, &e), CHANNEL_BROKEN);
+    bool full = true;
+    enum channel_state state = CHANNEL_OPEN;
+    link_queue(l, call);
+    for (int steps = 0; state == CHANNEL_OPEN && steps < 100; steps++) {
+        assert_true(channel_client_send(l->client, &full, &e));
+        state = channel_peer_step(l->served, &e);
+    }
+    assert_int_equal(state, CHANNEL_BROKEN);
     return arena_str(&peer.arena, slice_of(e.msg));
+}
+
+const char *peer_break(struct channel_call call) {
+    return link_break(peer.gateway, call);
 }
 
 void assert_denied(const struct heard *heard, const char *part) {

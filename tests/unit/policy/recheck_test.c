@@ -26,13 +26,13 @@ static struct heard *ask_under(struct request r, const struct heard *permitted) 
 
 TEST(the_epoch_moves_only_for_a_watched_event) {
     peer_start(NO_LEAK);
-    assert_int_equal(channel_client_epoch(peer.client), 0);
+    assert_int_equal(channel_client_epoch(peer.gateway->client), 0);
     uint64_t epoch = ask(post_request("/"))->answer.epoch;
     assert_int_not_equal(epoch, 0);
     read_path("/home/ann/notes");
-    assert_int_equal(channel_client_epoch(peer.client), epoch);
+    assert_int_equal(channel_client_epoch(peer.gateway->client), epoch);
     read_customers();
-    assert_int_not_equal(channel_client_epoch(peer.client), epoch);
+    assert_int_not_equal(channel_client_epoch(peer.gateway->client), epoch);
 }
 
 TEST(the_epoch_stands_still_if_no_network_rule_looks_back) {
@@ -41,7 +41,7 @@ TEST(the_epoch_stands_still_if_no_network_rule_looks_back) {
     uint64_t epoch = ask(post_request("/"))->answer.epoch;
     read_customers();
     peer_pass(1);
-    assert_int_equal(channel_client_epoch(peer.client), epoch);
+    assert_int_equal(channel_client_epoch(peer.gateway->client), epoch);
 }
 
 TEST(a_reader_cannot_change_the_epoch) {
@@ -66,7 +66,7 @@ TEST(a_lapsed_permit_is_told_and_logged_but_adds_nothing_to_history) {
     peer_pass(1);
     struct heard *holding = recheck(socket);
     assert_permitted(holding);
-    assert_int_equal(holding->answer.epoch, channel_client_epoch(peer.client));
+    assert_int_equal(holding->answer.epoch, channel_client_epoch(peer.gateway->client));
     read_customers();
     size_t entries = journal_count("kind=");
     struct heard *lapsed = recheck(socket);
@@ -169,7 +169,7 @@ TEST(a_permit_lapses_with_time_alone) {
     struct heard *holding = recheck(upload);
     assert_permitted(holding);
     peer_pass(2 * 60);
-    assert_int_not_equal(channel_client_epoch(peer.client), holding->answer.epoch);
+    assert_int_not_equal(channel_client_epoch(peer.gateway->client), holding->answer.epoch);
     assert_denied(recheck(upload), "[policy: fresh]");
 }
 

@@ -19,8 +19,8 @@ int fdatasync(
 static void send_and_step(void) {
     struct err e;
     bool full;
-    assert_true(channel_client_send(peer.client, &full, &e));
-    assert_int_equal(channel_peer_step(peer.served, &e), CHANNEL_OPEN);
+    assert_true(channel_client_send(peer.gateway->client, &full, &e));
+    assert_int_equal(channel_peer_step(peer.gateway->served, &e), CHANNEL_OPEN);
 }
 
 static size_t records_with(const char *key, const char *value) {
@@ -46,8 +46,8 @@ TEST(a_batch_is_recorded_and_synced_once_before_it_is_answered) {
     assert_int_equal(records_with("severity", "permit"), 90);
     assert_int_equal(records_with("severity", "deny"), 10);
     char byte;
-    assert_int_equal(recv(peer.sockets[0], &byte, 1, MSG_DONTWAIT), 1);
-    assert_int_equal(recv(peer.sockets[0], &byte, 1, MSG_DONTWAIT), -1);
+    assert_int_equal(recv(peer.gateway->sockets[0], &byte, 1, MSG_DONTWAIT), 1);
+    assert_int_equal(recv(peer.gateway->sockets[0], &byte, 1, MSG_DONTWAIT), -1);
 }
 
 TEST(nothing_is_synced_for_events_that_no_rule_watches) {
@@ -71,7 +71,7 @@ TEST(a_batch_that_cannot_be_written_permits_nothing) {
     assert_int_equal(setrlimit(RLIMIT_FSIZE, &limit), 0);
     assert_denied(first, "could not be evaluated");
     assert_true(report->answered && !report->answer.yes);
-    assert_int_not_equal(channel_client_epoch(peer.client), open->answer.epoch);
+    assert_int_not_equal(channel_client_epoch(peer.gateway->client), open->answer.epoch);
     assert_denied(recheck(open), "could not be evaluated");
 }
 
@@ -86,7 +86,7 @@ TEST(an_ask_past_the_open_permits_is_denied_until_one_is_released) {
     assert_permitted(
         peer_call((struct channel_call){ CALL_RELEASE, .permit = first->answer.permit }));
     assert_permitted(ask(post_request("/")));
-    assert_true(channel_client_is_idle(peer.client));
+    assert_true(channel_client_is_idle(peer.gateway->client));
 }
 
 TEST(a_client_that_reads_late_stalls_only_itself_and_loses_no_answer) {
@@ -97,10 +97,10 @@ TEST(a_client_that_reads_late_stalls_only_itself_and_loses_no_answer) {
         peer_queue(ask_call(post_request(path)));
     for (size_t i = 0; i < 100; i++)
         send_and_step();
-    assert_int_equal(channel_peer_events(peer.served), POLLOUT);
+    assert_int_equal(channel_peer_events(peer.gateway->served), POLLOUT);
     assert_in_range(journal_count("kind=<request>"), 1, 999);
     peer_pump();
-    assert_true(channel_client_is_idle(peer.client));
+    assert_true(channel_client_is_idle(peer.gateway->client));
     assert_int_equal(journal_count("kind=<request>"), 1000);
 }
 
@@ -112,11 +112,11 @@ TEST(a_report_that_a_departed_client_left_behind_is_recorded) {
     peer_queue(ask_call(post_request("/unheard")));
     send_and_step();
     peer_queue(report_call(open, 204));
-    assert_true(channel_client_send(peer.client, &full, &e));
-    drop_fd(&peer.sockets[0]);
+    assert_true(channel_client_send(peer.gateway->client, &full, &e));
+    drop_fd(&peer.gateway->sockets[0]);
     enum channel_state last = CHANNEL_OPEN;
     for (size_t i = 0; i < 3 && last == CHANNEL_OPEN; i++)
-        last = channel_peer_step(peer.served, &e);
+        last = channel_peer_step(peer.gateway->served, &e);
     assert_int_equal(last, CHANNEL_CLOSED);
     assert_int_equal(journal_count("status=204"), 1);
 }
