@@ -11,6 +11,7 @@ int relay_main(const char *name); /* No command: what box is in a tool's place. 
 int command_run(int argc, char **argv);
 int command_policy_validate(int argc, char **argv);
 int command_policy_replay(int argc, char **argv);
+int command_policy_generate_schema(int argc, char **argv);
 
 /* Prints the complaint and where to find help. Returns EXIT_USAGE. */
 int usage_error(const char *fmt, ...) PRINTF(1, 2);

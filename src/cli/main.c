@@ -21,6 +21,8 @@ static const char help[] =
     "       box policy replay POLICY --policy-schema FILE --trace FILE [--json]\n"
     "                  [--event-schema FILE] [--macros FILE]\n"
     "           Prints the verdict of POLICY on each request in a trace.\n"
+    "       box policy generate-schema --config FILE --output-dir DIR\n"
+    "           Lists the tools of each MCP server in FILE, and writes the schemas for a policy.\n"
     "       box --version\n"
     "       box --help\n";
 
@@ -65,11 +67,13 @@ static int command_policy(int argc, char **argv) {
     static const struct command commands[] = {
         { "validate", command_policy_validate },
         { "replay", command_policy_replay },
+        { "generate-schema", command_policy_generate_schema },
         { "--help", command_help },
         { "-h", command_help },
     };
     return argc ? dispatch(commands, COUNT(commands), argc, argv)
-                : usage_error("`box policy` needs a command: `validate` or `replay`");
+                : usage_error(
+                      "`box policy` needs a command: `validate`, `replay` or `generate-schema`");
 }
 
 static const struct command top_commands[] = {

@@ -93,6 +93,7 @@ struct gateway_config {
     size_t field_count;
     struct mcp_config *servers; /* Every [mcp.NAME], the stdio ones too. */
     size_t server_count;
+    bool surveys; /* Not a key: the box has no agent, and lists each server's tools itself. */
 };
 
 struct config {

@@ -3,6 +3,7 @@
 #include "gateway/capture/entrance.h"
 #include "gateway/confine.h"
 #include "gateway/gateway.h"
+#include "gateway/remote/survey.h"
 
 #include <malloc.h>
 #include <signal.h>
@@ -92,6 +93,8 @@ int gateway_main(void) {
     watch(&p, &p.control, CONTROL_FD, on_control);
     watch(&p, &p.channel, CHANNEL_FD, on_channel);
     credentials_start(p.proxy.settings.credentials, &p.proxy.loop, KEYS_FD);
+    if (p.proxy.settings.servers.surveyed)
+        surveys_start(&p.proxy);
     uv_prepare_init(&p.proxy.loop, &p.before_waiting);
     p.before_waiting.data = &p;
     uv_prepare_start(&p.before_waiting, before_waiting);

@@ -234,6 +234,26 @@ bool mediator_start(struct mediator **out, const struct config *c, struct sandbo
     return *out;
 }
 
+struct mediator *mediator_start_empty(const struct config *c, struct policy *policy,
+                                      struct denials *denials, struct err *e) {
+    struct mediator *m = xcalloc(1, sizeof *m);
+    *m = (struct mediator){ c,
+                            &c->agent,
+                            NULL,
+                            policy,
+                            denials,
+                            .proc = open("/proc", O_PATH | O_CLOEXEC),
+                            .own_fds = -1,
+                            .bound_sockets = bound_sockets_new() };
+    init_tree_lock(m);
+    if (m->proc < 0)
+        err_format(e, "open /proc: %m");
+    else if ((m->processes = processes_new(policy, m->proc, e)))
+        return m;
+    mediator_stop(m);
+    return NULL;
+}
+
 struct mediator *mediator_start_beside(const struct mediator *agents,
                                        const struct process_config *tool, struct sandbox *sandbox,
                                        struct err *e) {

@@ -23,6 +23,11 @@ MUST_USE bool mediator_start(struct mediator **out, const struct config *c, stru
                              struct policy *policy, struct denials *denials, struct tool_host host,
                              struct err *e);
 
+/* For a box with no agent: it serves nothing, and others can start beside it. Null after an error.
+ */
+MUST_USE struct mediator *mediator_start_empty(const struct config *c, struct policy *policy,
+                                               struct denials *denials, struct err *e);
+
 /* The same for a tool's sandbox. Stop it before the agent's. Null after an error. */
 MUST_USE struct mediator *mediator_start_beside(const struct mediator *agents,
                                                 const struct process_config *tool,

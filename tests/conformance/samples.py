@@ -1,6 +1,7 @@
 """Runs Strands Box's sample box.toml files with their own policies, in a throw-away home.
 
 Only paths and the command change. The command becomes bash, which tries the things in ATTEMPTS.
+An MCP server's program is a stand-in.
 """
 
 import os
@@ -44,6 +45,21 @@ REFUSALS = {
     "agentcore-demo": {**USUAL, "read_env": None},
 }
 
+# Stands in for a sample's stdio server, and is run by name as $1.
+MCP_SERVER = """#!/usr/bin/python3
+import json, sys
+tools = [{"name": name, "inputSchema": {}} for name in ("read_note", "delete_note")]
+for call in map(json.loads, sys.stdin):
+    result = {"ran": call["params"]["name"]} if "params" in call else {"tools": tools}
+    print(json.dumps({"jsonrpc": "2.0", "id": call["id"], "result": result}), flush=True)
+"""
+MCP_CLIENT = """
+coproc "$1"
+ask() { echo '{"jsonrpc":"2.0","id":1,'"$1}" >&${COPROC[1]}; read -ru ${COPROC[0]}; echo "$REPLY"; }
+ask '"method":"tools/list"'
+for tool in read_note delete_note; do ask '"method":"tools/call","params":{"name":"'$tool'"}'; done
+"""
+
 
 class Sample:
     def __init__(self, source, root, box):
@@ -79,6 +95,16 @@ class Sample:
         self.config.with_name("policy.dw").write_text(moved("policy.dw"))
         self.own_files = files
 
+        self.server = re.search(
+            r'(?s)\n\[mcp\..*?command ?= ?\["([^"]*)".*?workspace ?= ?"([^"]*)"', self.text)
+        self.path = f"{root}/servers:/usr/bin:/bin" if self.server else "/usr/bin:/bin"
+        if self.server:
+            program = root / "servers" / self.server[1]
+            program.parent.mkdir()
+            program.write_text(MCP_SERVER)
+            program.chmod(0o755)
+            Path(self.server[2]).mkdir(parents=True, exist_ok=True)
+
         self.identity = {}
         if os.getuid() == 0:
             user = pwd.getpwnam("nobody")
@@ -89,7 +115,7 @@ class Sample:
     def run(self, script, *arguments):
         self.config.write_text(self.text)
         self.config.chmod(0o644)
-        env = {"HOME": str(self.home), "PATH": "/usr/bin:/bin", "AWS_BEARER_TOKEN_BEDROCK": SECRET}
+        env = {"HOME": str(self.home), "PATH": self.path, "AWS_BEARER_TOKEN_BEDROCK": SECRET}
         return subprocess.run(
             [self.box, "run", "--config", self.config, "--", script, "bash", *arguments], env=env,
             cwd=self.home, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=120,
@@ -125,13 +151,12 @@ def check(source, box):
     with tempfile.TemporaryDirectory() as root:
         sample = Sample(source, Path(root).resolve(), box)
         start = 'echo "$AWS_BEARER_TOKEN_BEDROCK"'
-        if "\n[mcp." in sample.text:
-            done = sample.run(start)
-            errors = re.findall("box: error: .*", done.stderr)
-            yield "starts", f"{source.name} with [mcp.*]", fault_unless(
-                done.returncode == 1 and len(errors) == 1 and "`mcp` is not supported" in errors[0],
-                done)
-            sample.text = sample.text.partition("\n[mcp.")[0]
+        if sample.server:
+            done = sample.run(MCP_CLIENT, sample.server[1])
+            yield "decisions", f"{source.name} [mcp.*]", fault_unless(
+                '"result": {"ran": "read_note"}' in done.stdout
+                and done.stdout.count('"ran"') == 1
+                and "[policy: demo_mcp_no_delete]" in done.stdout, done)
         done = sample.run(start)
         disclosed = all(re.search(rf"{kind} +{re.escape(str(path))}\n", done.stderr)
                         for kind, paths in sample.lists.items() for path in paths)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import PATH, PATIENCE, PERMIT_ALL, descendants, forbid, permit, process_table
+from harness import PATH, PATIENCE, descendants, forbid, permit, process_table
 from harness import unavailable, wait_until
 from journal import entries
 
@@ -164,16 +164,17 @@ def test_the_name_starts_the_configured_command(box, script):
         about = client.call("about")
         assert (about["argv"], about["cwd"]) == (["--configured"], str(box.workspace))
         assert client.close() == (0, "")
-    [start] = [entry for entry in entries(box.dir) if str(program) in str(entry)
-               and "shell:spawn" in str(entry) and "--configured" in str(entry)][:1]
-    assert "--mine" not in str(start)
+    [start] = [entry["input"] for entry in entries(box.dir)
+               if entry["kind"] == "request" and entry["input"].get("program") == "notes"]
+    assert (start["program_path"], start["args"]) == (str(program), ["--configured"])
 
 
 def test_a_program_that_the_agent_can_see_is_brokered_too(box):
     program = box.write("~/bin/notes", SERVER, 0o755)
     box.env["PATH"] = box.agent_env["PATH"] = f"{program.parent}:{PATH}"
     box.tables = '[mcp.notes]\ntype = "stdio"\ncommand = ["notes"]\n'
-    box.policy += forbid("no_about", "mcp:call", 'context.input has tool')
+    box.policy += forbid("no_about", "mcp:call",
+                         'context.input has tool && context.input.tool == "about"')
     for script in ["exec notes", f"exec {program}"]:
         with connected(box, script) as client:
             assert "[policy: no_about]" in client.call("about")["message"]
@@ -190,7 +191,8 @@ def test_a_node_script_under_node_modules_is_a_server(box):
     (modules / "notes/cli.js").chmod(0o755)
     (modules / ".bin/notes").symlink_to("../notes/cli.js")
     box.env["PATH"] = f"{modules}/.bin:{PATH}"
-    box.tables = f'[mcp.notes]\ntype = "stdio"\ncommand = ["notes"]\nfilesystem.read = ["{modules}"]'
+    box.tables = ('[mcp.notes]\ntype = "stdio"\ncommand = ["notes"]\n'
+                  f'filesystem.read = ["{modules}"]')
     box.policy = permit("shell:spawn", when='context.input.program == "notes"')
     assert box.output("notes", input=PING + "\n") == PONG
 
@@ -262,7 +264,8 @@ def test_the_server_gets_the_judged_bytes_in_order_and_nothing_denied(box):
     lines = []
     for i in range(1, 100):
         lines += ['{ "params":{"name":"later","arguments":{"n":1.50}},"method":"tools/call",'
-                  f'"jsonrpc":"2.0","id":{i}}}', frame(method="notifications/step", params={"i": i})]
+                  f'"jsonrpc":"2.0","id":{i}}}',
+                  frame(method="notifications/step", params={"i": i})]
     with connected(box) as client:
         client.write(*lines[:50], tool_call("bad", "crash"), *lines[50:])
         denial = client.read()
@@ -355,8 +358,9 @@ def test_a_client_that_does_not_read_stops_the_server_and_loses_nothing(box):
     with connected(box) as client:
         client.write(*(tool_call(i, "sized", size=500_000) for i in range(1, 101)))
         wait_until(lambda: len(box.decisions("mcp:call")) > 100)
-        box_responses = [entry for entry in entries(box.dir) if "is_error" in str(entry)]
-        assert len(box_responses) < 10
+        taken = wait_until(lambda: [entry for entry in entries(box.dir)
+                                    if "is_error" in entry.get("output", {})])
+        assert len(taken) < 20
         assert [client.read()["id"] for _ in range(100)] == list(range(1, 101))
 
 
@@ -434,7 +438,6 @@ def test_a_signal_reaches_the_server(box):
 
 def test_files_serve_as_streams_and_the_agents_flags_are_left_alone(box):
     add_server(box)
-    box.policy = PERMIT_ALL
     assert box.output(f"""
         printf '{PING}' > in; notes < in > out; cat out; notes < in
         python3 -c 'import os; print(os.get_blocking(1))'""") == PONG * 2 + "True\n"

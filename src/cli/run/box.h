@@ -8,6 +8,8 @@
 #include "sandbox/environment.h"
 #include "sandbox/terminal.h"
 
+#define SERVER_LOG_DIR "mcp" /* In the private folder. */
+
 struct box {
     struct arena arena;
     const struct config *config;
@@ -35,6 +37,11 @@ MUST_USE bool box_start(struct box *b, struct strings arguments, mode_t umask, s
 
 /* Serves the box until its sandbox is empty, and gives the agent's wait status. */
 MUST_USE bool box_supervise(struct box *b, int *wait_status, struct err *e);
+
+/* The same two for a box whose config `surveys`. The second has each MCP server list its tools, and
+ * reports and counts those that do not. */
+MUST_USE bool box_start_empty(struct box *b, struct err *e);
+MUST_USE bool box_survey(struct box *b, mode_t umask, size_t *failed, struct err *e);
 
 void box_stop(struct box *b);
 

@@ -30,7 +30,7 @@ static bool append_log(const char *path, struct slice bytes) {
 /* It is private, since a server may print there what the policy keeps from the agent. */
 static bool open_log(struct brokerage *k, struct err *e) {
     struct arena *a = &k->launch->arena;
-    const char *dir = arena_format(a, "%s/mcp", k->box->private_dir);
+    const char *dir = arena_format(a, "%s/" SERVER_LOG_DIR, k->box->private_dir);
     k->log = arena_format(a, "%s/%s.log", dir, k->launch->tool->tool);
     return ((mkdir(dir, 0700) == 0 || errno == EEXIST) && append_log(k->log, SLICE(""))) ||
            err_set(e, "create %s: %m", k->log);
@@ -97,7 +97,8 @@ bool brokerage_start(struct brokerage *k, struct box *b, struct tool_launch *lau
     bool started =
         open_log(k, e) && (plumb(k, &channel, far) || err_set(e, "make the broker's pipes: %m")) &&
         child_start(&k->broker,
-                    (const char *[]){ BROKER_PROCESS_NAME, launch->tool->tool, k->log, NULL },
+                    (const char *[]){ BROKER_PROCESS_NAME, launch->tool->tool, k->log,
+                                      b->config->gateway.surveys ? BROKER_SURVEY : NULL, NULL },
                     (const char *[]){ NULL }, far, COUNT(far), e);
     for (size_t i = 0; i < COUNT(far); i++)
         drop_fd(&far[i]);
@@ -148,7 +149,8 @@ void brokerage_hear(struct brokerage *k) {
         tell_failure(k, (struct slice){ note + 1, (size_t)len - 1 });
     else if (kind != BROKER_DONE)
         tell_failure(k, SLICE("its broker died"));
-    k->failed = kind != BROKER_DONE;
+    k->done = kind == BROKER_DONE;
+    k->failed = !k->done;
     if (!k->gave_up)
         k->end_ms = monotonic_ms() + (k->failed ? 0 : BROKER_GRACE_MS);
     child_stop(&k->broker, SIGKILL);

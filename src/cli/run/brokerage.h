@@ -11,6 +11,7 @@ struct brokerage {
     int errors;     /* For brokerage_copy_log. -1 once nothing can write to it. */
     int64_t end_ms; /* When the server should be asked to end, or 0. */
     const char *log;
+    bool done;
     bool gave_up, failed; /* The broker did, and the harness has been told. */
 
     /* The rest is the module's own. */

@@ -37,14 +37,22 @@ static bool catch_signals(struct box *b, struct err *e) {
     return true;
 }
 
-static bool join_gateway(struct box *b, struct trust *trust, struct err *e) {
+static bool start_gateway(struct box *b, struct err *e) {
+    const struct config *c = b->config;
+    b->settings.denials_path = offered_path(&b->arena, c, DENIALS_FILE);
+    int denials = offered_create(c, DENIALS_FILE, 0600, e);
+    if (denials < 0)
+        return false;
+    b->denials = denials_new(denials);
+    b->private_dir = arena_format(&b->arena, "%s/" BOX_PRIVATE_DIR, c->box_dir);
+    b->options.notify_exit = mediator_needs_exit_calls();
+    b->has_gateway = gateway_start(&b->gateway, c, policy_reads_body_bytes(b->policy), e);
+    return b->has_gateway;
+}
+
+static bool await_gateway(struct box *b, struct trust *trust, struct err *e) {
     SCOPED(buf_free) struct buf certificate = { 0 };
-    const struct routing_config *routing = &b->config->gateway.routing;
-    for (size_t i = 0; i < routing->publish_count; i++)
-        if (!sandbox_publish(&b->sandbox, routing->publish[i], e))
-            return false;
-    if (!gateway_await(&b->gateway, &certificate, e) ||
-        !entrance_offer(&b->gateway, "agent", b->sandbox.ways_out, e))
+    if (!gateway_await(&b->gateway, &certificate, e))
         return false;
     b->settings.placeholders = b->gateway.placeholders;
     b->settings.placeholder_count = b->gateway.placeholder_count;
@@ -52,24 +60,24 @@ static bool join_gateway(struct box *b, struct trust *trust, struct err *e) {
     return trust_finish(trust, buf_slice(&certificate), e);
 }
 
+static bool join_gateway(struct box *b, struct trust *trust, struct err *e) {
+    const struct routing_config *routing = &b->config->gateway.routing;
+    for (size_t i = 0; i < routing->publish_count; i++)
+        if (!sandbox_publish(&b->sandbox, routing->publish[i], e))
+            return false;
+    return await_gateway(b, trust, e) &&
+           entrance_offer(&b->gateway, "agent", b->sandbox.ways_out, e);
+}
+
 /* The gateway and the sandbox are built side by side, then joined. */
 static bool build(struct box *b, struct err *e) {
     const struct config *c = b->config;
-    b->settings.denials_path = offered_path(&b->arena, c, DENIALS_FILE);
-    int denials = offered_create(c, DENIALS_FILE, 0600, e);
-    if (denials < 0)
-        return false;
-    b->denials = denials_new(denials);
-
-    b->has_gateway = gateway_start(&b->gateway, c, policy_reads_body_bytes(b->policy), e);
-    if (!b->has_gateway)
+    if (!start_gateway(b, e))
         return false;
     SCOPED(trust_close) struct trust trust;
     if (!trust_begin(&trust, c, e) || !covers_write_resolver(c, e) || !aliases_write(c, e))
         return false;
     b->settings.aliases_dir = aliases_dir(&b->arena, c);
-    b->private_dir = arena_format(&b->arena, "%s/" BOX_PRIVATE_DIR, c->box_dir);
-    b->options.notify_exit = mediator_needs_exit_calls();
     layout_build(&b->layout, c, &c->agent, b->private_dir);
     b->has_sandbox = true;
     if (!sandbox_start(&b->sandbox, &b->layout, &b->options, e))
@@ -110,6 +118,31 @@ static bool give_up_streams(struct err *e) {
            err_set(e, "hand the standard streams to the agent: %m");
 }
 
+static void open_channel(struct box *b) {
+    b->channel = channel_server_new(
+        b->policy,
+        (struct channel_hooks){ before_network_decision, after_network_denial, tell_operator, b });
+    b->gateway_peer = channel_peer_new(b->channel, b->gateway.channel, NULL);
+}
+
+bool box_start_empty(struct box *b, struct err *e) {
+    b->terminal.fd = -1;
+    box_set_limits(b);
+    raise_descriptor_limit(b);
+    if (!catch_signals(b, e) || !start_gateway(b, e))
+        return false;
+    SCOPED(trust_close) struct trust trust;
+    if (!trust_begin(&trust, b->config, e) || !covers_write_resolver(b->config, e))
+        return false;
+    trust_gather(&trust);
+    if (!await_gateway(b, &trust, e) || !(b->brokers = broker_peers_new(e)) ||
+        !(b->tools = tools_new(b, e)) ||
+        !(b->mediator = mediator_start_empty(b->config, b->policy, b->denials, e)))
+        return false;
+    open_channel(b);
+    return true;
+}
+
 bool box_start(struct box *b, struct strings arguments, mode_t umask, struct err *e) {
     const struct process_config *agent = &b->config->agent;
     terminal_open(&b->terminal);
@@ -129,10 +162,7 @@ bool box_start(struct box *b, struct strings arguments, mode_t umask, struct err
         return err_wrap(e, "cannot contain the agent");
 
     terminal_lend(&b->terminal, b->sandbox.agent);
-    b->channel = channel_server_new(
-        b->policy,
-        (struct channel_hooks){ before_network_decision, after_network_denial, tell_operator, b });
-    b->gateway_peer = channel_peer_new(b->channel, b->gateway.channel, NULL);
+    open_channel(b);
     return mediator_start(&b->mediator, b->config, &b->sandbox, b->policy, b->denials,
                           (struct tool_host){ tools_start, b->tools }, e);
 }

@@ -189,6 +189,8 @@ static void *run_tool(void *argument) {
         mediator_stop(r->mediator);
     if (r->launch->tool->is_server)
         part_with_broker(r, wait_status, ran ? NULL : &e);
+    if (t->box->config->gateway.surveys) /* What counts is the list, and not how the server ends. */
+        wait_status = W_EXITCODE(!r->brokerage.done, 0);
     finish(t, r->launch, wait_status, ran ? NULL : &e);
     sandbox_close(&r->sandbox);
     layout_free(&r->layout);

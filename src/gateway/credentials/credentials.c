@@ -92,13 +92,15 @@ static bool refuse(enum refusal *why, enum refusal refusal) {
 bool credential_admits(struct credential *c, const char *origin, const struct http_head *request,
                        const struct target *t, bool *unasked, enum refusal *why) {
     *unasked = false;
-    if (!is_open_to(&c->binding, origin))
+    bool own = strcmp(origin, ORIGIN_OPERATOR) == 0;
+    c->warned |= own;
+    if (!own && !is_open_to(&c->binding, origin))
         return refuse(why, REFUSAL_ORIGIN);
     if (!t->endpoint.tls)
         return refuse(why, REFUSAL_PLAINTEXT);
     if (c->aws)
         return aws_request_is_signable(request, t) || refuse(why, REFUSAL_UNSIGNABLE);
-    bool asked = placement_is_asked_for(&c->placed, request, t->query);
+    bool asked = own || placement_is_asked_for(&c->placed, request, t->query);
     if (!asked && !c->binding.always)
         return refuse(why, REFUSAL_PLACEHOLDER);
     *unasked = !asked;

@@ -20,6 +20,9 @@ void credentials_start(struct credentials *all, uv_loop_t *loop, int keys);
 /* The one bound to this target, or null. */
 struct credential *credential_find(const struct credentials *all, const struct target *t);
 
+/* Of the gateway's own requests, which need no placeholder and no place in `only`. */
+#define ORIGIN_OPERATOR "operator"
+
 /* The fixed checks, which come before the policy. `origin` is "agent", "tool.NAME" or "mcp.NAME".
  * *unasked is set if the secret will go although the request lacks its placeholder. */
 MUST_USE bool credential_admits(struct credential *c, const char *origin,

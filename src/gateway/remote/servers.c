@@ -1,6 +1,7 @@
 #include "gateway/remote/servers.h"
 
 void remote_servers_put(struct buf *out, const struct gateway_config *c) {
+    wire_put_u64(out, c->surveys);
     wire_put_u64(out, c->server_count);
     for (const struct mcp_config *s = c->servers; s < c->servers + c->server_count; s++) {
         wire_put_str(out, s->name);
@@ -13,6 +14,7 @@ void remote_servers_put(struct buf *out, const struct gateway_config *c) {
 
 bool remote_servers_get(struct wire *in, struct arena *a, struct remote_servers *out,
                         struct err *e) {
+    out->surveyed = wire_u64(in, 1);
     for (uint64_t n = wire_u64(in, MCP_SERVERS_MAX); n > 0; n--) {
         struct remote_server *s = ARENA_PUSH(a, out->items, out->count);
         s->mcp.remote = true;

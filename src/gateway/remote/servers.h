@@ -15,6 +15,7 @@ struct remote_server {
 struct remote_servers {
     struct remote_server *items;
     size_t count;
+    bool surveyed; /* See survey.h. */
 };
 
 /* In the monitor, and in the gateway. *out lives in `a` and borrows from the input. */

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "confine/confine.h"
 #include "mcp/broker/traffic.h"
+#include "mcp/lister.h"
 
 #include <malloc.h>
 #include <poll.h>
@@ -23,6 +24,7 @@ enum { ON_CHANNEL, ON_FROM_SERVER, ON_FROM_CLIENT, ON_TO_SERVER, ON_TO_CLIENT, S
 struct broker {
     struct traffic traffic;
     struct inlet from_client, from_server;
+    struct lister *lister; /* In a survey, this stands in for the client. */
     struct pollfd sources[SOURCES];
     bool client_hung_up; /* What it wrote before that may be unread. */
     bool told_of_garbage;
@@ -69,6 +71,37 @@ static void hear_server(struct broker *b) {
 static void hear_client(struct broker *b, struct slice bytes) {
     for (struct inlet *in = &b->from_client; inlet_take(in, &bytes); inlet_clear(in))
         traffic_from_client(&b->traffic, in);
+}
+
+static void speak_for_lister(struct broker *b, struct buf *line) {
+    buf_add_char(line, '\n');
+    hear_client(b, buf_slice(line));
+    buf_free(line);
+}
+
+static void run_lister(struct broker *b) {
+    struct outlet *out = &b->traffic.to_client;
+    for (struct buf said = { 0 };;) {
+        SCOPED(buf_free) struct buf heard = { 0 };
+        if (lister_next(b->lister, &said))
+            speak_for_lister(b, &said);
+        else if (!out->bytes.len)
+            break;
+        buf_pour(&heard, &out->bytes);
+        struct inlet in = { 0 };
+        for (struct slice bytes = buf_slice(&heard); inlet_take(&in, &bytes); inlet_clear(&in)) {
+            SCOPED(frame_free) struct frame f = { 0 };
+            struct frame_fault fault;
+            if (inlet_parse(&in, FROM_SERVER, &f, &fault))
+                lister_take(b->lister, &f, &said);
+            speak_for_lister(b, &said);
+        }
+    }
+    b->from_client.ended = lister_is_over(b->lister);
+    if (b->lister->stage == LISTER_FAILED) {
+        note(BROKER_FAILED, b->lister->why.msg);
+        _exit(1);
+    }
 }
 
 static bool is_parting(const struct broker *b) {
@@ -139,6 +172,8 @@ static void serve(struct broker *b) {
             traffic_expire(t, now);
             b->tick_ms = now + TICK_MS;
         }
+        if (b->lister)
+            run_lister(b);
         bool server_read = outlet_flush(&t->to_server), channel_full;
         if (!t->ended && is_parting(b))
             watch_parting(b, server_read, now);
@@ -180,6 +215,10 @@ int broker_main(int argc, char **argv) {
     traffic_begin(&b.traffic);
     b.from_client = inlet_of(BROKER_FROM_CLIENT_FD);
     b.from_server = inlet_of(BROKER_FROM_SERVER_FD);
+    if (argc > 3 && strcmp(argv[3], BROKER_SURVEY) == 0) {
+        b.lister = xcalloc(1, sizeof *b.lister);
+        b.from_client.fd = -1;
+    }
     bool ready = (dup2(BROKER_LOG_FD, STDERR_FILENO) >= 0 || err_set(&e, "take the log: %m")) &&
                  confine_process(&(struct confinement){ .allow = allow_streams }, &e);
     if (ready)
