@@ -9,7 +9,8 @@
  * call this before an engine borrows the policy. False if it refused something. */
 MUST_USE bool lint_policy(struct dw_policy *p, const char *home, struct arena *a, struct diags *d);
 
-/* Refuses each mention of a field that `gateway` does not declare. It is null without a config. */
+/* Refuses each mention of a field that `gateway` does not declare, and warns of such a server. It
+ * is null without a config. */
 MUST_USE bool lint_fields(const struct dw_policy *p, const struct gateway_config *gateway,
                           struct diags *d);
 

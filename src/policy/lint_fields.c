@@ -35,12 +35,38 @@ static void add_remedy(struct buf *out, const struct gateway_config *gateway, st
         buf_add_str(out, "name the config that declares it, with --config FILE");
 }
 
-/* A tool may have an argument that is called `fields`. */
+/* The literal that `node` compares the field `server` with, or null. */
+static const struct dw_node *server_named(const struct dw_node *node) {
+    if (node->op == DW_OP_FIELD && dw_path_is(node->path, "input.server"))
+        return node->kids[0];
+    for (size_t side = 0; (node->op == DW_OP_EQ || node->op == DW_OP_NE) && side < 2; side++)
+        if (dw_node_is_context(node->kids[side], "input.server"))
+            return node->kids[1 - side];
+    return NULL;
+}
+
+static void check_server(struct search *s, const struct dw_node *named) {
+    if (!named || named->value.kind != DW_STRING || !s->gateway || !s->gateway->server_count)
+        return;
+    struct suggestion near = { .typed = named->value.string };
+    for (size_t i = 0; i < s->gateway->server_count; i++) {
+        if (slice_is(near.typed, s->gateway->servers[i].name))
+            return;
+        suggestion_offer(&near, slice_of(s->gateway->servers[i].name));
+    }
+    diag_warn(s->diags, named->span, "the config declares no MCP server of this name%s%.*s%s",
+              near.best.len ? "; did you mean \"" : "", SLICE_ARG(near.best),
+              near.best.len ? "\"?" : "");
+}
+
+/* A tool may have an argument that is called `fields` or `server`. */
 static void check_node(struct search *s, const struct dw_node *node, bool of_tool,
                        bool in_tool_predicate) {
     struct slice name = field_named(node);
-    if (name.len && !(node->path.count ? in_tool_predicate : of_tool) &&
-        !schema_find_field(s->gateway, name)) {
+    bool of_box = !(node->path.count ? in_tool_predicate : of_tool);
+    if (of_box)
+        check_server(s, server_named(node));
+    if (of_box && name.len && !schema_find_field(s->gateway, name)) {
         SCOPED(buf_free) struct buf remedy = { 0 };
         add_remedy(&remedy, s->gateway, name);
         diag_add(s->diags, SEVERITY_ERROR, node->focus.len ? node->focus : node->span,

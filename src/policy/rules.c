@@ -64,16 +64,35 @@ static bool names_are_distinct(const struct rules *rules, struct diags *d) {
 #define UNPARSED "failed to parse policy source"
 #define INVALID "policy fails schema validation"
 
+/* For `message`, which is about an unknown action. Empty unless that could be a tool's. */
+static const char *advise_on_tools(struct arena *a, const char *message,
+                                   const struct gateway_config *gateway) {
+    const char *type = strchr(message, '`'), *end = type ? strstr(type, "::Action::") : NULL;
+    if (!end || slice_starts(slice_of(type), SLICE("`Box::")) || memchr(type, '"', end - type))
+        return "";
+    if (!gateway)
+        return " (for a tool of an MCP server, name the config that declares it, with --config "
+               "FILE)";
+    SCOPED(buf_free) struct buf spaces = { 0 };
+    for (size_t i = 0; i < gateway->server_count; i++)
+        buf_printf(&spaces, "%s`%s`", i ? ", " : "", gateway->servers[i].space);
+    return spaces.len ? arena_format(a, " (the config's MCP servers have the namespaces %s)",
+                                     buf_str(&spaces))
+                      : " (the config declares no MCP server)";
+}
+
 /* Begins each of the language's errors with the words that Strands Box has for it, which people
  * search for. */
-static bool explain_failure(struct diags *d, const char *opening) {
+static bool explain_failure(struct diags *d, const char *opening,
+                            const struct gateway_config *gateway) {
     for (size_t i = 0; i < d->count; i++) {
         struct diag *item = &d->items[i];
         if (item->severity != SEVERITY_ERROR ||
             slice_starts(slice_of(item->message), SLICE(UNPARSED)))
             continue;
         item->message = slice_starts(slice_of(item->message), SLICE("unknown action"))
-                            ? arena_format(&d->arena, "policy references %s", item->message)
+                            ? arena_format(&d->arena, "policy references %s%s", item->message,
+                                           advise_on_tools(&d->arena, item->message, gateway))
                             : arena_format(&d->arena, "%s: %s", opening, item->message);
     }
     return false;
@@ -147,13 +166,13 @@ bool rules_load(struct rules *out, const struct source *source, const char *home
     };
     out->policy = dw_policy_load(&sources, d);
     if (!out->policy) {
-        explain_failure(d, UNPARSED);
+        explain_failure(d, UNPARSED, gateway);
         dw_policy_validate_remains(&sources, d);
-        return explain_failure(d, INVALID);
+        return explain_failure(d, INVALID, gateway);
     }
     label_rules(out);
     bool valid = (lint_fields(out->policy, gateway, d) && dw_policy_validate(out->policy, d)) ||
-                 explain_failure(d, INVALID);
+                 explain_failure(d, INVALID, gateway);
     valid = has_no_guardrails(out, d) && valid;
     valid = lint_policy(out->policy, home, &out->arena, d) && valid;
     return names_are_distinct(out, d) && valid;

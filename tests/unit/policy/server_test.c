@@ -1,6 +1,8 @@
-#include "peer.h"
+#include "base/io.h"
 #include "policy/refusals.h"
+#include "servers.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/resource.h>
@@ -145,10 +147,12 @@ TEST(a_call_about_a_permit_in_the_wrong_state_breaks_the_protocol) {
 
 TEST(every_refusal_has_words_and_is_recorded) {
     static const struct request lookup = { ACTION_NET_CONNECT, .net = { "a.test", NULL, 443 } };
+    static const struct request frame = { ACTION_MCP_CALL, .mcp = { "remote", "" } };
     peer_start(PERMIT_ALL);
     for (enum refusal r = 0; r < REFUSALS; r++) {
-        struct request request =
-            refusals[r].action == ACTION_NET_CONNECT ? lookup : post_request("/");
+        struct request request = refusals[r].action == ACTION_NET_CONNECT ? lookup
+                                 : refusals[r].action == ACTION_MCP_CALL  ? frame
+                                                                          : post_request("/");
         assert_denied(peer_call((struct channel_call){ CALL_REFUSE, request, .refusal = r }),
                       refusals[r].reason);
     }
@@ -164,6 +168,29 @@ TEST(a_secret_that_was_not_asked_for_is_noted) {
     assert_int_equal(records_with("strands.box.policy.note", "secret_unasked"), 1);
 }
 
+static uint64_t file_writes(void) {
+    SCOPED(buf_free) struct buf io = { 0 };
+    assert_true(read_file(AT_FDCWD, "/proc/self/io", 4096, &io));
+    return strtoull(strstr(buf_str(&io), "syscw:") + strlen("syscw:"), NULL, 10);
+}
+
+TEST(a_tool_call_costs_two_writes_and_a_sync_only_if_it_can_leave_the_machine) {
+    peer_start(PERMIT_ALL FORBID("cap", MCP) "when temporal { count_within(1h, " MCP
+                                             "::request{}) > 90 };");
+    struct link *links[] = { [FILES] = broker(FILES),
+                             [PAY] = broker(PAY),
+                             [DIRECT] = broker(OPEN),
+                             [REMOTE] = peer.gateway };
+    for (int server = FILES; server <= REMOTE; server++) {
+        assert_permitted(list(links[server], server, FILE_TOOLS));
+        uint64_t before = file_writes();
+        syncs = 0;
+        assert_permitted(run(links[server], server, "read", "{'path': 'a'}"));
+        assert_int_equal(syncs, server >= DIRECT);
+        assert_int_equal(file_writes() - before, server >= DIRECT ? 3 : 2);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         PEER_CASE(a_batch_is_recorded_and_synced_once_before_it_is_answered),
@@ -173,8 +200,9 @@ int main(void) {
         PEER_CASE(a_client_that_reads_late_stalls_only_itself_and_loses_no_answer),
         PEER_CASE(a_report_that_a_departed_client_left_behind_is_recorded),
         PEER_CASE(a_call_about_a_permit_in_the_wrong_state_breaks_the_protocol),
-        PEER_CASE(every_refusal_has_words_and_is_recorded),
+        MCP_CASE(every_refusal_has_words_and_is_recorded),
         PEER_CASE(a_secret_that_was_not_asked_for_is_noted),
+        MCP_CASE(a_tool_call_costs_two_writes_and_a_sync_only_if_it_can_leave_the_machine),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -8,7 +8,7 @@ static const struct process_config contained, uncontained = { .direct_network = 
 static struct mcp_config servers[] = {
     [FILES] = { "files", "files", &contained },
     [PAY] = { "pay-desk", "pay_desk", &contained },
-    [OPEN] = { "open", "open", &uncontained },
+    [DIRECT] = { "direct", "direct", &uncontained },
     [REMOTE] = { "remote", "remote", NULL },
 };
 

@@ -1,10 +1,10 @@
-/* servers.h: MCP servers beside peer.h's gateway. "files" and "pay-desk" are stdio servers, "open"
- * is one whose traffic is not contained, and "remote" is an http server. */
+/* servers.h: MCP servers beside peer.h's gateway. "files" and "pay-desk" are stdio servers,
+ * "direct" is one whose traffic is not contained, and "remote" is an http server. */
 #pragma once
 
 #include "peer.h"
 
-enum { FILES, PAY, OPEN, REMOTE };
+enum { FILES, PAY, DIRECT, REMOTE };
 
 int servers_set_up(void **state);
 #define MCP_CASE(name) cmocka_unit_test_setup_teardown(name, servers_set_up, peer_tear_down)
