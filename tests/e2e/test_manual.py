@@ -42,6 +42,24 @@ def test_a_policy_that_is_shown_validates_with_no_warning(box, place):
         0, "OK: validation passed with no errors or warnings.\n", "")
 
 
+def test_the_rule_on_a_tool_validates_with_the_config_that_declares_its_server(box):
+    rules, = blocks(PROJECT / "docs/policy.md", "dogwood servers").values()
+    box.tables = '[mcp.pay-desk]\ntype = "http"\ndestinations = ["pay.test"]\n'
+    box.save()
+
+    def validate(text, *arguments):
+        result = subprocess.run([BOX, "policy", "validate", "-", *arguments], input=text, text=True,
+                                env=box.env, capture_output=True, timeout=PATIENCE)
+        return result.returncode, result.stdout + result.stderr
+
+    assert validate(rules, "--config", box.config) == (
+        0, "OK: validation passed with no errors or warnings.\n")
+    status, shown = validate(rules)
+    assert status == 2 and "with --config FILE" in shown
+    status, shown = validate(rules.replace("pay_desk", "paydesk"), "--config", box.config)
+    assert status == 2 and "have the namespaces `pay_desk`" in shown
+
+
 def upload(size):
     return f"head -c {size} /dev/zero | curl -f --data-binary @- https://a.test/200"
 

@@ -227,6 +227,22 @@ TEST(a_long_argument_arrives_whole_and_is_kept_only_if_a_rule_reads_it) {
     assert_contains(link_break(l, tool_call(FILES, "read", heavy)), "malformed");
 }
 
+TEST(what_one_peer_holds_open_is_bounded) {
+    struct link *l = start(PERMIT_ALL, FILES, FILE_TOOLS);
+    struct channel_call heavy = tool_call(
+        FILES, "write", arena_format(&peer.arena, "{'text': '%s'}", filler(ARGUMENTS_MAX - 100)));
+    struct heard *last = NULL;
+    for (int i = 0; i < 256; i++)
+        assert_permitted(last = link_call(l, heavy));
+    assert_denied(link_call(l, heavy), "[enforcement:open-permits]");
+    assert_permitted(link_call(broker(FILES), heavy));
+    reply(l, last, false);
+    assert_permitted(link_call(l, heavy));
+
+    const char *endless = arena_format(&peer.arena, "{'text': '%s'}", filler(CHANNEL_CALL_MAX));
+    assert_contains(link_break(l, tool_call(FILES, "write", endless)), "a call is longer than");
+}
+
 TEST(a_peer_speaks_only_of_its_own_servers_and_breaks_alone) {
     struct link *l = start(PERMIT_ALL, FILES, FILE_TOOLS);
     struct channel_call twice = tool_call(FILES, "read", "{}");
@@ -281,6 +297,7 @@ int main(void) {
         MCP_CASE(a_forbid_for_every_action_sees_the_arguments_whose_types_it_fits),
         MCP_CASE(a_rule_that_fails_at_the_second_gate_denies),
         MCP_CASE(a_long_argument_arrives_whole_and_is_kept_only_if_a_rule_reads_it),
+        MCP_CASE(what_one_peer_holds_open_is_bounded),
         MCP_CASE(a_peer_speaks_only_of_its_own_servers_and_breaks_alone),
         MCP_CASE(a_malformed_frame_is_recorded),
     };

@@ -156,7 +156,7 @@ const char *link_break(struct link *l, struct channel_call call) {
     bool full = true;
     enum channel_state state = CHANNEL_OPEN;
     link_queue(l, call);
-    for (int steps = 0; state == CHANNEL_OPEN && steps < 100; steps++) {
+    for (int steps = 0; state == CHANNEL_OPEN && steps < 1000; steps++) {
         assert_true(channel_client_send(l->client, &full, &e));
         state = channel_peer_step(l->served, &e);
     }

@@ -179,7 +179,7 @@ TEST(a_tool_call_costs_two_writes_and_a_sync_only_if_it_can_leave_the_machine) {
                                              "::request{}) > 90 };");
     struct link *links[] = { [FILES] = broker(FILES),
                              [PAY] = broker(PAY),
-                             [DIRECT] = broker(OPEN),
+                             [DIRECT] = broker(DIRECT),
                              [REMOTE] = peer.gateway };
     for (int server = FILES; server <= REMOTE; server++) {
         assert_permitted(list(links[server], server, FILE_TOOLS));
