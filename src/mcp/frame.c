@@ -3,6 +3,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "mcp/prepare.h"
+#include "mcp/uri.h"
 
 /* JavaScript holds no larger integer exactly, so its reply would carry another id. */
 #define SAFE_INTEGER_MAX ((INT64_C(1) << 53) - 1)
@@ -74,6 +75,25 @@ static bool check_client(struct frame *f, struct err *e) {
     return true;
 }
 
+static bool respell_uri(struct frame *f, struct buf *text, struct err *e) {
+    SCOPED(buf_free) struct buf uri = { 0 };
+    if (!f->item || strcmp(f->method, "resources/read") != 0)
+        return true;
+    if (!uri_canonical(slice_of(f->item), &uri, e))
+        return err_wrap(e, "has a URI that servers read in different ways");
+    if (uri.len > MCP_ITEM_MAX)
+        return err_set(e, "has a URI of more than %d bytes, once escaped", MCP_ITEM_MAX);
+    if (strcmp(buf_str(&uri), f->item) == 0)
+        return true;
+    json_t *value = json_object_get(f->params, "uri");
+    if (json_string_set(value, buf_str(&uri)) < 0)
+        die("out of memory");
+    f->item = json_string_value(value);
+    buf_truncate(text, 0);
+    frame_add_json(text, f->root, 0);
+    return true;
+}
+
 static bool classify(struct frame *f, struct err *e) {
     if (!json_is_object(f->root))
         return err_set(e, json_is_array(f->root) ? "is a batch; send each message by itself"
@@ -120,7 +140,8 @@ bool frame_parse(struct buf *text, enum frame_source from, struct frame *out,
         fault->code = RPC_PARSE_ERROR;
         return false;
     }
-    if (classify(out, e) && (from == FROM_SERVER || check_client(out, e)))
+    if (classify(out, e) &&
+        (from == FROM_SERVER || (check_client(out, e) && respell_uri(out, text, e))))
         return true;
     frame_free(out);
     return false;

@@ -37,6 +37,7 @@ struct frame_fault {
 };
 
 /* In a client's text, line breaks become spaces and half a surrogate pair becomes U+FFFD, in place.
+ * If it reads a resource, it is written anew where the URI is not canonical.
  * After a fault, skim.h can tell whom to answer. */
 MUST_USE bool frame_parse(struct buf *text, enum frame_source from, struct frame *out,
                           struct frame_fault *fault);

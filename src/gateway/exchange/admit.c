@@ -40,7 +40,10 @@ static bool inspect(struct exchange *x) {
     struct err e;
     if (x->errand && x->front->upgrade)
         return refuse_frame(x, "asks for a WebSocket, whose calls could not be decided");
-    if (x->errand && !errand_read(x->errand, &x->request, &x->spool, &e))
+    x->proxy->held -= x->spool.len;
+    bool sound = !x->errand || errand_read(x->errand, &x->request, &x->spool, &e);
+    x->proxy->held += x->spool.len;
+    if (!sound)
         return refuse_frame(x, e.msg);
     if (!fields_extract(&x->proxy->settings.fields, x->arena, subject, &found, &count, &e)) {
         x->cause = arena_str(x->arena, slice_of(e.msg));

@@ -1,8 +1,7 @@
 #include "gateway/http/target.h"
 
+#include "config/url_path.h"
 #include "policy/channel.h"
-
-#include <strings.h>
 
 static uint16_t default_port(bool tls) {
     return tls ? 443 : 80;
@@ -20,70 +19,6 @@ void endpoint_add(struct buf *out, const struct endpoint *at) {
     buf_printf(out, at->host.kind == HOST_IPV6 ? "[%s]" : "%s", at->host.text);
     if (at->port != default_port(at->tls))
         buf_printf(out, ":%u", at->port);
-}
-
-static bool add_segment(struct slice in, struct buf *out, struct err *e) {
-    for (struct slice next; slice_take(&in, 1, &next);) {
-        unsigned char c = (unsigned char)next.ptr[0];
-        if (c == '%') {
-            char plain;
-            if (!escape_take(&in, &plain))
-                return err_set(e, "a %% in the path is not followed by two hexadecimal digits");
-            if (plain)
-                buf_add_char(out, plain);
-            else
-                buf_add(out, (struct slice){ next.ptr, 3 });
-        } else if (c <= ' ' || c == 0x7f || c == '#' || c == '?') {
-            return err_set(e, "the path holds a character that must be escaped");
-        } else if (c > 0x7f || c == '\\') { /* Some servers take a bare backslash for a slash. */
-            buf_printf(out, "%%%02X", c);
-        } else {
-            buf_add_char(out, (char)c);
-        }
-    }
-    return true;
-}
-
-/* Whether a server would find ".." in the path if it first decoded escaped slashes, as nginx does,
- * or dropped a segment's parameters, as Tomcat does. */
-static bool hides_a_parent(const char *path) {
-    static const char *const edges[] = { "/", ";", "%2f", "%5c" };
-    for (const char *dots = path; (dots = strstr(dots, "..")); dots++) {
-        bool starts = false, ends = dots[2] == '\0';
-        for (size_t i = 0; i < COUNT(edges); i++) {
-            size_t len = strlen(edges[i]);
-            starts |= (size_t)(dots - path) >= len && strncasecmp(dots - len, edges[i], len) == 0;
-            ends |= strncasecmp(dots + 2, edges[i], len) == 0;
-        }
-        if (starts && ends)
-            return true;
-    }
-    return false;
-}
-
-bool target_canonical_path(struct slice path, struct buf *out, struct err *e) {
-    if (!slice_skip(&path, SLICE("/")))
-        return err_set(e, "the path does not begin with /");
-    for (bool more = true; more;) {
-        struct slice segment;
-        size_t start = out->len;
-        more = slice_cut(&path, '/', &segment);
-        buf_add_char(out, '/');
-        if (!add_segment(more ? segment : path, out, e))
-            return false;
-        bool up = strcmp(out->ptr + start, "/..") == 0;
-        if (!up && strcmp(out->ptr + start, "/.") != 0)
-            continue;
-        const char *parent = up ? memrchr(out->ptr, '/', start) : NULL;
-        buf_truncate(out, parent ? (size_t)(parent - out->ptr) : start);
-        if (!more)
-            buf_add_char(out, '/');
-    }
-    if (hides_a_parent(buf_str(out)))
-        return err_set(e, "the path has `..` beside an escaped slash or a `;`, which servers "
-                          "resolve in different ways");
-    return out->len <= CHANNEL_PATH_MAX ||
-           err_set(e, "the path is longer than %d bytes", CHANNEL_PATH_MAX);
 }
 
 static bool parse_authority(struct slice text, bool tls, struct endpoint *out, struct err *e) {
@@ -144,8 +79,10 @@ bool target_parse(struct arena *a, const struct http_head *h, const struct endpo
     }
 
     SCOPED(buf_free) struct buf canonical = { 0 };
-    if (!target_canonical_path(path, &canonical, e))
+    if (!url_path_canonical(path, &canonical, e))
         return false;
+    if (canonical.len > CHANNEL_PATH_MAX)
+        return err_set(e, "the path is longer than %d bytes", CHANNEL_PATH_MAX);
     out->path = arena_str(a, buf_slice(&canonical));
     return true;
 }

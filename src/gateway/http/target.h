@@ -28,8 +28,3 @@ struct target {
  * *out lives in `a` and borrows from the head. */
 MUST_USE bool target_parse(struct arena *a, const struct http_head *h,
                            const struct endpoint *tunnel, struct target *out, struct err *e);
-
-/* Fills the empty `out`. Decodes the escapes of unreserved characters and keeps the others, escapes
- * backslashes and bytes past ASCII, and removes "." and ".." segments (RFC 3986 6.2.2). Refuses a
- * ".." that only some servers would take for a segment. */
-MUST_USE bool target_canonical_path(struct slice path, struct buf *out, struct err *e);

@@ -1,5 +1,5 @@
+#include "config/url_path.h"
 #include "gateway/http/body.h"
-#include "gateway/http/target.h"
 #include "unit.h"
 
 #define POST "POST / HTTP/1.1\r\n"
@@ -81,7 +81,7 @@ TEST(a_path_has_one_spelling) {
     for (size_t i = 0; i < COUNT(cases); i++) {
         SCOPED(buf_free) struct buf out = { 0 };
         struct err e;
-        bool ok = target_canonical_path(slice_of(cases[i][0]), &out, &e);
+        bool ok = url_path_canonical(slice_of(cases[i][0]), &out, &e);
         assert_string_equal(ok ? buf_str(&out) : "refused", cases[i][1]);
     }
 }

@@ -76,6 +76,36 @@ TEST(a_client_frame_holds_no_line_break_and_no_half_character) {
     assert_string_equal(f.item, "\xef\xbf\xbd\r\xf0\x9f\x98\x80");
 }
 
+#define READ(uri) "{'jsonrpc':'2.0','id':1,'method':'resources/read','params':{'uri':'" uri "'}}"
+
+TEST(a_resource_is_judged_and_sent_in_one_spelling) {
+    static const char *const cases[][2] = {
+        { READ("file:/a/../%62"), READ("file:///b") },
+        { READ("FILE://LocalHost//a\\\\b c/%c3%a9"), READ("file:///a/b%20c/%C3%A9") },
+        { READ("file:a"), READ("file:///a") },
+        { READ("https:/A.test:443"), READ("https://a.test/") },
+        { READ("Demo://N%61me/x/./y//z?q=/../#f"), READ("demo://Name/x/y//z?q=/../#f") },
+        { READ("urn:a:%62/../c"), READ("urn:a:b/../c") },
+        { READ("notes"), READ("notes") },
+    };
+    static const char *const refused[] = {
+        READ("file:///ke\\tys"),   READ(" file:///keys"), READ("file:///keys%2fa"),
+        READ("demo://h/a/..%2fb"), READ("file:///%zz"),
+    };
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        SCOPED(frame_free) struct frame f = { 0 };
+        assert_passes_as(cases[i][0], FROM_CLIENT, cases[i][1], &f);
+        assert_contains(cases[i][1], f.item);
+    }
+    for (size_t i = 0; i < COUNT(refused); i++) {
+        SCOPED(buf_free) struct buf text = quoted(refused[i]);
+        struct frame f;
+        struct frame_fault fault;
+        assert_false(frame_parse(&text, FROM_CLIENT, &f, &fault));
+        assert_contains(fault.why.msg, "has a URI");
+    }
+}
+
 TEST(too_many_values_are_refused_before_they_are_parsed) {
     SCOPED(buf_free) struct buf text = quoted("{'id':1,'result':[0");
     struct frame f;
@@ -113,6 +143,7 @@ int main(void) {
         cmocka_unit_test(a_client_frame_that_could_be_read_two_ways_is_refused),
         cmocka_unit_test(a_frame_is_classified_and_its_bytes_are_kept),
         cmocka_unit_test(a_client_frame_holds_no_line_break_and_no_half_character),
+        cmocka_unit_test(a_resource_is_judged_and_sent_in_one_spelling),
         cmocka_unit_test(too_many_values_are_refused_before_they_are_parsed),
         cmocka_unit_test(skimming_finds_only_the_outer_id),
     };
