@@ -4,19 +4,24 @@
     tests/e2e/run.py [pytest arguments]
 
 $BOX names the binary (default build/box). Started as root, it runs them as `nobody`, from a copy
-that this user can read.
+that this user can read. With no arguments, several files run at once, each in its own namespace.
 """
 
 import ctypes
 import fcntl
 import os
 import pwd
+import re
 import shutil
+import signal
 import socket
 import struct
 import subprocess
 import sys
 import tempfile
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 PROJECT = Path(__file__).resolve().parents[2]
@@ -53,7 +58,36 @@ def copy_project(stage, box):
     return copy, copy / "build/box"
 
 
+def run_file(name):
+    result = subprocess.run([sys.executable, __file__, name], text=True, stdout=subprocess.PIPE,
+                            stderr=subprocess.STDOUT)
+    summary = result.stdout.strip().rpartition("\n")[2]
+    plain = result.returncode == 0 and "skipped" not in summary
+    print(f"{name}: {summary}" if plain else f"{name}:\n{result.stdout}", flush=True)
+    return result.returncode, summary
+
+
+def run_all():
+    started, counts = time.monotonic(), Counter()
+    names = sorted(file.name for file in PROJECT.glob("tests/e2e/test_*.py"))
+    names.sort(key=lambda name: name != "test_real_work.py")  # The longest goes first.
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        results = list(pool.map(run_file, names))
+    for _, summary in results:
+        counts.update({word: int(count) for count, word in re.findall(r"(\d+) (\w+)", summary)})
+    failed = [name for name, (status, _) in zip(names, results) if status]
+    print(", ".join(f"{count} {word}" for word, count in counts.items()),
+          f"in {time.monotonic() - started:.0f}s", *(["; see", *failed] if failed else []))
+    return int(bool(failed))
+
+
 def main():
+    if len(sys.argv) == 1:
+        return run_all()
+    # A shell has a background job ignore these, and the programs under test would too.
+    for number in (signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, signal.SIG_DFL)
     root = os.getuid() == 0
     project, box = PROJECT, Path(os.environ.get("BOX", PROJECT / "build/box")).resolve()
     os.umask(0o022)

@@ -215,6 +215,7 @@ def test_a_full_disk_stops_the_run_before_any_unrecorded_effect(work, part, size
     pages = random.Random(seed).randint(*sizes)
     work.allow(100)
     assert work.run(1).returncode == 0
+    pages += sum(file.stat().st_size // 4096 for file in (work.box.dir / part).glob("trust/*"))
     small = [shutil.which("unshare"), "--map-current-user", "--keep-caps", "--mount", "sh", "-c",
              ON_SMALL_DISK, "sh", str(pages * 4096), work.box.dir / part]
     result = work.run(100, wrapper=small)
