@@ -16,13 +16,28 @@
 #include <sys/ioctl.h>
 
 static call_handler *const handlers[CALL_KINDS] = {
-    [CALL_OPEN] = on_open,       [CALL_MKDIR] = on_mkdir,       [CALL_MKNOD] = on_mknod,
-    [CALL_SYMLINK] = on_symlink, [CALL_LINK] = on_link,         [CALL_UNLINK] = on_unlink,
-    [CALL_RENAME] = on_rename,   [CALL_TRUNCATE] = on_truncate, [CALL_CHMOD] = on_chmod,
-    [CALL_CHOWN] = on_chown,     [CALL_UTIME] = on_utime,       [CALL_UTIMES] = on_utimes,
-    [CALL_UTIMENS] = on_utimens, [CALL_SETXATTR] = on_setxattr, [CALL_REMOVEXATTR] = on_removexattr,
-    [CALL_WATCH] = on_watch,     [CALL_CONNECT] = on_connect,   [CALL_BIND] = on_bind, [CALL_PEER_NAME] = on_peer_name,
-    [CALL_EXEC] = on_exec,       [CALL_EXIT] = on_exit_group,   [CALL_RELAY] = on_relay,
+    [CALL_OPEN] = on_open,
+    [CALL_MKDIR] = on_mkdir,
+    [CALL_MKNOD] = on_mknod,
+    [CALL_SYMLINK] = on_symlink,
+    [CALL_LINK] = on_link,
+    [CALL_UNLINK] = on_unlink,
+    [CALL_RENAME] = on_rename,
+    [CALL_TRUNCATE] = on_truncate,
+    [CALL_CHMOD] = on_chmod,
+    [CALL_CHOWN] = on_chown,
+    [CALL_UTIME] = on_utime,
+    [CALL_UTIMES] = on_utimes,
+    [CALL_UTIMENS] = on_utimens,
+    [CALL_SETXATTR] = on_setxattr,
+    [CALL_REMOVEXATTR] = on_removexattr,
+    [CALL_WATCH] = on_watch,
+    [CALL_CONNECT] = on_connect,
+    [CALL_BIND] = on_bind,
+    [CALL_PEER_NAME] = on_peer_name,
+    [CALL_EXEC] = on_exec,
+    [CALL_EXIT] = on_exit_group,
+    [CALL_RELAY] = on_relay,
 };
 
 /* A thread's own memory. */
