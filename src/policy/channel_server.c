@@ -85,6 +85,14 @@ static void add_answer(struct channel_peer *peer, uint32_t id,
     outbox_end_message(&peer->answers);
 }
 
+static void tell_denial(const struct channel_server *s, const struct ruling *r) {
+    SCOPED(drop_str) char *notice = screen_denial(s->policy, r->denied);
+    if (s->hooks.denied)
+        s->hooks.denied(s->hooks.context, r->text);
+    if (notice && s->hooks.notice)
+        s->hooks.notice(s->hooks.context, notice);
+}
+
 static void on_ruling(struct tag tag, const struct ruling *r) {
     struct channel_peer *peer = tag.asker;
     struct channel_answer answer = { r->yes, r->stale, .by_tool_gate = r->by_tool_gate,
@@ -98,8 +106,8 @@ static void on_ruling(struct tag tag, const struct ruling *r) {
     } else if (slot) {
         slot_give_back(peer, slot - 1);
     }
-    if (r->logged && peer->server->hooks.denied)
-        peer->server->hooks.denied(peer->server->hooks.context, r->text);
+    if (r->denied)
+        tell_denial(peer->server, r);
     add_answer(peer, (uint32_t)tag.number, &answer);
 }
 

@@ -256,7 +256,7 @@ static struct ruling ruling_of(const struct item *item) {
         r.stale = r.text.len != 0;
         r.yes = !r.stale;
     }
-    r.logged = item->ticket && !r.yes;
+    r.denied = item->ticket && !r.yes ? &item->ticket->permit->event : NULL;
     return r;
 }
 

@@ -17,6 +17,7 @@ enum {
 };
 
 struct docket;
+struct event;
 struct ticket; /* A permit that a docket gave. */
 
 struct tag {
@@ -30,13 +31,13 @@ struct reliance {
 };
 
 struct ruling {
-    bool yes;              /* Permitted, recorded or still holding. */
-    bool stale;            /* Not so, because a permit that was relied on no longer holds. */
-    bool logged;           /* It is a denial, and is in the records. */
-    bool by_tool_gate;     /* A tools/call was denied by the tool's own action. */
-    struct ticket *ticket; /* Of a permitted request: report it, then release it. */
-    uint64_t epoch;        /* The one in which it was true. */
-    struct slice text;     /* The denial text. Borrowed. */
+    bool yes;                   /* Permitted, recorded or still holding. */
+    bool stale;                 /* Not so, because a permit that was relied on no longer holds. */
+    bool by_tool_gate;          /* A tools/call was denied by the tool's own action. */
+    const struct event *denied; /* The request, for a denial that is in the records. */
+    struct ticket *ticket;      /* Of a permitted request: report it, then release it. */
+    uint64_t epoch;             /* The one in which it was true. */
+    struct slice text;          /* The denial text. Borrowed. */
 };
 
 /* May call docket_release, and nothing else. */

@@ -25,6 +25,7 @@ struct roster {
     const struct mcp_config *server;
     unsigned replacements;
     bool accepted, ever_accepted;
+    bool denial_told; /* The operator knows that the policy denies its tools/list. */
 
     struct arena arena;   /* Holds the rest. */
     struct slice type;    /* Of its actions. */

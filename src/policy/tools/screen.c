@@ -1,6 +1,7 @@
 #include "policy/tools/screen.h"
 
 #include "base/text.h"
+#include "policy/schema.h"
 #include "policy/state.h"
 #include "policy/tools/fit.h"
 #include "policy/tools/memory.h"
@@ -162,4 +163,22 @@ void screen_catalogue(struct policy *p, const struct catalogue *c, struct screen
         install(p, r, c, out);
     out->refusal = failure_of(p, out->arena);
     out->hidden = find_hidden(p, r, c, out->arena);
+}
+
+char *screen_denial(struct policy *p, const struct event *denied) {
+    if (!slice_is(denied->action, "mcp:call") ||
+        !slice_is(event_string(denied, "method"), "tools/list"))
+        return NULL;
+    SCOPED(drop_str) char *name = xformat("%.*s", SLICE_ARG(event_string(denied, "server")));
+    struct roster *r = roster_find(p->rosters, &p->config->gateway, name);
+    bool named = false;
+    for (size_t i = 0; i < dw_policy_action_count(p->rules.policy); i++)
+        named |= schema_is_of_server(dw_policy_action(p->rules.policy, i), r->server);
+    if (!named || r->accepted || r->denial_told)
+        return NULL;
+    r->denial_told = true;
+    return xformat(
+        "warning: discovery denied tools/list for [\"%s\"], so the tools that rules name "
+        "there cannot be called",
+        name);
 }

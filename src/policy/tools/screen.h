@@ -2,6 +2,7 @@
 #pragma once
 
 #include "policy/catalogue.h"
+#include "policy/event.h"
 #include "policy/policy.h"
 
 enum { REPLACEMENTS_MAX = 16 }; /* Of one server's accepted list, in one run. */
@@ -18,3 +19,7 @@ struct screening {
 /* The server must be one of the config's. A complete list that is accepted is from now on the one
  * that calls are checked against. */
 void screen_catalogue(struct policy *p, const struct catalogue *c, struct screening *out);
+
+/* For each denied request. Gives a notice, to be freed, the first time that a denied tools/list
+ * leaves unlisted the tools that some rule names. Otherwise null. */
+char *screen_denial(struct policy *p, const struct event *denied);

@@ -102,6 +102,19 @@ TEST(a_list_that_comes_to_fit_lifts_the_denial) {
     assert_denied(run(l, FILES, "read", "{'path': 'a'}"), "[policy: r]");
 }
 
+TEST(a_denied_listing_is_told_once_if_a_rule_names_a_tool_of_that_server) {
+    peer_start(FORBID("r", READ) ";");
+    struct channel_call listing =
+        ask_call((struct request){ ACTION_MCP_CALL, .mcp = { "remote", "tools/list" } });
+    assert_denied(peer_call(listing), "[default-deny]");
+    assert_string_equal(noticed(), "");
+    listing.request.mcp.server = "files";
+    assert_denied(link_call(broker(FILES), listing), "[default-deny]");
+    assert_contains(noticed(), "discovery denied tools/list for [\"files\"]");
+    assert_denied(link_call(broker(FILES), listing), "[default-deny]");
+    assert_string_equal(noticed(), "");
+}
+
 #define IS_READ "context.input has tool && context.input.tool == \"read\""
 #define EVER "temporal { formerly within 1h " MCP "::response{} }"
 
@@ -283,6 +296,7 @@ int main(void) {
         MCP_CASE(a_rule_that_limits_nothing_gets_a_warning),
         MCP_CASE(a_rule_that_does_not_fit_the_list_stops_that_server_alone),
         MCP_CASE(a_list_that_comes_to_fit_lifts_the_denial),
+        MCP_CASE(a_denied_listing_is_told_once_if_a_rule_names_a_tool_of_that_server),
         MCP_CASE(only_a_tool_that_no_call_could_pass_is_hidden),
         MCP_CASE(colliding_names_are_refused_and_only_a_stdio_server_keeps_its_tools),
         MCP_CASE(a_list_is_replaced_only_so_often),
