@@ -53,6 +53,18 @@ static bool has_lookalike(json_t *object, const char *const *keys) {
     return false;
 }
 
+static bool is_cancellation(const struct frame *f) {
+    return f->method && strcmp(f->method, "notifications/cancelled") == 0;
+}
+
+/* A call that was cancelled unseen would have the server's error taken for its outcome. */
+static bool is_clear_cancellation(const struct frame *f) {
+    static const char *const keys[] = { "requestId", NULL };
+    char id[FRAME_ID_MAX + 1];
+    return f->kind == FRAME_NOTIFICATION && !has_lookalike(f->params, keys) &&
+           (!json_object_get(f->params, keys[0]) || frame_cancels(f, id));
+}
+
 static bool check_client(struct frame *f, struct err *e) {
     static const char *const outer[] = { "id", "method", "params", "result", "error", NULL };
     static const char *const inner[] = { "name", "arguments", "uri", "cursor", NULL };
@@ -61,6 +73,8 @@ static bool check_client(struct frame *f, struct err *e) {
         return err_set(e, "is not JSON-RPC 2.0");
     if (has_lookalike(f->root, outer) || has_lookalike(f->params, inner))
         return err_set(e, "has a key that some servers would take for one of the protocol's");
+    if (is_cancellation(f) && !is_clear_cancellation(f))
+        return err_set(e, "is a cancellation that does not clearly name one request");
     for (size_t i = 0; f->method && i < COUNT(items); i++) {
         if (strcmp(f->method, items[i].method) != 0)
             continue;
@@ -153,8 +167,7 @@ void frame_free(struct frame *f) {
 }
 
 bool frame_cancels(const struct frame *f, char id[static FRAME_ID_MAX + 1]) {
-    return f->kind == FRAME_NOTIFICATION && strcmp(f->method, "notifications/cancelled") == 0 &&
-           frame_spell_id(json_object_get(f->params, "requestId"), id);
+    return is_cancellation(f) && frame_spell_id(json_object_get(f->params, "requestId"), id);
 }
 
 void frame_add_error(struct buf *out, const char *id, int code, const char *message) {

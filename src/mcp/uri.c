@@ -85,7 +85,7 @@ static bool add_path(struct slice in, enum family family, struct buf *out, struc
     return true;
 }
 
-bool uri_canonical(struct slice uri, struct buf *out, struct err *e) {
+static bool respell(struct slice uri, struct buf *out, struct err *e) {
     for (size_t i = 0; i < uri.len; i++)
         if (iscntrl((unsigned char)uri.ptr[i]) ||
             (uri.ptr[i] == ' ' && (i == 0 || i == uri.len - 1)))
@@ -100,4 +100,12 @@ bool uri_canonical(struct slice uri, struct buf *out, struct err *e) {
         return false;
     buf_add(out, uri);
     return true;
+}
+
+/* Decoding can make a scheme of what was none, and a server would then find more to change. */
+bool uri_canonical(struct slice uri, struct buf *out, struct err *e) {
+    SCOPED(buf_free) struct buf again = { 0 };
+    return respell(uri, out, e) && respell(buf_slice(out), &again, e) &&
+           (slice_eq(buf_slice(out), buf_slice(&again)) ||
+            err_set(e, "it means something else once its escapes are decoded"));
 }

@@ -100,22 +100,22 @@ static bool server_speaks_first(uint16_t port) {
     return false;
 }
 
-enum opening { OPENING_FOREIGN, OPENING_UNSURE, OPENING_HTTP1, OPENING_HTTP2 };
+enum greeting { GREETING_FOREIGN, GREETING_UNSURE, GREETING_HTTP1, GREETING_HTTP2 };
 
 /* A request line is a token, a space and more text, and names the version. */
-static enum opening opening_of(struct slice in) {
+static enum greeting greeting_of(struct slice in) {
     struct slice line = in, method;
     if (slice_starts(in, SLICE(H2_PREFACE)))
-        return OPENING_HTTP2;
+        return GREETING_HTTP2;
     if (slice_starts(SLICE(H2_PREFACE), in))
-        return OPENING_UNSURE;
+        return GREETING_UNSURE;
     if (slice_cut(&in, '\n', &line))
-        return memmem(line.ptr, line.len, "HTTP/", 5) ? OPENING_HTTP1 : OPENING_FOREIGN;
+        return memmem(line.ptr, line.len, "HTTP/", 5) ? GREETING_HTTP1 : GREETING_FOREIGN;
     if (line.len >= STREAM_BUFFER)
-        return OPENING_HTTP1;
+        return GREETING_HTTP1;
     method = line;
     slice_cut(&line, ' ', &method);
-    return http_is_token(method) ? OPENING_UNSURE : OPENING_FOREIGN;
+    return http_is_token(method) ? GREETING_UNSURE : GREETING_FOREIGN;
 }
 
 /* Nothing passes through unread: this takes TLS or, in the clear or inside TLS, HTTP. */
@@ -136,10 +136,10 @@ static bool step_sniff(struct session *s) {
         stream_start_tls(client, tls);
         return session_enter(s, STAGE_HANDSHAKE);
     }
-    enum opening opening = opening_of(buf_slice(&client->in));
-    if (opening == OPENING_HTTP1 || opening == OPENING_HTTP2)
-        return session_enter(s, opening == OPENING_HTTP1 ? STAGE_HTTP1 : STAGE_HTTP2);
-    if (opening == OPENING_FOREIGN || client->end != STREAM_OPEN)
+    enum greeting greeting = greeting_of(buf_slice(&client->in));
+    if (greeting == GREETING_HTTP1 || greeting == GREETING_HTTP2)
+        return session_enter(s, greeting == GREETING_HTTP1 ? STAGE_HTTP1 : STAGE_HTTP2);
+    if (greeting == GREETING_FOREIGN || client->end != STREAM_OPEN)
         return refuse_protocol(s);
     return alarm_await(&s->alarm, &v->proxy->loop, SESSION_HEAD_SECONDS, &s->task) &&
            session_decline_slow(s);

@@ -41,7 +41,7 @@ static bool inspect(struct exchange *x) {
     if (x->errand && x->front->upgrade)
         return refuse_frame(x, "asks for a WebSocket, whose calls could not be decided");
     x->proxy->held -= x->spool.len;
-    bool sound = !x->errand || errand_read(x->errand, &x->request, &x->spool, &e);
+    bool sound = !x->errand || errand_read(x->errand, x->arena, &x->request, &x->spool, &e);
     x->proxy->held += x->spool.len;
     if (!sound)
         return refuse_frame(x, e.msg);

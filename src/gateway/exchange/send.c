@@ -154,6 +154,8 @@ bool step_gates(struct exchange *x) {
 bool step_send(struct exchange *x) {
     const struct message *in = &x->front->in;
     struct err e;
+    if (x->errand && x->errand->cancelled)
+        return exchange_enter(x, PHASE_GATES);
     if (in->state == MESSAGE_CUT && in->fault)
         return give_up(x, 400, arena_format(x->arena, "the request is malformed: %s", in->problem));
     if (in->state == MESSAGE_CUT)

@@ -19,6 +19,8 @@ struct errand {
     char id[FRAME_ID_MAX + 1]; /* Empty unless the frame is a request. */
     bool has_frame;
     struct mcp_call *call;
+    struct opening *opening;
+    bool has_outcome, gated, cancelled;
     bool sent; /* The exchange sets this. */
 
     enum { ERRAND_UNREAD, ERRAND_JSON, ERRAND_EVENTS } form;
@@ -29,9 +31,10 @@ struct errand {
     struct skim skim;
 };
 
-/* `body` is whole, or longer than FRAME_MAX, and may be mended. `e` completes "the message ...". */
-MUST_USE bool errand_read(struct errand *r, const struct http_head *request, struct buf *body,
-                          struct err *e);
+/* `body` is whole, or longer than FRAME_MAX. It may be mended, and the request's fields with it,
+ * from `a`. `e` completes "the message ...". */
+MUST_USE bool errand_read(struct errand *r, struct arena *a, struct http_head *request,
+                          struct buf *body, struct err *e);
 
 /* Call once the HTTP request has `permit`, and then whenever the task runs, until it is decided. On
  * MCP_DENIED, *denial lives in `a`. */
@@ -42,5 +45,8 @@ MUST_USE bool errand_reads_reply(struct errand *r, const struct message *reply);
 
 /* Moves what it can. True if anything changed. */
 bool errand_relay(struct errand *r, struct message *from, struct message *to);
+
+/* Reports a call that has had no reply as lost. */
+void errand_lose_call(struct errand *r);
 
 void errand_free(struct errand *r);

@@ -19,10 +19,8 @@ bool errand_reads_reply(struct errand *r, const struct message *reply) {
     else if (readable && slice_is_nocase(type, "application/json") && r->call &&
              mcp_call_needs_reply(r->call))
         r->form = ERRAND_JSON;
-    if (r->form == ERRAND_UNREAD) { /* Its loss is in history before the client learns more. */
-        mcp_call_end(r->call, true);
-        r->call = NULL;
-    }
+    if (r->form == ERRAND_UNREAD) /* Its loss is in history before the client learns more. */
+        errand_lose_call(r);
     return r->form != ERRAND_UNREAD;
 }
 
@@ -54,8 +52,7 @@ static void pass(struct errand *r, struct slice text, struct buf *out) {
 }
 
 static void lose_call(struct errand *r) {
-    mcp_call_end(r->call, true);
-    r->call = NULL;
+    errand_lose_call(r);
     r->answered = true;
 }
 
@@ -81,6 +78,19 @@ static void take_unreadable(struct errand *r, const char *problem, struct buf *o
         next_frame(r);
 }
 
+/* Frees the id. True if this is the reply that the exchange is for. */
+static bool take_reply(struct errand *r, const struct frame *f) {
+    struct openings *all = &r->server->openings;
+    if (awaits_reply(r) && strcmp(f->id, r->id) == 0) {
+        opening_close(all, &r->opening);
+        return r->answered = true;
+    }
+    struct opening *late = opening_next(all, NULL, r->session, f->id);
+    if (late && !late->errand)
+        opening_close(all, &late);
+    return false;
+}
+
 static void take_frame(struct errand *r, struct buf *out) {
     SCOPED(frame_free) struct frame f = { 0 };
     struct buf *text = &r->event.data;
@@ -101,8 +111,7 @@ static void take_frame(struct errand *r, struct buf *out) {
     }
     if (f.kind == FRAME_REQUEST)
         asked_note(&r->server->mcp.asked, r->session, &f);
-    r->settling = f.kind == FRAME_REPLY && awaits_reply(r) && strcmp(f.id, r->id) == 0;
-    r->answered |= r->settling;
+    r->settling = f.kind == FRAME_REPLY && take_reply(r, &f) && r->call;
     if (r->settling)
         mcp_call_settle(r->call, &f);
     else
@@ -136,7 +145,7 @@ static bool read_end(struct errand *r, struct message *from, struct message *to)
     }
     to->state = from->state;
     to->trailers = from->trailers;
-    if (awaits_reply(r) && r->status < 300 && !r->resumable &&
+    if (awaits_reply(r) && r->status < 300 && !r->resumable && !r->cancelled &&
         (r->form == ERRAND_EVENTS || from->state == MESSAGE_CUT)) {
         next_frame(r);
         pass_error(r, "the stream from", "ended with no reply", &to->data);

@@ -1,26 +1,85 @@
 /* The frame in a request. */
 #include "gateway/remote/errand.h"
 
+#include "mcp/uri.h"
+
 #include <openssl/evp.h>
 
 enum { SESSION_MAX = 1024 };
 
-/* A header that some proxy routes on must say what the body does. */
-static bool mirrors(const struct http_head *h, const char *name, const char *value) {
-    struct slice given;
-    size_t count = http_field_count(h, name, &given);
-    if (count != 1 || !value)
-        return count == 0;
-    if (!slice_starts(given, SLICE("=?base64?")))
-        return slice_is(given, value);
-    unsigned char encoded[(MCP_ITEM_MAX + 2) / 3 * 4 + 1];
-    EVP_EncodeBlock(encoded, (const unsigned char *)value, (int)strlen(value));
-    return slice_skip(&given, SLICE("=?base64?")) &&
-           slice_skip(&given, slice_of((char *)encoded)) && slice_is(given, "?=");
+#define ENCODED_START "=?base64?"
+#define ENCODED_END "?="
+
+static struct slice encoded(struct arena *a, struct slice value) {
+    unsigned char *text = arena_alloc(a, value.len / 3 + 2, 4);
+    EVP_EncodeBlock(text, (const unsigned char *)value.ptr, (int)value.len);
+    return slice_of(arena_format(a, ENCODED_START "%s" ENCODED_END, text));
 }
 
-static bool read_frame(struct errand *r, const struct http_head *h, struct buf *body,
+/* Empty if it is malformed. */
+static struct slice decoded(struct arena *a, struct slice given) {
+    struct slice inner = given;
+    if (!slice_skip(&inner, SLICE(ENCODED_START)) || !slice_ends(inner, SLICE(ENCODED_END)))
+        return given;
+    unsigned char *text = arena_alloc(a, inner.len + 1, 1);
+    EVP_DecodeBlock(text, (const unsigned char *)inner.ptr, (int)(inner.len - strlen(ENCODED_END)));
+    struct slice value = slice_of((char *)text);
+    return slice_eq(encoded(a, value), given) ? value : SLICE("");
+}
+
+/* A header that some proxy routes on must say what the body does. */
+static bool mirror(struct arena *a, struct http_head *h, const char *name, const char *value,
+                   bool is_uri) {
+    for (struct http_field *f = h->fields; value && f < h->fields + h->field_count; f++) {
+        SCOPED(buf_free) struct buf uri = { 0 };
+        struct err e;
+        if (!slice_is_nocase(f->name, name) || slice_is(decoded(a, f->value), value))
+            continue;
+        if (!is_uri || !uri_canonical(decoded(a, f->value), &uri, &e) ||
+            !slice_is(buf_slice(&uri), value))
+            return false;
+        f->value = encoded(a, slice_of(value));
+    }
+    return true;
+}
+
+void errand_lose_call(struct errand *r) {
+    mcp_call_end(r->call, r->sent);
+    r->call = NULL;
+}
+
+/* The server may answer with an error, although the work is done. */
+static void cancel(struct errand *r) {
+    if (!r || !r->has_outcome || r->answered)
+        return;
+    r->cancelled = true;
+    errand_lose_call(r);
+    task_wake(r->task);
+}
+
+/* A cancellation and its call travel apart, so either may come first. With no session, requests of
+ * different clients may share an id. */
+static bool take_id(struct errand *r, struct err *e) {
+    struct openings *all = &r->server->openings;
+    char id[FRAME_ID_MAX + 1];
+    bool cancels = frame_cancels(&r->frame, id);
+    if (!cancels && r->frame.kind != FRAME_REQUEST)
+        return true;
+    if (!cancels)
+        memcpy(id, memcpy(r->id, r->frame.id, sizeof id), sizeof id);
+    for (struct opening *o = NULL; (o = opening_next(all, o, r->session, id));) {
+        if (cancels != o->cancels)
+            cancel(cancels ? o->errand : r);
+        else if (!cancels && r->session.len)
+            return err_set(e, "has the id of a request that is still open; use a new id");
+    }
+    r->opening = opening_add(all, r->session, id, r, cancels);
+    return true;
+}
+
+static bool read_frame(struct errand *r, struct arena *a, struct http_head *h, struct buf *body,
                        struct err *e) {
+    const struct frame *f = &r->frame;
     struct frame_fault fault;
     struct slice type;
     if (!http_plain_type(h, &type) || !slice_is_nocase(type, "application/json"))
@@ -29,22 +88,21 @@ static bool read_frame(struct errand *r, const struct http_head *h, struct buf *
         *e = fault.why;
         return false;
     }
-    if ((r->frame.method && !mirrors(h, "mcp-method", r->frame.method)) ||
-        (r->frame.item && !mirrors(h, "mcp-name", r->frame.item)))
+    r->has_outcome = f->item != NULL;
+    if (!mirror(a, h, "mcp-method", f->method, false) ||
+        !mirror(a, h, "mcp-name", f->item, f->item && strcmp(f->method, "resources/read") == 0))
         return err_set(e, "differs from its Mcp-Method or Mcp-Name header");
-    if (r->frame.kind == FRAME_REQUEST)
-        memcpy(r->id, r->frame.id, sizeof r->id);
-    return true;
+    return take_id(r, e);
 }
 
-bool errand_read(struct errand *r, const struct http_head *request, struct buf *body,
+bool errand_read(struct errand *r, struct arena *a, struct http_head *request, struct buf *body,
                  struct err *e) {
     r->session = SLICE("");
     r->has_frame = body->len > 0;
     if (http_field_count(request, "mcp-session-id", &r->session) > 1 ||
         r->session.len > SESSION_MAX)
         return err_set(e, "has more than one Mcp-Session-Id, or one over %d bytes", SESSION_MAX);
-    return !r->has_frame || read_frame(r, request, body, e);
+    return !r->has_frame || read_frame(r, a, request, body, e);
 }
 
 static const char *describe_denial(const struct errand *r, struct arena *a) {
@@ -58,7 +116,11 @@ static const char *describe_denial(const struct errand *r, struct arena *a) {
 
 enum mcp_state errand_gate(struct errand *r, uint32_t permit, struct arena *a,
                            const char **denial) {
-    if (!r->has_frame)
+    if (r->cancelled) {
+        *denial = "the call was cancelled before it was sent";
+        return MCP_DENIED;
+    }
+    if (!r->has_frame || r->gated)
         return MCP_PERMITTED;
     const struct waker waker = task_waker(r->task);
     if (!r->call)
@@ -68,13 +130,17 @@ enum mcp_state errand_gate(struct errand *r, uint32_t permit, struct arena *a,
     enum mcp_state state = mcp_call_state(r->call);
     if (state == MCP_DENIED)
         *denial = describe_denial(r, a);
+    r->gated = state == MCP_PERMITTED;
     if (state != MCP_DECIDING)
         frame_free(&r->frame);
     return state;
 }
 
 void errand_free(struct errand *r) {
-    mcp_call_end(r->call, r->sent);
+    errand_lose_call(r);
+    if (r->has_outcome && r->sent && r->session.len && r->status < 300)
+        opening_lose(&r->server->openings, &r->opening);
+    opening_close(&r->server->openings, &r->opening);
     frame_free(&r->frame);
     sse_next(&r->event);
     if (r->held)

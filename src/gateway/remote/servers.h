@@ -3,10 +3,12 @@
 
 #include "base/wire.h"
 #include "config/config.h"
+#include "gateway/remote/openings.h"
 #include "mcp/call.h"
 
 struct remote_server {
     struct mcp_server mcp; /* Set its `channel` before use. */
+    struct openings openings;
     const char *space;
     struct destination *destinations;
     size_t destination_count;

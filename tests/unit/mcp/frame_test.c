@@ -3,6 +3,7 @@
 #include "quoted.h"
 #include "unit.h"
 
+#define CANCEL(params) "{'jsonrpc':'2.0','method':'notifications/cancelled','params':" params "}"
 #define CALL(params) "{'jsonrpc':'2.0','id':1,'method':'tools/call','params':" params "}"
 
 TEST(a_client_frame_that_could_be_read_two_ways_is_refused) {
@@ -27,6 +28,8 @@ TEST(a_client_frame_that_could_be_read_two_ways_is_refused) {
         { "{'jsonrpc':'2.0','id':1.5,'method':'ping'}", "has an id" },
         { "{'jsonrpc':'2.0','id':9007199254740993,'method':'ping'}", "has an id" },
         { "{'jsonrpc':'2.0','id':1,'method':'ping\\u0000'}", "has a method" },
+        { CANCEL("{'requestId':1.0}"), "does not clearly name" },
+        { CANCEL("{'request_id':1}"), "does not clearly name" },
         { "{'id':1,'method':'ping'}", "not JSON-RPC 2.0" },
     };
     for (size_t i = 0; i < COUNT(cases); i++) {
@@ -90,7 +93,7 @@ TEST(a_resource_is_judged_and_sent_in_one_spelling) {
     };
     static const char *const refused[] = {
         READ("file:///ke\\tys"),   READ(" file:///keys"), READ("file:///keys%2fa"),
-        READ("demo://h/a/..%2fb"), READ("file:///%zz"),
+        READ("demo://h/a/..%2fb"), READ("file:///%zz"),   READ("%66ile:///a/../b"),
     };
     for (size_t i = 0; i < COUNT(cases); i++) {
         SCOPED(frame_free) struct frame f = { 0 };
