@@ -57,11 +57,10 @@ static bool can_send_again(const struct exchange *x) {
 static void on_failure_recorded(void *context, const struct channel_answer *answer) {
     struct exchange *x = context;
     task_wake(&x->task);
-    if (!is_wanted(x))
-        exchange_enter(x, PHASE_OVER);
-    else if (answer->yes && can_send_again(x))
+    /* An HTTP/1.1 client knows what to do when an idle connection closes, so it is shown that. */
+    if (is_wanted(x) && answer->yes && can_send_again(x))
         exchange_retry(x);
-    else if (x->back->raced && !x->front->http2) /* Clients know what to do when they see that. */
+    else if (!is_wanted(x) || (x->back->raced && !x->front->http2))
         exchange_enter(x, PHASE_OVER);
     else
         exchange_answer(x, 502, describe_failure(x));

@@ -9,9 +9,9 @@
 
 static size_t syncs;
 
-/* Replaces the C library's. */
-int fdatasync(
-    int fd) { /* NOLINT(readability-inconsistent-declaration-parameter-name): libc's is reserved. */
+/* Replaces the C library's, whose parameter has a reserved name. */
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
+int fdatasync(int fd) {
     syncs++;
     return (int)syscall(SYS_fdatasync, fd);
 }
