@@ -86,10 +86,11 @@ int main(int argc, char **argv) {
     if (argc < 4 || argc > 3 + ENGINES_MAX || !read_file(AT_FDCWD, argv[1], POLICY_MAX, &text))
         die("usage: engine-bench POLICY KEYS EVENTS [EVENTS]");
     struct source policy = { argv[1], buf_slice(&text) };
-    static struct arena schema;
-    struct dw_policy *p = dw_policy_load(
-        &(struct dw_sources){ &policy, schema_of_actions(&schema, NULL), &box_event_schema, NULL },
-        &d);
+    struct buf actions = { 0 };
+    schema_add_box(&actions, NULL);
+    struct source schema = { "actions.cedarschema", buf_slice(&actions) };
+    struct dw_policy *p =
+        dw_policy_load(&(struct dw_sources){ &policy, &schema, &box_event_schema, NULL }, &d);
     diags_render(&d, "", &complaints);
     if (!p)
         die("%s", buf_str(&complaints));

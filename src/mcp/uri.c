@@ -48,21 +48,31 @@ static bool add_respelt(struct slice in, enum family family, struct buf *out, st
     return true;
 }
 
-static void take_authority(struct slice *in, enum family family, struct buf *out) {
+static bool add_web_authority(struct slice text, enum family family, struct buf *out,
+                              struct err *e) {
+    struct host host;
+    uint16_t port;
+    if (!host_port_parse(text, &host, &port))
+        return err_set(e, "it has a user name, or its host or port is malformed");
+    buf_printf(out, host.kind == HOST_IPV6 ? "[%s]" : "%s", host.text);
+    if (port && port != (family == FAMILY_HTTP ? 80 : 443))
+        buf_printf(out, ":%u", port);
+    return true;
+}
+
+static bool take_authority(struct slice *in, enum family family, struct buf *out, struct err *e) {
     bool web = family == FAMILY_HTTP || family == FAMILY_HTTPS;
     bool given = slice_skip(in, SLICE("//")) || web;
     while (web && slice_skip(in, SLICE("/")))
         ;
     struct slice host = given ? take_until(in, "/") : SLICE("");
-    struct slice usual = family == FAMILY_HTTP ? SLICE(":80") : SLICE(":443");
-    if (web && slice_ends(host, usual))
-        host.len -= usual.len;
     if (given || family)
         buf_add_str(out, "//");
-    if (!family)
+    if (web)
+        return add_web_authority(host, family, out, e);
+    if (!family || !slice_is_nocase(host, "localhost"))
         buf_add(out, host);
-    else if (web || !slice_is_nocase(host, "localhost"))
-        add_lower(out, host);
+    return true;
 }
 
 static bool add_path(struct slice in, enum family family, struct buf *out, struct err *e) {
@@ -95,9 +105,10 @@ static bool respell(struct slice uri, struct buf *out, struct err *e) {
     if (!add_respelt(take_until(&uri, "?#"), family, &respelt, e))
         return false;
     struct slice rest = buf_slice(&respelt);
-    take_authority(&rest, family, out);
-    if (!add_path(rest, family, out, e))
+    if (!take_authority(&rest, family, out, e) || !add_path(rest, family, out, e))
         return false;
+    if (family == FAMILY_FILE && uri.len)
+        return err_set(e, "a file's URI has a query or a fragment; escape `?` and `#`");
     buf_add(out, uri);
     return true;
 }

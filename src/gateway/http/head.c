@@ -143,16 +143,29 @@ bool http_field_lists(const struct http_head *h, const char *name, struct slice 
     return false;
 }
 
-bool http_plain_type(const struct http_head *h, struct slice *type) {
-    struct slice parameter = SLICE(""), coding = SLICE("identity");
-    size_t count = http_field_count(h, "content-type", &parameter);
-    bool has_parameter = slice_cut(&parameter, ';', type);
-    *type = http_trim(has_parameter ? *type : parameter);
-    parameter = http_trim(parameter);
+static bool take_type(const struct http_head *h, struct slice *type, struct slice *parameters) {
+    struct slice coding = SLICE("identity");
+    *parameters = SLICE("");
+    size_t count = http_field_count(h, "content-type", parameters);
+    if (!slice_cut(parameters, ';', type)) {
+        *type = *parameters;
+        parameters->len = 0;
+    }
+    *type = http_trim(*type);
     return count == 1 && http_field_count(h, "content-encoding", &coding) <= 1 &&
-           slice_is_nocase(coding, "identity") &&
-           (!has_parameter || slice_is_nocase(parameter, "charset=utf-8") ||
-            slice_is_nocase(parameter, "charset=\"utf-8\""));
+           slice_is_nocase(coding, "identity");
+}
+
+bool http_uncompressed_type(const struct http_head *h, struct slice *type) {
+    return take_type(h, type, &(struct slice){ 0 });
+}
+
+bool http_plain_type(const struct http_head *h, struct slice *type) {
+    struct slice parameter;
+    bool uncompressed = take_type(h, type, &parameter);
+    parameter = http_trim(parameter);
+    return uncompressed && (parameter.len == 0 || slice_is_nocase(parameter, "charset=utf-8") ||
+                            slice_is_nocase(parameter, "charset=\"utf-8\""));
 }
 
 bool http_keeps_alive(const struct http_head *h) {

@@ -46,8 +46,9 @@ size_t http_field_count(const struct http_head *h, const char *name, struct slic
 /* Whether a field of this name has `item` in its comma-separated list, in either case. */
 bool http_field_lists(const struct http_head *h, const char *name, struct slice item);
 
-/* Gives the media type without its parameters, or an empty one. True if that is all there is to
- * know: it is given once, and the content is uncompressed, in no other character set than UTF-8. */
+/* Each gives the media type without its parameters, or an empty one. The first is true if it is
+ * given once and the content is uncompressed; the second, if it also has no parameter but UTF-8. */
+MUST_USE bool http_uncompressed_type(const struct http_head *h, struct slice *type);
 MUST_USE bool http_plain_type(const struct http_head *h, struct slice *type);
 
 bool http_keeps_alive(const struct http_head *h);

@@ -18,7 +18,7 @@ struct opening *opening_add(struct openings *o, struct slice session, const char
 struct opening *opening_next(const struct openings *o, const struct opening *after,
                              struct slice session, const char *id) {
     struct opening *at = after ? TAILQ_NEXT(after, place) : TAILQ_FIRST(&o->all);
-    while (at && !(strcmp(at->id, id) == 0 && slice_is(session, at->session)))
+    while (at && !((!id || strcmp(at->id, id) == 0) && slice_is(session, at->session)))
         at = TAILQ_NEXT(at, place);
     return at;
 }

@@ -28,7 +28,8 @@ struct openings {
 MUST_USE struct opening *opening_add(struct openings *o, struct slice session, const char *id,
                                      struct errand *errand, bool cancels);
 
-/* The first after `after`, which may be null, with that session and id. Null if there is none. */
+/* The first after `after`, which may be null, with that session and id, or any id if that is null.
+ */
 struct opening *opening_next(const struct openings *o, const struct opening *after,
                              struct slice session, const char *id);
 

@@ -9,8 +9,8 @@ static bool awaits_reply(const struct errand *r) {
 
 bool errand_reads_reply(struct errand *r, const struct message *reply) {
     struct slice type;
-    bool readable =
-        reply->length != LENGTH_NONE && reply->length != 0 && http_plain_type(&reply->head, &type);
+    bool readable = reply->length != LENGTH_NONE && reply->length != 0 &&
+                    http_uncompressed_type(&reply->head, &type);
     r->status = reply->head.status;
     if (!r->session.len) /* The reply to `initialize` begins one. */
         http_field_count(&reply->head, "mcp-session-id", &r->session);

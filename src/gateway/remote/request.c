@@ -102,6 +102,10 @@ bool errand_read(struct errand *r, struct arena *a, struct http_head *request, s
     if (http_field_count(request, "mcp-session-id", &r->session) > 1 ||
         r->session.len > SESSION_MAX)
         return err_set(e, "has more than one Mcp-Session-Id, or one over %d bytes", SESSION_MAX);
+    if (r->session.len && slice_is(request->method, "DELETE")) /* That ends each open call. */
+        for (struct opening *o = NULL;
+             (o = opening_next(&r->server->openings, o, r->session, NULL));)
+            cancel(o->errand);
     return !r->has_frame || read_frame(r, a, request, body, e);
 }
 

@@ -109,7 +109,7 @@ static bool read_reply(struct survey *s) {
     if (reply->headed && !s->session && reply->head.status < 300 &&
         http_field_count(&reply->head, "mcp-session-id", &session))
         s->session = arena_str(&s->arena, session);
-    bool events = reply->headed && http_plain_type(&reply->head, &type) &&
+    bool events = reply->headed && http_uncompressed_type(&reply->head, &type) &&
                   slice_is_nocase(type, "text/event-stream");
     for (; events && s->lister.waiting && sse_read(&s->event, &in); sse_next(&s->event))
         take_frame(s);

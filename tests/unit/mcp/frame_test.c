@@ -86,14 +86,15 @@ TEST(a_resource_is_judged_and_sent_in_one_spelling) {
         { READ("file:/a/../%62"), READ("file:///b") },
         { READ("FILE://LocalHost//a\\\\b c/%c3%a9"), READ("file:///a/b%20c/%C3%A9") },
         { READ("file:a"), READ("file:///a") },
-        { READ("https:/A.test:443"), READ("https://a.test/") },
+        { READ("https:/A.test.:443"), READ("https://a.test/") },
         { READ("Demo://N%61me/x/./y//z?q=/../#f"), READ("demo://Name/x/y//z?q=/../#f") },
         { READ("urn:a:%62/../c"), READ("urn:a:b/../c") },
         { READ("notes"), READ("notes") },
     };
     static const char *const refused[] = {
-        READ("file:///ke\\tys"),   READ(" file:///keys"), READ("file:///keys%2fa"),
-        READ("demo://h/a/..%2fb"), READ("file:///%zz"),   READ("%66ile:///a/../b"),
+        READ("file:///ke\\tys"),   READ(" file:///keys"),     READ("file:///keys%2fa"),
+        READ("demo://h/a/..%2fb"), READ("file:///%zz"),       READ("%66ile:///a/../b"),
+        READ("file:///a.pem#"),    READ("https://u@a.test/"),
     };
     for (size_t i = 0; i < COUNT(cases); i++) {
         SCOPED(frame_free) struct frame f = { 0 };
