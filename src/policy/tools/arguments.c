@@ -44,10 +44,11 @@ struct check {
 };
 
 static void add_place(struct buf *out, const struct place *at) {
-    if (at->outer) {
-        add_place(out, at->outer);
+    if (!at)
+        return;
+    add_place(out, at->outer);
+    if (at->outer)
         buf_add_char(out, '.');
-    }
     text_add_inert(out, at->name, SHOWN_NAME_MAX);
 }
 

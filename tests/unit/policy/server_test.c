@@ -12,8 +12,8 @@
 static size_t syncs;
 
 /* Replaces the C library's. */
-int fdatasync(
-    int fd) { /* NOLINT(readability-inconsistent-declaration-parameter-name): libc's is reserved. */
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's is reserved. */
+int fdatasync(int fd) {
     syncs++;
     return (int)syscall(SYS_fdatasync, fd);
 }
