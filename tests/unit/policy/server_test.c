@@ -11,8 +11,8 @@
 
 static size_t syncs;
 
-/* Replaces the C library's, whose parameter has a reserved name. */
-/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
+/* Replaces the C library's. */
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's is reserved. */
 int fdatasync(int fd) {
     syncs++;
     return (int)syscall(SYS_fdatasync, fd);
