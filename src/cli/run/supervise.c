@@ -2,6 +2,7 @@
 #include "cli/run/box.h"
 
 #include "base/clock.h"
+#include "base/lookout.h"
 #include "cli/run/tools.h"
 
 #include <poll.h>
@@ -20,6 +21,7 @@ enum { ON_SIGNAL, ON_SANDBOX, ON_CHANNEL, ON_EXITS, SOURCES };
 struct watch {
     struct box *box;
     struct pollfd sources[SOURCES];
+    struct lookout lookout;
     int *wait_status;
     bool exited, overdue;
     int64_t meter_at;
@@ -145,10 +147,11 @@ bool box_supervise(struct box *b, int *wait_status, struct err *e) {
         w.sources[ON_CHANNEL].events = channel_peer_events(b->gateway_peer);
         size_t count;
         struct pollfd *all = broker_peers_watch(b->brokers, w.sources, SOURCES, &count);
-        if (TEMP_FAILURE_RETRY(poll(all, count, (int)wait_ms)) < 0)
+        if (lookout_poll(&w.lookout, all, count, (int)wait_ms) < 0)
             return err_set(e, "wait for the box: %m");
         memcpy(w.sources, all, sizeof w.sources);
-        broker_peers_serve(b->brokers, b->channel);
+        if (!broker_peers_serve(b->brokers, b->channel))
+            w.lookout = (struct lookout){ 0 }; /* Only a broker's calls come that fast. */
         if (w.sources[ON_SIGNAL].revents)
             relay_signal(b);
         if (w.sources[ON_EXITS].revents)

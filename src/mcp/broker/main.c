@@ -3,6 +3,7 @@
 #include "mcp/broker/broker.h"
 
 #include "base/clock.h"
+#include "base/lookout.h"
 #include "base/text.h"
 #include "confine/confine.h"
 #include "mcp/broker/traffic.h"
@@ -10,6 +11,7 @@
 
 #include <malloc.h>
 #include <poll.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -26,6 +28,7 @@ struct broker {
     struct inlet from_client, from_server;
     struct lister *lister; /* In a survey, this stands in for the client. */
     struct pollfd sources[SOURCES];
+    struct lookout lookout;
     bool client_hung_up; /* What it wrote before that may be unread. */
     bool told_of_garbage;
     size_t replies_seen;
@@ -184,8 +187,8 @@ static void serve(struct broker *b) {
         if (is_done(b, now))
             return;
         choose_sources(b, channel_full);
-        if (TEMP_FAILURE_RETRY(
-                poll(b->sources, SOURCES, t->timed_count || is_parting(b) ? TICK_MS : -1)) < 0)
+        if (lookout_poll(&b->lookout, b->sources, SOURCES,
+                         t->timed_count || is_parting(b) ? TICK_MS : -1) < 0)
             die("broker: wait: %m");
     }
 }
@@ -205,6 +208,8 @@ int broker_main(int argc, char **argv) {
     /* Buffers come and go with each call, and must not take the heap's end with them. */
     mallopt(M_TRIM_THRESHOLD, 4 << 20);
     json_object_seed(0);
+    /* A peer that wakes us may have more to write, and what comes together is decided together. */
+    sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){ 0 });
 
     b.traffic = (struct traffic){
         .server = { channel_client_new(BROKER_CHANNEL_FD), .name = argv[1] },
