@@ -190,31 +190,46 @@ static void read_server(struct loader *l, const struct toml_entry *e) {
         t->read(l, e, s);
 }
 
-/* A server is found by its bare name, so a program left there would be one in the next run. */
-static void check_path_is_kept(struct loader *l, const char *dir) {
-    const struct config *c = l->config;
+static const struct grant *writer_of(const struct config *c, const char *dir) {
     for (size_t i = 0; i <= c->tool_count; i++) {
         const struct process_config *p = i ? &c->tools[i - 1] : &c->agent;
         for (const struct grant *g = p->grants; g < p->grants + p->grant_count; g++)
             if (grant_writes(g) && path_within(dir, g->path))
-                load_error(l, g->at,
-                           "this makes %s writable, which is on your PATH, where MCP servers are "
-                           "looked for; narrow the grant, or run box with another PATH",
-                           dir);
+                return g;
     }
+    return NULL;
 }
 
-static void check_search_path(struct loader *l) {
-    struct slice rest = slice_of(arena_format(l->arena, "%s:", operator_search_path()));
-    size_t errors = l->diags->errors;
-    for (struct slice dir; l->diags->errors == errors && slice_cut(&rest, ':', &dir);) {
-        const char *real =
-            slice_starts(dir, SLICE("/"))
-                ? file_resolve(l->arena, arena_str(l->arena, dir), RESOLVE_MAY_BE_MISSING, NULL)
-                : NULL;
-        if (real)
-            check_path_is_kept(l, real);
+/* The first grant that makes a directory of the search path writable, or null. */
+static const struct grant *writer_on(struct loader *l, const char *search_path, const char **dir) {
+    struct slice rest = slice_of(arena_format(l->arena, "%s:", search_path));
+    const struct grant *g = NULL;
+    for (struct slice entry; !g && slice_cut(&rest, ':', &entry);)
+        if (slice_starts(entry, SLICE("/")) &&
+            (*dir =
+                 file_resolve(l->arena, arena_str(l->arena, entry), RESOLVE_MAY_BE_MISSING, NULL)))
+            g = writer_of(l->config, *dir);
+    return g;
+}
+
+/* A server is found by its bare name, so a program left on the way would be the server of the next
+ * run. An env.PATH was chosen for the purpose, and may lead to a project's own node_modules. */
+static void check_search_paths(struct loader *l, size_t first) {
+    const char *dir = NULL;
+    const struct grant *g = writer_on(l, operator_search_path(), &dir);
+    if (g) {
+        load_error(l, g->at,
+                   "this makes %s writable, which is on your PATH, where MCP servers are looked "
+                   "for; narrow the grant, or run box with another PATH",
+                   dir);
+        return;
     }
+    for (size_t i = first; i < l->config->tool_count; i++)
+        if ((g = writer_on(l, l->config->tools[i].search_path, &dir)))
+            diag_warn(l->diags, g->at,
+                      "this makes %s writable, which is on the PATH of [%s], so the agent could "
+                      "replace that server; keep the two apart",
+                      dir, l->config->tools[i].table);
 }
 
 void servers_read(struct loader *l, const struct toml_value *tables) {
@@ -232,5 +247,5 @@ void servers_read(struct loader *l, const struct toml_value *tables) {
         if (strcmp(c->gateway.servers[i].name, c->tools[next].tool) == 0)
             c->gateway.servers[i].process = &c->tools[next++];
     if (c->tool_count > first)
-        check_search_path(l);
+        check_search_paths(l, first);
 }

@@ -82,7 +82,9 @@ TEST(a_mistake_in_a_server_is_refused) {
         { "[mcp.a-b]\n" HTTP "[mcp.a_b]\n" STDIO, "as a_b::Action" },
     };
     assert_each_refused(AGENT, cases, COUNT(cases), "\n");
-    assert_null(strstr(complaints(), SECRET));
+    assert_warns(AGENT "filesystem.write = ['~/notes']\n[mcp.a]\n" STDIO
+                       "env.PATH = '@/home/notes/sub:@/bin'",
+                 "could replace that server");
 }
 
 TEST(the_host_of_a_server_is_its_alone) {
