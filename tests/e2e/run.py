@@ -51,10 +51,10 @@ def copy_project(stage, box):
     for file in ("README.md", "CMakeLists.txt"):
         shutil.copy(PROJECT / file, copy)
     subprocess.run(["chmod", "-R", "a+rX", copy], check=True)
-    harnesses = PROJECT / "build/harnesses"
-    if harnesses.exists():
-        same_disk = harnesses.stat().st_dev == stage.stat().st_dev
-        subprocess.run(["cp", "-al" if same_disk else "-a", harnesses, copy / "build"], check=True)
+    for packages in (PROJECT / "build/harnesses", PROJECT / "build/mcp"):
+        if packages.exists():
+            flags = "-al" if packages.stat().st_dev == stage.stat().st_dev else "-a"
+            subprocess.run(["cp", flags, packages, copy / "build"], check=True)
     return copy, copy / "build/box"
 
 
