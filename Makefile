@@ -39,6 +39,7 @@ test-peer:
 test-e2e: all
 	@scripts/install-packages demo test
 	@scripts/install-npm tests/e2e/harnesses build/harnesses
+	@scripts/install-npm tests/e2e/mcp_peers build/mcp
 	@$(PYTHON) tests/e2e/run.py $(PYTEST_FLAGS)
 
 conformance: all
@@ -51,12 +52,14 @@ conformance: all
 bench: all
 	@scripts/install-packages demo bench
 	@scripts/install-npm tests/peer build/peer
+	@scripts/install-npm tests/e2e/mcp_peers build/mcp
 	@cmake --build build -j $(JOBS) --target engine-bench >/dev/null
 	@missed=0; \
 	$(PYTHON) bench/decisions.py build/engine-bench build/peer/node_modules || missed=1; \
 	$(PYTHON) bench/start.py build/box || missed=1; \
 	$(PYTHON) bench/work.py build/box || missed=1; \
 	$(PYTHON) bench/gateway.py build/box || missed=1; \
+	$(PYTHON) bench/mcp.py build/box build/mcp/node_modules || missed=1; \
 	exit $$missed
 
 lint:
