@@ -192,6 +192,9 @@ class Link:
     def call(self, name, **arguments):
         return self.request("tools/call", name=name, arguments=arguments)
 
+    def cancel(self, number):
+        self.send_bytes(clerk.frame(method="notifications/cancelled", params={"requestId": number}))
+
     def pages(self):
         pages, params = [], {}
         while True:

@@ -124,6 +124,26 @@ def test_headers_must_agree_with_the_body(box, serve):
             link.send_bytes(NOTE, {"Content-Type": "application/json; charset=utf-8",
                                    "Mcp-Method": "tools/call", "Mcp-Name": name})
             assert done(link.receive())
+        link.send_bytes(call(b'"uri":"file:///a b"').replace(b"tools/call", b"resources/read"),
+                        {"Mcp-Name": "file:///a b"})
+        assert done(link.receive())
+        assert json.loads(shop.received()[-1])["params"]["uri"] == "file:///a%20b"
+
+
+@both_transports
+def test_an_id_that_is_open_cannot_be_used_again(box, serve, transport):
+    """The reply to one call would be recorded as the outcome of the other."""
+    session = {"Mcp-Session-Id": "one"}
+    with beside_a_healthy_server(box, serve, transport) as (shop, link):
+        with shop.holding():
+            link.send_bytes(NOTE, session)
+            wait_until(shop.calls)
+            link.send_bytes(call(b'"name":"pay","arguments":{"amount":1}'), session)
+            assert b"has the id of a request" in link.receive_bytes()
+        assert done(link.receive())
+        link.send_bytes(NOTE, session)
+        assert done(link.receive())
+    assert shop.calls() == [("note", None)] * 2
 
 
 def test_every_way_to_a_servers_host_meets_the_gates(box, serve):

@@ -1,6 +1,7 @@
 """What is decided about an MCP call: its name, its arguments and its history."""
 
 import itertools
+import json
 import subprocess
 from collections import Counter
 
@@ -53,11 +54,15 @@ def test_a_uri_cannot_climb_out_of_what_is_permitted(box, serve, transport):
                          'context.input has uri && context.input.uri like "file:///keys/*"')
     with wire_agent(box) as agent:
         link = agent.link(shop)
-        assert done(link.request("resources/read", uri="file:///open/a"))
+        assert done(link.request("resources/read", uri="file:/keys/../open/%61"))
         for uri in ["file:///keys/a", "file:///open/../keys/a", "file:///%6beys/a", "file:/keys/a",
-                    "FILE:///keys/a", "file://localhost/keys/a", "file:///open/%2e%2e/keys/a"]:
-            assert "error" in link.request("resources/read", uri=uri), uri
-    assert len(shop.received()) == 2
+                    "FILE:///keys/a", "file://localhost/keys/a", "file:///open/%2e%2e/keys/a",
+                    "%66ile:///open/../keys/a"]:
+            link.send("resources/read", uri=uri)
+            answer = link.receive_bytes()
+            assert b"[policy: keys]" in answer or b"the message" in answer, uri
+    assert [json.loads(frame)["params"] for frame in shop.received()[1:]] == [
+        {"uri": "file:///open/a"}]
 
 
 @both_transports
@@ -310,6 +315,41 @@ def test_a_call_that_fails_gives_its_place_to_one_that_waits(box, serve, transpo
                 link.send_call("pay", amount=1)
         assert sum(done(link.receive()) for _ in range(8)) == 3
     assert len(shop.calls()) == 6
+
+
+@every_transport
+def test_a_cancelled_call_counts_although_the_server_answers_with_an_error(box, serve, transport):
+    shop = Clerk(box, serve, transport)
+    box.policy += THREE_CALLS
+    with wire_agent(box) as agent:
+        link, canceller = agent.link(shop), agent.link(shop)
+        assert done(link.call("pay", amount=1))
+        with shop.holding():
+            number = canceller.send_call("pay", amount=1, to="broken")
+            wait_until(lambda: len(shop.calls()) == 2)
+            canceller.cancel(number)
+            wait_until(lambda: b"cancelled" in shop.received()[-1])
+        assert done(link.call("pay", amount=1))
+        assert refused_by(link.call("pay", amount=1), "limit")
+
+
+def test_a_remote_call_that_is_cancelled_while_it_waits_is_never_sent(box, serve):
+    shop = Clerk(box, serve, "http")
+    box.policy += BUDGET.replace("a })", "a, output.is_error: false })")
+    with wire_agent(box) as agent:
+        first, second = agent.link(shop), agent.link(shop)
+        second.tools()  # Its next id is then not the other link's.
+        with shop.holding():
+            first.send_call("pay", amount=100, to="nobody")
+            wait_until(shop.calls)
+            number = second.send_call("pay", amount=2)
+            wait_until(lambda: len(box.decisions("http:request")) == 5)
+            second.cancel(number)
+            answers = second.receive_bytes() + second.receive_bytes()
+            assert b"cancelled before it was sent" in answers
+        assert first.receive()["result"]["isError"]
+        assert done(first.call("pay", amount=3))
+    assert [arguments["amount"] for _, arguments in shop.calls()] == [100, 3]
 
 
 def test_a_call_whose_server_crashes_counts_against_a_limit_and_meets_no_precondition(box, serve):

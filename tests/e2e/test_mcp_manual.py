@@ -27,12 +27,11 @@ def test_the_policies_validate_against_the_config_with_no_warning(box):
 
 def test_the_limits_decide_as_described(box, serve):
     billing = Clerk(box, serve, "stdio", "billing",
-                    [tool("refund", ["amount"], amount="number", to="string"), tool("note")])
+                    [tool("refund", ["amount"], amount="number"), tool("note")])
     box.policy += "".join(LIMITS)
     with wire_agent(box) as agent:
         link = agent.link(billing)
-        assert link.call("refund", amount=500, to="nobody")["result"]["isError"]
-        assert done(link.call("refund", amount=500))
+        assert done(link.call("refund", amount=499)) and done(link.call("refund", amount=1))
         for amount in (1, -1):
             assert "daily_refunds" in denial(link.call("refund", amount=amount))
         assert all(done(link.call("note")) for _ in range(56))
