@@ -72,7 +72,8 @@ static void check_distinct(struct loader *l, const struct process_config *server
                    "those; add the server's",
                    name);
     for (const struct process_config *p = l->config->tools; p < server; p++) {
-        if (!p->program || strcmp(p->is_server ? p->command.items[0] : path_name(p->launch), name))
+        if (!p->program ||
+            strcmp(p->is_server ? p->command.items[0] : path_name(p->launch), name) != 0)
             continue;
         if (!server->shares_program || process_same_arguments(p, server))
             load_error(l, at,

@@ -428,6 +428,31 @@ def test_a_broker_that_dies_takes_only_its_server(box):
     assert server not in process_table()
 
 
+@pytest.mark.parametrize("way", ["undisturbed", "close", "signal"])
+def test_an_error_that_the_agent_provokes_is_no_sure_failure(box, way):
+    add_server(box, text=SERVER.replace("for line in sys.stdin:", """
+import atexit
+atexit.register(lambda: [send(id=id, error={"code": 0, "message": "closed"}) for id in kept])
+signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+for line in sys.stdin:"""))
+    with connected(box) as client:
+        client.write(tool_call(1, "later"))
+        client.call("seen")
+        if way == "undisturbed":
+            client.write(tool_call(2, "crash"))
+        elif way == "close":
+            client.process.stdin.close()
+        else:
+            [relay] = [pid for pid, name in descendants(client.process.pid).items()
+                       if name == "notes"]
+            os.kill(relay, signal.SIGTERM)
+        assert client.read()["error"]["message"] == "closed"
+        [unsure] = [bool(entry.get("unsure")) for entry in entries(box.dir)
+                    if entry["kind"] == "response" and entry["action"] == "mcp:call"
+                    and entry["input"].get("tool") == "later"]
+        assert unsure == (way != "undisturbed")
+
+
 def test_a_signal_reaches_the_server(box):
     add_server(box)
     assert box.output(f"""

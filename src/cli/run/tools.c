@@ -83,6 +83,8 @@ static bool relay_signal(struct run *r) {
     number = harmless_form(number);
     r->asked_to_end |=
         number == SIGINT || number == SIGTERM || number == SIGHUP || number == SIGKILL;
+    if (r->asked_to_end && r->brokerage.control >= 0) /* See mcp/broker/broker.h. */
+        shutdown(r->brokerage.control, SHUT_WR);
     if (r->sandbox.control >= 0)
         sandbox_signal(&r->sandbox, number);
     return true;

@@ -21,7 +21,8 @@ enum {
     BROKER_FDS = BROKER_LOG_FD + 1 - CHILD_FIRST_FD
 };
 
-/* The first byte of each packet on the control socket. */
+/* The first byte of each packet on the control socket. The monitor sends none, but shuts its
+ * half before it passes the server a signal that asks it to end. */
 enum broker_note {
     BROKER_GARBAGE, /* The server printed something other than MCP. */
     BROKER_GAVE_UP, /* The server outstayed its client, and should be ended. */

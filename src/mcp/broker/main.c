@@ -193,6 +193,11 @@ static void serve(struct broker *b) {
     }
 }
 
+static bool is_disturbed(const struct traffic *t) {
+    char byte;
+    return t->to_server.fd < 0 || recv(BROKER_CONTROL_FD, &byte, 1, MSG_DONTWAIT) == 0;
+}
+
 static int allow_streams(scmp_filter_ctx filter) {
     static const int calls[] = { SCMP_SYS(preadv2), SCMP_SYS(pwritev2) };
     return confine_allow(filter, calls, COUNT(calls));
@@ -216,6 +221,7 @@ int broker_main(int argc, char **argv) {
         .log = argv[2],
         .to_client = outlet_of(BROKER_TO_CLIENT_FD),
         .to_server = outlet_of(BROKER_TO_SERVER_FD),
+        .is_disturbed = is_disturbed,
     };
     traffic_begin(&b.traffic);
     b.from_client = inlet_of(BROKER_FROM_CLIENT_FD);

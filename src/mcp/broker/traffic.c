@@ -199,10 +199,14 @@ static void on_turn(void *context, const struct channel_answer *answer) {
     (void)answer;
     struct message *m = context;
     m->awaits_turn = false;
-    if (m->stage == STAGE_DROPPED)
+    if (m->stage == STAGE_DROPPED) {
         message_free(m);
-    else
+    } else if (m->stage == STAGE_RECORDING) {
+        m->stage = STAGE_READY;
+        deliver(m->traffic);
+    } else {
         forward(m);
+    }
 }
 
 /* The monitor answers in order, but for the calls that it holds back. So a message that needs no
@@ -278,6 +282,13 @@ void traffic_from_client(struct traffic *t, struct inlet *in) {
         admit(t, &f, &in->line);
 }
 
+/* A server that is told to end may fail a call whose effect has already happened. */
+static bool is_doubtful(const struct message *m, const struct frame *reply) {
+    const json_t *result = json_object_get(reply->root, "result");
+    return (!result || json_is_true(json_object_get(result, "isError"))) &&
+           mcp_method_has_item(mcp_call_method(m->call)) && m->traffic->is_disturbed(m->traffic);
+}
+
 static void take_reply(struct traffic *t, const struct frame *f, struct buf *bytes) {
     struct message *m = find_request(t, f->id);
     if (!m || m->stage == STAGE_WAITING)
@@ -293,6 +304,12 @@ static void take_reply(struct traffic *t, const struct frame *f, struct buf *byt
     m->weight = sizeof *m + bytes->len;
     buf_pour(&m->bytes, bytes);
     line_up(m);
+    if (is_doubtful(m, f)) {
+        mcp_call_end(m->call, true);
+        m->call = NULL;
+        await_turn(m);
+        return;
+    }
     mcp_call_settle(m->call, f);
     follow(m);
 }

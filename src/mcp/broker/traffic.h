@@ -19,6 +19,7 @@ struct traffic {
     struct mcp_server server;
     const char *log;
     struct outlet to_client, to_server;
+    bool (*is_disturbed)(const struct traffic *t); /* The client has told the server to end. */
     const char *ended;        /* Once the server has gone: completes "MCP server NAME ...". */
     size_t requests, replies; /* How many have come. */
 
@@ -31,7 +32,7 @@ struct traffic {
     size_t error_bytes; /* Made here, since the client last kept up. */
 };
 
-/* Set `server`, `log` and the outlets first. */
+/* Set the first five members beforehand. */
 void traffic_begin(struct traffic *t);
 
 /* Each deals with the inlet's line. The second is false if it was no message, and then `fault`
