@@ -43,15 +43,22 @@ class Peer:
     """A program that answers each line with a line."""
 
     def __init__(self, stack: contextlib.ExitStack, env: dict[str, str], *command: object) -> None:
+        self.errors = stack.enter_context(tempfile.TemporaryFile("w+"))
         process = stack.enter_context(subprocess.Popen(
             list(map(str, command)), env=env, cwd=env["HOME"], text=True, stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE))
+            stdout=subprocess.PIPE, stderr=self.errors))
         assert process.stdin and process.stdout
         self.orders, self.answers = process.stdin, process.stdout
 
     def ask(self, order: str) -> str:
         print(order, file=self.orders, flush=True)
-        return self.answers.readline() or sys.exit(f"`{order}` got no answer")
+        return self.answer()
+
+    def answer(self) -> str:
+        if line := self.answers.readline():
+            return line
+        self.errors.seek(0)
+        sys.exit(f"a peer ended without answering:\n{self.errors.read()}")
 
 
 def enter_box(stack: contextlib.ExitStack, binary: Path, env: dict[str, str], name: str,
@@ -92,24 +99,25 @@ def over_stdio(binary: Path, env: dict[str, str]) -> bool:
               f"env = {{ PATH = {json.dumps(env['PATH'])} }}\n"
               f"filesystem = {{ read = [{json.dumps(env['NODE_PATH'])}] }}\n")
     with contextlib.ExitStack() as stack:
-        return compare("stdio", enter_box(stack, binary, env, "stdio", COMMAND, tables),
-                       Peer(stack, env, "node", BENCH / "mcp.js", *COMMAND), STDIO_BOUND)
+        met = compare("stdio", enter_box(stack, binary, env, "stdio", COMMAND, tables),
+                      Peer(stack, env, "node", BENCH / "mcp.js", *COMMAND), STDIO_BOUND)
+    return met
 
 
-def over_http(binary: Path, env: dict[str, str]) -> bool:
+def over_http(binary: Path, env: dict[str, str]) -> None:
     home = Path(env["HOME"])
     make_certificate(home)
     with contextlib.ExitStack() as stack:
         server = Peer(stack, env, "node", BENCH.parent / "tests/e2e/mcp_peers/servers.js", "https",
                       home / "cert.pem", home / "key.pem")
-        address = f"127.0.0.1:{int(server.answers.readline())}"
+        address = f"127.0.0.1:{int(server.answer())}"
         tables = (f'[gateway]\nca_files = ["cert.pem"]\nhosts = {{ "{HOST}" = "{address}" }}\n'
                   f'[mcp.everything]\ntype = "http"\ndestinations = ["{HOST}"]\n'
                   'secret.ref = "env://TOKEN"\n')
         direct = Peer(stack, {**env, "NODE_EXTRA_CA_CERTS": str(home / "cert.pem")}, "node",
                       BENCH / "mcp.js", f"https://{address}/events")
         ours = enter_box(stack, binary, env, "http", [f"https://{HOST}/events"], tables)
-        return compare("HTTPS", ours, direct, 0)
+        compare("HTTPS", ours, direct, 0)
 
 
 def main() -> int:
@@ -127,7 +135,9 @@ def main() -> int:
         env = {"HOME": str(home), "PATH": f"{modules}/.bin:{node.parent}:/usr/bin:/bin",
                "NODE_PATH": str(modules), "TOKEN": KEY}
         print(f"{'':42}{'box':>8}{'direct':>8}{'ratio':>8}{'bound':>8}")
-        return int(not all([over_stdio(binary, env), over_http(binary, env)]))
+        met = over_stdio(binary, env)
+        over_http(binary, env)
+    return int(not met)
 
 
 if __name__ == "__main__":
