@@ -14,13 +14,15 @@ bool errand_reads_reply(struct errand *r, const struct message *reply) {
     r->status = reply->head.status;
     if (!r->session.len) /* The reply to `initialize` begins one. */
         http_field_count(&reply->head, "mcp-session-id", &r->session);
+    bool json = readable && slice_is_nocase(type, "application/json");
     if (readable && slice_is_nocase(type, "text/event-stream"))
         r->form = ERRAND_EVENTS;
-    else if (readable && slice_is_nocase(type, "application/json") && r->call &&
-             mcp_call_needs_reply(r->call))
+    else if (json && r->call && mcp_call_needs_reply(r->call))
         r->form = ERRAND_JSON;
-    if (r->form == ERRAND_UNREAD) /* Its loss is in history before the client learns more. */
+    else
         errand_lose_call(r);
+    if (json && r->form == ERRAND_UNREAD) /* This is its reply, so no other will come. */
+        opening_close(&r->server->openings, &r->opening);
     return r->form != ERRAND_UNREAD;
 }
 

@@ -142,7 +142,7 @@ enum mcp_state errand_gate(struct errand *r, uint32_t permit, struct arena *a,
 
 void errand_free(struct errand *r) {
     errand_lose_call(r);
-    if (r->has_outcome && r->sent && r->session.len && r->status < 300)
+    if (r->id[0] && r->sent && r->session.len && r->status < 300)
         opening_lose(&r->server->openings, &r->opening);
     opening_close(&r->server->openings, &r->opening);
     frame_free(&r->frame);
