@@ -56,8 +56,8 @@ add_part(sandbox config PkgConfig::seccomp)
 add_part(mediate policy sandbox)
 add_part(confine base PkgConfig::seccomp)
 add_part(mcp policy confine PkgConfig::crypto PkgConfig::jansson)
-add_part(gateway config policy confine mcp PkgConfig::ssl PkgConfig::crypto PkgConfig::uv PkgConfig::seccomp
-         PkgConfig::nghttp2 PkgConfig::jansson)
+add_part(gateway config policy confine mcp PkgConfig::ssl PkgConfig::crypto
+         PkgConfig::uv PkgConfig::seccomp PkgConfig::nghttp2 PkgConfig::jansson)
 
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(box ${cli_sources})
