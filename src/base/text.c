@@ -111,10 +111,11 @@ void suggestion_offer(struct suggestion *s, struct slice candidate) {
  * take "userId" for "user_id". */
 static uint32_t next_significant(struct slice *name) {
     enum { DOTTED_I = 0x130, DOTLESS_I = 0x131, LONG_S = 0x17f, KELVIN = 0x212a };
-    struct slice skipped;
     for (uint32_t c; name->len && name->ptr[0];) {
-        if (!utf8_next(name, &c) && slice_take(name, 1, &skipped))
+        if (!utf8_next(name, &c)) {
+            *name = (struct slice){ name->ptr + 1, name->len - 1 };
             continue;
+        }
         if (c == DOTTED_I || c == DOTLESS_I)
             return 'i';
         if (c == LONG_S || c == KELVIN)
