@@ -4,8 +4,7 @@
 
 static bool answer_malformed(struct exchange *x, unsigned status, const char *problem) {
     x->front->last = true;
-    return exchange_answer(x, status,
-                           arena_format(x->arena, "the request is malformed: %s", problem));
+    return exchange_answer(x, status, malformed_text(x, problem));
 }
 
 /* Ends the exchange if its request will never be complete. */

@@ -71,6 +71,10 @@ static inline bool exchange_enter(struct exchange *x, enum phase phase) {
     return true;
 }
 
+static inline const char *malformed_text(struct exchange *x, const char *problem) {
+    return arena_format(x->arena, "the request is malformed: %s", problem);
+}
+
 /* Gives the client the gateway's own reply or, if it has part of another, cuts that. */
 void exchange_tell(struct exchange *x, unsigned status, const char *text);
 bool exchange_answer(struct exchange *x, unsigned status, const char *text); /* And is over. */

@@ -41,7 +41,7 @@ static bool cut(struct exchange *x, unsigned status, const char *text) {
 }
 
 static bool cut_malformed(struct exchange *x, const char *problem) {
-    return cut(x, 400, arena_format(x->arena, "the request is malformed: %s", problem));
+    return cut(x, 400, malformed_text(x, problem));
 }
 
 static bool pass_on(struct exchange *x, size_t len, struct err *e) {
@@ -157,7 +157,7 @@ bool step_send(struct exchange *x) {
     if (x->errand && x->errand->cancelled)
         return exchange_enter(x, PHASE_GATES);
     if (in->state == MESSAGE_CUT && in->fault)
-        return give_up(x, 400, arena_format(x->arena, "the request is malformed: %s", in->problem));
+        return give_up(x, 400, malformed_text(x, in->problem));
     if (in->state == MESSAGE_CUT)
         return reply_never_asked(x);
     enum credential_state keys = x->credential

@@ -61,12 +61,13 @@ static void cancel(struct errand *r) {
  * different clients may share an id. */
 static bool take_id(struct errand *r, struct err *e) {
     struct openings *all = &r->server->openings;
-    char id[FRAME_ID_MAX + 1];
-    bool cancels = frame_cancels(&r->frame, id);
+    char cancelled[FRAME_ID_MAX + 1];
+    bool cancels = frame_cancels(&r->frame, cancelled);
     if (!cancels && r->frame.kind != FRAME_REQUEST)
         return true;
     if (!cancels)
-        memcpy(id, memcpy(r->id, r->frame.id, sizeof id), sizeof id);
+        memcpy(r->id, r->frame.id, sizeof r->id);
+    const char *id = cancels ? cancelled : r->id;
     for (struct opening *o = NULL; (o = opening_next(all, o, r->session, id));) {
         if (cancels != o->cancels)
             cancel(cancels ? o->errand : r);
