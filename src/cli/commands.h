@@ -9,6 +9,10 @@ enum { EXIT_BOX_FAILED = 1, EXIT_USAGE = 2 };
 
 int relay_main(const char *name); /* No command: what box is in a tool's place. */
 int command_run(int argc, char **argv);
+int command_init(int argc, char **argv);
+int command_trust(int argc, char **argv);
+int command_log(int argc, char **argv);
+int command_policy_suggest(int argc, char **argv);
 int command_policy_validate(int argc, char **argv);
 int command_policy_replay(int argc, char **argv);
 int command_policy_generate_schema(int argc, char **argv);

@@ -67,17 +67,19 @@ static int command_policy(int argc, char **argv) {
     static const struct command commands[] = {
         { "validate", command_policy_validate },
         { "replay", command_policy_replay },
+        { "suggest", command_policy_suggest },
         { "generate-schema", command_policy_generate_schema },
         { "--help", command_help },
         { "-h", command_help },
     };
     return argc ? dispatch(commands, COUNT(commands), argc, argv)
-                : usage_error(
-                      "`box policy` needs a command: `validate`, `replay` or `generate-schema`");
+                : usage_error("`box policy` needs a command: `validate`, `replay`, `suggest` or "
+                              "`generate-schema`");
 }
 
 static const struct command top_commands[] = {
-    { "run", command_run },     { "policy", command_policy }, { "--version", command_version },
+    { "run", command_run },     { "init", command_init },     { "trust", command_trust },
+    { "log", command_log },     { "policy", command_policy }, { "--version", command_version },
     { "--help", command_help }, { "help", command_help },     { "-h", command_help },
 };
 

@@ -92,8 +92,11 @@ static void read_meaning(struct loader *l, const struct toml_value *root) {
     const struct toml_value *name = toml_get(root, "name");
     if (shape_check_label(l, name->text.ptr, NAME_BYTES_MAX, name->at))
         c->name = name->text.ptr;
-    read_policy(l, toml_get(root, "policy"));
+    if (l->depth != DEPTH_LOCATE)
+        read_policy(l, toml_get(root, "policy"));
     read_box_dir(l, toml_get(root, "box_dir"), name->at);
+    if (l->depth == DEPTH_LOCATE)
+        return;
     c->agent.table = "agent";
     process_read(l, toml_get(root, "agent"), &c->agent);
     tools_read(l, toml_get(root, "tool"));
@@ -111,7 +114,7 @@ static bool load(struct loader *l, const char *path) {
     if (!file_load(l->arena, path, TOML_BYTES_MAX, file, &e))
         return load_error(l, nowhere,
                           "cannot read the config file %s: %s; name a box.toml with "
-                          "--config",
+                          "--config, or write one with `box init`",
                           path, e.msg);
     l->directory = file_parent(l->arena, file->path);
 
@@ -128,13 +131,25 @@ static bool load(struct loader *l, const char *path) {
     return l->diags->errors == before;
 }
 
-struct config *config_load(const char *path, struct diags *d) {
+static struct config *load_to(enum depth depth, const char *path, struct diags *d) {
     struct config *c = xcalloc(1, sizeof *c);
-    struct loader l = { .config = c, .arena = &c->arena, .diags = d };
+    struct loader l = { .config = c, .arena = &c->arena, .diags = d, .depth = depth };
     if (load(&l, path))
         return c;
     config_free(c);
     return NULL;
+}
+
+struct config *config_load(const char *path, struct diags *d) {
+    return load_to(DEPTH_LOAD, path, d);
+}
+
+struct config *config_inspect(const char *path, struct diags *d) {
+    return load_to(DEPTH_INSPECT, path, d);
+}
+
+struct config *config_locate(const char *path, struct diags *d) {
+    return load_to(DEPTH_LOCATE, path, d);
 }
 
 void config_free(struct config *c) {

@@ -119,6 +119,13 @@ struct config {
 MUST_USE struct config *config_load(const char *path, struct diags *d);
 void config_free(struct config *c);
 
+/* For commands that start nothing. The first does not mind a secret that is missing. The second
+ * sets only `name`, `operator_home`, `file` and the members about box_dir, and minds only those. */
+MUST_USE struct config *config_inspect(const char *path, struct diags *d);
+MUST_USE struct config *config_locate(const char *path, struct diags *d);
+
+#define CONFIG_DEFAULT "box.toml" /* In the current directory. */
+
 /* Borrows the binding's secret. Null for an aws:// binding, and once the secrets are erased. */
 const char *config_secret_of(const struct binding *b);
 

@@ -8,10 +8,13 @@
 #include "config/config.h"
 #include "config/toml/toml.h"
 
+enum depth { DEPTH_LOCATE, DEPTH_INSPECT, DEPTH_LOAD };
+
 struct loader {
     struct config *config;
     struct arena *arena; /* The config's. */
     struct diags *diags;
+    enum depth depth;
     const struct toml_value *root; /* From secrets_screen on. */
     const char *directory;         /* Where the config really lies. */
     const char *boxes;             /* The directory that holds every default box_dir. */

@@ -65,7 +65,7 @@ static void read_file_source(struct loader *l, const char *path, struct span at,
     if (!file_check_absolute(l, "the path of file://", path, at))
         return;
     out->file = source_load_file(l, path);
-    if (out->file->fault)
+    if (out->file->fault && l->depth == DEPTH_LOAD)
         load_error(l, at, "the file %s %s; save the secret in it alone, as one line of UTF-8", path,
                    out->file->fault);
 }
@@ -86,7 +86,7 @@ static void read_env_source(struct loader *l, const char *name, struct span at,
         if (!b->file && b->variable && strcmp(b->variable, name) == 0)
             return;
     const char *value = getenv(name), *fault = value ? fault_of(slice_of(value)) : "is not set";
-    if (fault)
+    if (fault && l->depth == DEPTH_LOAD)
         load_error(l, at, "the variable %s %s; export the secret in it before starting the box",
                    name, fault);
 }

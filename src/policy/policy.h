@@ -46,6 +46,11 @@ bool policy_has_catalogue(struct policy *p, const struct mcp_config *server);
  * events.dwschema is box_event_schema, in schema.h. */
 void policy_add_action_schema(struct policy *p, struct buf *out);
 
+/* Has `seen` called with each denial as it is logged, under the policy's lock. Null stops that. */
+struct decided;
+typedef void policy_witness(void *context, const struct decided *denial);
+void policy_witness_denials(struct policy *p, policy_witness *seen, void *context);
+
 /* A file for epoch_map. The policy owns it. */
 int policy_epoch_fd(const struct policy *p);
 

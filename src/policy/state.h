@@ -27,6 +27,8 @@ struct policy {
     struct history history;
     struct epoch epoch;
     struct arena scratch;
+    policy_witness *witness;
+    void *witness_context;
     bool failed;
     struct err failure;
 };

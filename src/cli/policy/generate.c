@@ -3,7 +3,9 @@
 
 #include "base/io.h"
 #include "base/path.h"
+#include "cli/flags.h"
 #include "cli/run/box.h"
+#include "cli/trust/trusted.h"
 #include "policy/schema.h"
 #include "sandbox/privileges.h"
 
@@ -11,33 +13,6 @@
 #include <ftw.h>
 #include <stdio.h>
 #include <sys/stat.h>
-
-enum { CONFIG, OUTPUT_DIR, OPTIONS };
-
-static int parse_options(int argc, char **argv, const char *values[OPTIONS], bool *help) {
-    static const char *const flags[OPTIONS] = { "--config", "--output-dir" };
-    for (int i = 0; i < argc; i++) {
-        struct slice rest = slice_of(argv[i]), flag = rest;
-        bool joined = slice_cut(&rest, '=', &flag);
-        if ((*help = slice_is(flag, "--help") || slice_is(flag, "-h")))
-            return 0;
-        struct suggestion near = { .typed = flag };
-        size_t k = 0;
-        for (; k < OPTIONS && !slice_is(flag, flags[k]); k++)
-            suggestion_offer(&near, slice_of(flags[k]));
-        if (k == OPTIONS)
-            return unknown_word("option", &near);
-        if (values[k])
-            return usage_error("%s is given twice", flags[k]);
-        values[k] = joined ? rest.ptr : ++i < argc ? argv[i] : "";
-        if (!*values[k] || (!joined && slice_starts(slice_of(values[k]), SLICE("--"))))
-            return usage_error("%s needs a value", flags[k]);
-    }
-    return values[CONFIG] && values[OUTPUT_DIR]
-               ? 0
-               : usage_error("`box policy generate-schema` needs --config FILE and --output-dir "
-                             "DIR");
-}
 
 /* The servers get a box of their own, with an empty history and a policy that permits everything.
  * The real policy may not load until its author has these schemas. Its file stays protected. */
@@ -117,18 +92,21 @@ static bool generate(struct config *c, const char *output_dir, struct err *e) {
 }
 
 int command_policy_generate_schema(int argc, char **argv) {
-    const char *values[OPTIONS] = { 0 };
-    bool help = false;
-    int status = parse_options(argc, argv, values, &help);
-    if (status || help)
-        return status ? status : print_help();
+    const char *config = NULL, *output_dir = NULL;
+    const struct flag flags[] = { { "--config", .value = &config },
+                                  { "--output-dir", .value = &output_dir } };
+    int status;
+    if (!flags_parse(flags, COUNT(flags), argc, argv, &status))
+        return status;
+    if (!output_dir)
+        return usage_error("`box policy generate-schema` needs --output-dir DIR");
     struct err e;
     if (!privileges_shed(&e))
         die("%s", e.msg);
     struct diags d = { 0 };
-    struct config *c = config_load(values[CONFIG], &d);
+    struct config *c = trusted_config_load(config, &d);
     diags_print(&d);
-    bool done = c && generate(c, values[OUTPUT_DIR], &e);
+    bool done = c && generate(c, output_dir, &e);
     if (c && !done)
         say("error: %s", e.msg);
     config_free(c);

@@ -26,7 +26,7 @@ static bool check_for_box(const struct policy_options *o, struct diags *d) {
 }
 
 static bool check_for_config(const struct policy_options *o, struct diags *d) {
-    struct config *c = config_load(o->config, d);
+    struct config *c = config_inspect(o->config, d);
     if (!c)
         return false;
     struct rules rules = { 0 };

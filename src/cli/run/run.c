@@ -2,6 +2,8 @@
 #include "cli/commands.h"
 
 #include "cli/run/box.h"
+#include "cli/run/summary.h"
+#include "cli/trust/trusted.h"
 #include "sandbox/privileges.h"
 
 #include <sys/stat.h>
@@ -31,11 +33,11 @@ static int parse_options(int argc, char **argv, struct options *o) {
             return usage_error("--config is given twice");
         else if (word.ptr != argv[i])
             o->config = word.ptr;
-        else if (++i < argc)
-            o->config = argv[i];
+        else
+            o->config = ++i < argc ? argv[i] : "";
     }
     o->arguments = (struct strings){ (const char **)argv + i, i < argc ? (size_t)(argc - i) : 0 };
-    return o->help || (o->config && *o->config) ? 0 : usage_error("`box run` needs --config FILE");
+    return o->help || !o->config || *o->config ? 0 : usage_error("--config needs a value");
 }
 
 /* A directory would be a way into the machine's own filesystem. */
@@ -76,8 +78,10 @@ static int run_agent(struct box *b, const struct options *o, mode_t operator_uma
     if (!o->quiet)
         box_disclose(b);
     box_disclose_limits(b, o->quiet);
+    struct summary *summary = summary_begin(b->config, b->policy);
     bool ran = box_start(b, o->arguments, operator_umask, &e) && box_supervise(b, &status, &e);
     box_stop(b);
+    summary_end(summary, o->quiet);
     if (!ran)
         return fail(&e);
     return shell_status(status);
@@ -95,7 +99,7 @@ int command_run(int argc, char **argv) {
     mode_t operator_umask = umask(0);
 
     struct diags d = { 0 };
-    struct config *c = config_load(o.config, &d);
+    struct config *c = trusted_config_load(o.config, &d);
     struct policy *p = c && check_arguments(c, o.arguments, &d) ? policy_load(c, &d) : NULL;
     if (p)
         c->gateway.routing.judge_addresses = policy_reads_address(p);
