@@ -14,4 +14,8 @@ MUST_USE bool lint_policy(struct dw_policy *p, const char *home, struct arena *a
 MUST_USE bool lint_fields(const struct dw_policy *p, const struct gateway_config *gateway,
                           struct diags *d);
 
+/* Gives how long the rule's `@ask` waits, or 0 if it has none. False if it refused the annotation.
+ */
+MUST_USE bool lint_ask(const struct dw_rule *rule, int64_t *seconds, struct diags *d);
+
 bool lint_is_temporal(const struct dw_rule *rule);

@@ -174,6 +174,8 @@ bool rules_load(struct rules *out, const struct source *source, const char *home
     bool valid = (lint_fields(out->policy, gateway, d) && dw_policy_validate(out->policy, d)) ||
                  explain_failure(d, INVALID, gateway);
     valid = has_no_guardrails(out, d) && valid;
+    for (size_t i = 0; i < out->count; i++)
+        valid = lint_ask(dw_policy_rule(out->policy, i), &out->labels[i].ask_seconds, d) && valid;
     valid = lint_policy(out->policy, home, &out->arena, d) && valid;
     return names_are_distinct(out, d) && valid;
 }

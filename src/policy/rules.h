@@ -7,6 +7,7 @@
 struct rule_label {
     struct slice name;        /* The @id, else "policy_N". */
     struct slice description; /* May be empty. */
+    int64_t ask_seconds; /* How long a `forbid` with `@ask` waits for an answer. Otherwise 0. */
 };
 
 /* Zeroed memory may be freed. */

@@ -316,19 +316,14 @@ int64_t dw_parse_integer(struct dw_parser *p) {
 }
 
 int64_t dw_parse_seconds(struct dw_parser *p) {
-    static const struct {
-        const char *name;
-        int64_t seconds;
-    } units[] = { { "s", 1 }, { "m", 60 }, { "h", 3600 }, { "d", 86400 } };
     int64_t n;
     take_integer(p, "a span of time, as in `10m`", &n);
-    for (size_t i = 0; i < COUNT(units); i++)
-        if (dw_accept(p, units[i].name)) {
-            dw_op_apply(DW_OP_MULTIPLY, n, units[i].seconds, &n);
-            return n;
-        }
-    dw_expected(p, "one unit of time (`s`, `m`, `h` or `d`)", NULL);
-    return 0;
+    int64_t unit = dw_unit_seconds(p->token.text);
+    if (!unit)
+        dw_expected(p, "one unit of time (`s`, `m`, `h` or `d`)", NULL);
+    dw_advance(p);
+    dw_op_apply(DW_OP_MULTIPLY, n, unit, &n);
+    return n;
 }
 
 size_t dw_parse_annotations(struct dw_parser *p, struct dw_annotation **out) {

@@ -85,6 +85,29 @@ int64_t dw_node_horizon(const struct dw_node *node) {
 
 /* Taking each inner run at its first occurrence leaves the most room for those after it, so there
  * is never a reason to go back. */
+int64_t dw_unit_seconds(struct slice unit) {
+    static const struct {
+        const char *name;
+        int64_t seconds;
+    } units[] = { { "s", 1 }, { "m", 60 }, { "h", 3600 }, { "d", 86400 } };
+    for (size_t i = 0; i < COUNT(units); i++)
+        if (slice_is(unit, units[i].name))
+            return units[i].seconds;
+    return 0;
+}
+
+bool dw_seconds_of(struct slice text, int64_t *seconds) {
+    struct slice digits = { text.ptr, 0 };
+    while (digits.len < text.len && text.ptr[digits.len] >= '0' && text.ptr[digits.len] <= '9')
+        digits.len++;
+    if (digits.len == 0 || !slice_skip(&text, digits) || !dw_unit_seconds(text))
+        return false;
+    uint64_t n;
+    bool fits = slice_to_u64(digits, INT64_MAX, &n);
+    dw_op_apply(DW_OP_MULTIPLY, fits ? (int64_t)n : INT64_MAX, dw_unit_seconds(text), seconds);
+    return true;
+}
+
 bool dw_pattern_matches(struct dw_pattern pattern, struct slice text) {
     if (pattern.count == 1)
         return slice_eq(text, pattern.runs[0]);

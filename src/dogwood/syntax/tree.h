@@ -143,6 +143,11 @@ size_t dw_node_weight(const struct dw_node *node);
 /* How many seconds back a formula can look. */
 int64_t dw_node_horizon(const struct dw_node *node);
 
+int64_t dw_unit_seconds(struct slice unit); /* Of "s", "m", "h" or "d". Otherwise 0. */
+
+/* Reads text such as "5m". A span that 64 bits cannot hold is taken as the longest. */
+MUST_USE bool dw_seconds_of(struct slice text, int64_t *seconds);
+
 bool dw_pattern_matches(struct dw_pattern pattern, struct slice text); /* In linear time. */
 
 static inline struct dw_node *dw_node_last(const struct dw_node *node) {

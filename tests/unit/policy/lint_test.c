@@ -252,6 +252,52 @@ TEST(a_count_that_misses_events_draws_a_warning) {
     assert_twins(cases, COUNT(cases), SEVERITY_WARNING);
 }
 
+#define ASKING(annotation) annotation " forbid " ON("fs:delete") ";"
+
+TEST(ask_gives_a_forbid_its_wait) {
+    static const struct {
+        const char *text;
+        int64_t seconds;
+    } cases[] = {
+        { ASKING(""), 0 },
+        { ASKING("@task(\"30s\")"), 0 },
+        { ASKING("@ask"), 300 },
+        { ASKING("@ask(\"1s\")"), 1 },
+        { ASKING("@id(\"a\") @ask(\"90m\")"), 5400 },
+        { ASKING("@ask(\"24h\")"), 86400 },
+        { ASKING("@ask(\"1d\")"), 86400 },
+    };
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        struct source source = { "policy.dw", slice_of(cases[i].text) };
+        SCOPED(rules_free) struct rules rules = { 0 };
+        SCOPED(diags_free) struct diags d = { 0 };
+        assert_true(rules_load(&rules, &source, NULL, NULL, &d));
+        assert_int_equal(d.count, 0);
+        assert_int_equal(rules.labels[0].ask_seconds, cases[i].seconds);
+    }
+}
+
+TEST(an_ask_that_cannot_work_is_refused_and_a_misspelt_one_draws_a_warning) {
+    static const struct twins refused[] = {
+        { ASKING("@ask(\"0s\")"), "from 1s to 24h", ASKING("@ask(\"1s\")") },
+        { ASKING("@ask(\"86401s\")"), "from 1s to 24h", ASKING("@ask(\"86400s\")") },
+        { ASKING("@ask(\"99999999999999999999d\")"), "from 1s to 24h", ASKING("@ask") },
+        { ASKING("@ask(\"\")"), "whole number", ASKING("@ask") },
+        { ASKING("@ask(\"30\")"), "whole number", ASKING("@ask") },
+        { ASKING("@ask(\"-5m\")"), "whole number", ASKING("@ask") },
+        { ASKING("@ask(\"1h30m\")"), "whole number", ASKING("@ask") },
+        { "@ask permit " ON("fs:delete") ";", "only a `forbid`", ASKING("@ask") },
+    };
+    static const struct twins misspelt[] = {
+        { ASKING("@Ask"), "did you mean `@ask`?", ASKING("@mask") },
+        { ASKING("@ASK(\"1m\")"), "did you mean `@ask`?", ASKING("@risk") },
+        { ASKING("@aks"), "did you mean `@ask`?", ASKING("@id(\"aks\")") },
+        { ASKING("@asks"), "did you mean `@ask`?", ASKING("@doc") },
+    };
+    assert_twins(refused, COUNT(refused), SEVERITY_ERROR);
+    assert_twins(misspelt, COUNT(misspelt), SEVERITY_WARNING);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_languages_errors_open_with_the_words_of_strands_box),
@@ -265,6 +311,8 @@ int main(void) {
         CASE(rules_that_match_nothing_but_load_in_strands_box_load),
         cmocka_unit_test(a_count_that_is_off_by_one_draws_a_warning),
         cmocka_unit_test(a_count_that_misses_events_draws_a_warning),
+        cmocka_unit_test(ask_gives_a_forbid_its_wait),
+        cmocka_unit_test(an_ask_that_cannot_work_is_refused_and_a_misspelt_one_draws_a_warning),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
