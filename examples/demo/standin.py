@@ -30,19 +30,19 @@ class Authority:
     def __init__(self, directory: Path) -> None:
         self.directory = directory
         self.certificate = directory / "ca.pem"
-        self._make("ca", "-addext", "keyUsage=critical,keyCertSign")
+        self._make("ca", "authority", "-addext", "keyUsage=critical,keyCertSign")
 
-    def _make(self, stem: str, *options: str) -> None:
+    def _make(self, stem: str, role: str, *options: str) -> None:
         subprocess.run(
             ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
-             "-nodes", "-days", "2", "-subj", f"/CN=stand-in {stem}"[:60],
+             "-nodes", "-days", "2", "-subj", f"/CN=stand-in {role}",
              "-keyout", f"{stem}.key", "-out", f"{stem}.pem", *options],
             cwd=self.directory, check=True, capture_output=True)
 
     def server_context(self, names: Sequence[str]) -> ssl.SSLContext:
         stem = "+".join(names)
         if not (self.directory / f"{stem}.pem").exists():
-            self._make(stem, "-CA", "ca.pem", "-CAkey", "ca.key",
+            self._make(stem, "server", "-CA", "ca.pem", "-CAkey", "ca.key",
                        "-addext", "basicConstraints=critical,CA:FALSE",
                        "-addext", "subjectAltName=" + ",".join(f"DNS:{name}" for name in names))
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
