@@ -225,6 +225,16 @@ enum journal_step reader_list(int dir_fd, struct segment_range *out, struct err 
     return JOURNAL_END;
 }
 
+bool journal_reader_skip_dropped(struct journal_reader *r) {
+    struct segment_range range;
+    struct err e;
+    if (!r->at.segment || reader_list(r->dir_fd, &range, &e) != JOURNAL_END ||
+        r->at.segment >= range.oldest)
+        return false;
+    r->at = (struct journal_position){ 0 };
+    return true;
+}
+
 enum journal_step reader_check(int dir_fd, struct segment_range range, struct segment_extent *known,
                                struct err *e) {
     bool fresh = known->end.segment == 0;
