@@ -5,7 +5,7 @@
 #include "base/diag.h"
 #include "base/text.h"
 
-enum { EXIT_BOX_FAILED = 1, EXIT_USAGE = 2 };
+enum { EXIT_BOX_FAILED = 1, EXIT_USAGE = 2, EXIT_OBLIGATION_MISSED = 3 };
 
 int relay_main(const char *name); /* No command: what box is in a tool's place. */
 int command_run(int argc, char **argv);

@@ -1,3 +1,4 @@
+#include "dogwood/check/obligation.h"
 #include "dogwood/check/scope.h"
 #include "dogwood/check/structure.h"
 #include "dogwood/check/validate.h"
@@ -34,6 +35,22 @@ static void prepare_rule(struct dw_policy *p, struct dw_expander *x, struct dw_r
         check_request_values(p, p->blocks[i].formula, x->report);
 }
 
+/* Pins tie a predicate to the request being decided, so an obligation gets none. */
+static void add_obligation(struct dw_policy *p, struct dw_expander *x, struct dw_rule statement) {
+    size_t number = p->obligation_count, place = p->rule_count + number, end = place;
+    struct dw_node *node = dw_expand(x, statement.condition);
+    statement.condition = node && dw_obligation_check_shape(node, x->report) ? node : NULL;
+    *ARENA_PUSH(&p->arena, p->rules, end) = statement;
+    struct dw_obligation o = { 0 };
+    if (statement.condition)
+        o = (struct dw_obligation){ .seconds = node->kids[0]->value.number,
+                                    .expected = node->kids[1],
+                                    .trigger = node->kids[2] };
+    if (!dw_rule_annotation(p, place, "id", &o.id) || !o.id.len)
+        o.id = slice_of(arena_format(&p->arena, "obligation_%zu", number));
+    *ARENA_PUSH(&p->arena, p->obligations, p->obligation_count) = o;
+}
+
 /* Keeps the rules that parse. False if a schema has an error, or if macros expand too far. */
 static bool read_sources(struct dw_policy *p, const struct dw_sources *sources,
                          struct dw_report *report) {
@@ -51,6 +68,8 @@ static bool read_sources(struct dw_policy *p, const struct dw_sources *sources,
     p->rule_count = file.rule_count;
     for (size_t i = 0; i < p->rule_count; i++)
         prepare_rule(p, &x, &p->rules[i]);
+    for (size_t i = 0; i < file.obligation_count; i++)
+        add_obligation(p, &x, file.obligations[i]);
     return sound && x.nodes <= DW_MAX_NODES;
 }
 
@@ -100,8 +119,9 @@ void dw_sources_find_action(const struct dw_sources *sources, dw_action_visitor 
     struct dw_policy *p = xcalloc(1, sizeof *p);
     SCOPED(diags_free) struct diags ignored = { 0 };
     read_sources(p, sources, &(struct dw_report){ .diags = &ignored });
-    for (size_t i = 0; i < p->rule_count && !dw_rule_find_action(&p->rules[i], visit, context);)
-        i++;
+    for (size_t i = 0; i < dw_policy_statement_count(p); i++)
+        if (dw_rule_find_action(&p->rules[i], visit, context))
+            break;
     dw_policy_free(p);
 }
 
@@ -117,6 +137,10 @@ void dw_policy_free(struct dw_policy *p) {
 
 size_t dw_policy_rule_count(const struct dw_policy *p) {
     return p->rule_count;
+}
+
+size_t dw_policy_statement_count(const struct dw_policy *p) {
+    return p->rule_count + p->obligation_count;
 }
 
 const struct dw_rule *dw_policy_rule(const struct dw_policy *p, size_t rule) {
@@ -161,7 +185,7 @@ struct dw_uid dw_policy_action(const struct dw_policy *p, size_t index) {
 
 bool dw_rule_reaches(const struct dw_policy *p, size_t rule, struct dw_uid action) {
     const struct dw_declaration *found = dw_table_find(&p->schema.actions, action);
-    return found && dw_scope_reaches(&p->schema, &p->rules[rule], found);
+    return found && !p->rules[rule].obliges && dw_scope_reaches(&p->schema, &p->rules[rule], found);
 }
 
 struct field_query {
@@ -201,7 +225,7 @@ static bool reads_context(const struct dw_node *node, const char *path, bool use
 
 bool dw_policy_reads(const struct dw_policy *p, struct dw_uid action, const char *path) {
     struct field_query query = { action, path };
-    for (size_t i = 0; i < p->rule_count; i++)
+    for (size_t i = 0; i < dw_policy_statement_count(p); i++)
         if (dw_node_find(p->rules[i].condition, matches_field, &query) ||
             (dw_rule_reaches(p, i, action) && reads_context(p->rules[i].condition, path, true)))
             return true;

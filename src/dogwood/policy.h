@@ -46,6 +46,11 @@ void dw_sources_find_action(const struct dw_sources *sources, dw_action_visitor 
 
 /* Rules are numbered from 0, in source order. */
 size_t dw_policy_rule_count(const struct dw_policy *p);
+
+/* Rules and obligations together. Wherever this file takes a rule's number, those from
+ * dw_policy_rule_count on stand for the obligations, which reach no action. */
+size_t dw_policy_statement_count(const struct dw_policy *p);
+
 bool dw_rule_forbids(const struct dw_policy *p, size_t rule);
 struct span dw_rule_span(const struct dw_policy *p, size_t rule);
 bool dw_rule_annotation(const struct dw_policy *p, size_t rule, const char *name,
@@ -67,6 +72,7 @@ struct dw_uid dw_policy_action(const struct dw_policy *p, size_t index);
 /* Whether the rule's scope admits some request for `action` that the schema allows. */
 bool dw_rule_reaches(const struct dw_policy *p, size_t rule, struct dw_uid action);
 
-/* Whether a verdict can depend on the field at `path` ("input.size", say) of `action`: a rule that
- * reaches the action reads it from the context, or a predicate on the action matches it. */
+/* Whether a verdict or an obligation can depend on the field at `path` ("input.size", say) of
+ * `action`: a rule that reaches the action reads it from the context, or a predicate on the action
+ * matches it. */
 bool dw_policy_reads(const struct dw_policy *p, struct dw_uid action, const char *path);

@@ -1,7 +1,7 @@
 /* program.h: a loaded policy, as the rest of this folder sees it. */
 #pragma once
 
-#include "dogwood/policy.h"
+#include "dogwood/obligation.h"
 #include "dogwood/schema/events.h"
 #include "dogwood/schema/schema.h"
 
@@ -15,8 +15,10 @@ struct dw_policy {
     struct arena arena;
     struct dw_schema schema;
     struct dw_event_schema events;
-    struct dw_rule *rules;
+    struct dw_rule *rules; /* The obligations follow the last. */
     size_t rule_count;
+    struct dw_obligation *obligations;
+    size_t obligation_count;
     struct dw_block *blocks;
     size_t block_count;
     int64_t horizon; /* In seconds. */

@@ -44,8 +44,7 @@ static struct keeping keeping(struct permit *q, const struct dw_receipt **receip
     return q->keeps_receipts ? (struct keeping){ &q->arena, receipt } : NOT_KEPT;
 }
 
-/* Comes before the lock is let go, and so before any effect of the event. */
-static void announce_change(struct policy *p, uint64_t watched_before) {
+void policy_announce_change(struct policy *p, uint64_t watched_before) {
     if (p->permits_can_lapse && p->history.watched != watched_before)
         ++*p->epoch.count;
 }
@@ -80,7 +79,7 @@ void permit_judge(struct policy *p, struct permit *q) {
                                         q->gate ? q->reason : p->full_reason, q->subject);
         return;
     }
-    int64_t now = run_clock_now(&h->clock);
+    int64_t now = misses_catch_up(p);
     uint64_t watched = h->watched;
     struct dw_decision decision = { 0 };
     struct err e;
@@ -91,7 +90,7 @@ void permit_judge(struct policy *p, struct permit *q) {
         q->verdict = verdict_of_decision(&q->arena, &p->rules, decision, q->granted, q->subject);
     if (q->tool_gate && permit_is_given(q))
         judge_tool(p, q, now);
-    announce_change(p, watched);
+    policy_announce_change(p, watched);
     const struct decided_request decided = { &q->event, &q->verdict, q->caller, q->granted,
                                              q->has_outcome };
     if (!history_stage_request(h, &decided, now, &e)) {
@@ -108,12 +107,12 @@ bool permit_settle(struct policy *p, struct permit *q, struct outcome outcome) {
     if (outcome.kind == OUTCOME_NONE)
         return history_stage_no_outcome(h, q->event.request, &e) ||
                policy_fail(p, BOX_JOURNAL_DIR, &e);
+    int64_t now = misses_catch_up(p);
     arena_reset(&p->scratch);
     uint64_t watched = h->watched;
     struct event event = event_of_outcome(&p->scratch, &q->event, outcome);
-    bool staged =
-        history_stage_outcome(h, &event, run_clock_now(&h->clock), keeping(q, &q->settled), &e);
-    announce_change(p, watched);
+    bool staged = history_stage_outcome(h, &event, now, keeping(q, &q->settled), &e);
+    policy_announce_change(p, watched);
     return staged || policy_fail(p, BOX_JOURNAL_DIR, &e);
 }
 

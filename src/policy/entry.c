@@ -103,6 +103,10 @@ void entry_of_run(struct buf *out, enum entry_kind kind, const char *run_id, int
     add(out, "clock", value_long(wall_clock));
 }
 
+void entry_extend(struct buf *entry, const char *name, struct dw_value value) {
+    add(entry, name, value);
+}
+
 void entry_encode(struct buf *out, const struct dw_value *v) {
     switch (v->kind) {
     case DW_BOOL:

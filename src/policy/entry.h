@@ -35,6 +35,7 @@ void entry_of_closing(struct buf *out, uint64_t request);
 void entry_of_expiry(struct buf *out, uint64_t last_dropped);
 void entry_of_run(struct buf *out, enum entry_kind kind, const char *run_id, int64_t wall_clock);
 
+void entry_extend(struct buf *entry, const char *name, struct dw_value value); /* By one member. */
 void entry_encode(struct buf *out, const struct dw_value *v);
 
 /* What the history needs of an entry. */

@@ -287,6 +287,8 @@ static struct slice mcp_subject(struct arena *a, const struct event *event) {
 struct slice event_subject(struct arena *a, const struct event *event) {
     if (slice_is(event->action, "mcp:call"))
         return mcp_subject(a, event);
+    if (slice_eq(event->action, BOX_MISSED.id))
+        return event_string(event, "id");
     if (slice_starts(event->action, SLICE("fs:")))
         return event_string(event, "path");
     if (slice_is(event->action, "shell:exec"))

@@ -38,8 +38,8 @@ struct event event_of_outcome(struct arena *a, const struct event *asked, struct
 struct event event_with_declared_fields(struct arena *a, const struct event *past,
                                         const struct gateway_config *gateway);
 
-/* What the event is about, for people: a path, a program, "host:port", "host:port/path" or
- * "server/item". The bytes are hostile. */
+/* What the event is about, for people: a path, a program, "host:port", "host:port/path",
+ * "server/item" or an obligation's id. The bytes are hostile. */
 struct slice event_subject(struct arena *a, const struct event *event);
 
 /* A member of the input; empty, or 0, if it is absent or of another type. */

@@ -66,7 +66,7 @@ static bool is_stranger(const struct dw_node *node, void *context) {
 }
 
 static enum sort sort_of(const struct dw_rule *rule) {
-    if (rule->forbids || dw_node_find(rule->principal, is_stranger, NULL) ||
+    if (rule->forbids || rule->obliges || dw_node_find(rule->principal, is_stranger, NULL) ||
         dw_node_find(rule->resource, is_stranger, NULL))
         return NOT_A_PERMIT;
     if (rule->condition->count == 0)
@@ -116,13 +116,14 @@ bool lint_policy(struct dw_policy *p, const char *home, struct arena *a, struct 
     SCOPED(arena_free) struct arena scratch = { 0 };
     struct lint l = { .policy = p, .home = home, .arena = a, .diags = d };
     const struct rival *rivals = find_rivals(p, &scratch);
-    for (; l.index < dw_policy_rule_count(p); l.index++) {
+    for (; l.index < dw_policy_statement_count(p); l.index++) {
         l.rule = dw_policy_rule(p, l.index);
         check_scope(&l);
         if (sort_of(l.rule) == TEMPORAL)
             check_cap(&l, rivals);
         lint_literals(&l);
         lint_history(&l);
+        lint_obligations(&l);
     }
     return !l.refused;
 }

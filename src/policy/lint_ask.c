@@ -41,6 +41,10 @@ bool lint_ask(const struct dw_rule *rule, int64_t *seconds, struct diags *d) {
         else if (resembles_ask(a->name))
             diag_warn(d, a->span, "`@%.*s` is ignored; did you mean `@ask`?", SLICE_ARG(a->name));
     }
+    if (ask && rule->obliges)
+        return diag_error(d, ask->span,
+                          "policy misuses @ask: an obligation holds no operation; put `@ask` on a "
+                          "`forbid` that looks for its miss");
     if (ask && !rule->forbids)
         return diag_error(d, ask->span,
                           "policy misuses @ask: only a `forbid` can ask; permit the operation, and "

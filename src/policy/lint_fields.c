@@ -85,7 +85,7 @@ static bool is_tool(const struct dw_node *node, void *unused) {
 
 bool lint_fields(const struct dw_policy *p, const struct gateway_config *gateway, struct diags *d) {
     struct search s = { gateway, d, false };
-    for (size_t i = 0; i < dw_policy_rule_count(p); i++) {
+    for (size_t i = 0; i < dw_policy_statement_count(p); i++) {
         const struct dw_rule *rule = dw_policy_rule(p, i);
         check_node(&s, rule->condition, dw_node_find(rule->action, is_tool, NULL), false);
     }

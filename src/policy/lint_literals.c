@@ -145,7 +145,7 @@ static void check_program(struct lint *l, const struct mention *m) {
                   "starting the system's `%.*s` raises no event, so this does not match it; name "
                   "the programs that it starts, or the files that it opens",
                   SLICE_ARG(name));
-    if (l->rule->forbids && is_among(name, shell_builtins))
+    if ((l->rule->forbids || l->rule->obliges) && is_among(name, shell_builtins))
         lint_warn(l, m->at,
                   "a shell runs its built-in `%.*s` without a launch, so this rule does not see "
                   "it; write a rule about the files that it opens",

@@ -32,3 +32,4 @@ struct slice lint_input_name(const struct dw_node *node);
 
 void lint_literals(struct lint *l); /* Values that no event carries. */
 void lint_history(struct lint *l);  /* Counts that miss or add events. */
+void lint_obligations(struct lint *l);

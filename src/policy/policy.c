@@ -125,6 +125,7 @@ static bool run_begin(struct policy *p) {
         p->scribe = scribe_open(p->telemetry_fd, p->dir.id, buf_str(&p->run_id), &e);
     if (!p->scribe)
         return policy_fail(p, BOX_TELEMETRY_DIR, &e);
+    misses_inherit(p);
     return append_run(p, ENTRY_START) && log_control(p, "box_started", c->name) &&
            (!c->policy || log_control(p, "policy_installed", c->policy->path)) &&
            keep_up(p, UPKEEP_START, &e);
@@ -213,6 +214,7 @@ const struct mcp_config *policy_find_server(const struct policy *p, const char *
 
 static void flush_and_sync(struct policy *p) {
     LOCKED(&p->lock);
+    misses_catch_up(p);
     if (p->permits_can_lapse) /* An event may have left a rule's window. */
         ++*p->epoch.count;
     policy_flush_log(p);
@@ -228,10 +230,8 @@ bool policy_tick(struct policy *p, struct err *e) {
 static void run_end(struct policy *p) {
     bool known = p->failed;
     struct err e;
-    if (history_record_lost(&p->history, run_clock_now(&p->history.clock), &e))
+    if (misses_conclude(p))
         append_run(p, ENTRY_STOP);
-    else
-        policy_fail(p, BOX_JOURNAL_DIR, &e);
     log_control(p, "box_stopped", p->config->name);
     flush_and_sync(p);
     if (!keep_up(p, UPKEEP_STOP, &e) && !known)
@@ -250,6 +250,7 @@ void policy_close(struct policy *p) {
     box_dir_close(&p->dir);
     rosters_free(p->rosters, &p->config->gateway);
     rules_free(&p->rules);
+    misses_free(&p->misses);
     arena_free(&p->scratch);
     buf_free(&p->run_id);
     free(p->journal_path);

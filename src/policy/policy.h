@@ -51,6 +51,15 @@ struct decided;
 typedef void policy_witness(void *context, const struct decided *denial);
 void policy_witness_denials(struct policy *p, policy_witness *seen, void *context);
 
+/* Has `cry` tell the agent of each missed obligation, starting with those that the last run left
+ * open. It is called under the policy's lock, and `stream` is the operator's, or -1. */
+typedef void policy_crier(void *context, struct slice text, int stream);
+void policy_cry_misses(struct policy *p, policy_crier *cry, void *context);
+
+/* Once every permit is reported: what is still open is missed, and the crier is dropped. */
+void policy_end_obligations(struct policy *p);
+bool policy_missed_obligation(struct policy *p); /* In this run. */
+
 /* A file for epoch_map. The policy owns it. */
 int policy_epoch_fd(const struct policy *p);
 

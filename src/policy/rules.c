@@ -1,5 +1,6 @@
 #include "policy/rules.h"
 
+#include "dogwood/obligation.h"
 #include "policy/lint.h"
 #include "policy/schema.h"
 
@@ -9,10 +10,13 @@ static bool find_id(const struct rules *rules, size_t rule, struct slice *id) {
 
 static void label_rules(struct rules *rules) {
     rules->count = dw_policy_rule_count(rules->policy);
-    rules->labels = arena_alloc(&rules->arena, rules->count, sizeof *rules->labels);
-    for (size_t i = 0; i < rules->count; i++) {
+    rules->statement_count = dw_policy_statement_count(rules->policy);
+    rules->labels = arena_alloc(&rules->arena, rules->statement_count, sizeof *rules->labels);
+    for (size_t i = 0; i < rules->statement_count; i++) {
         struct rule_label *label = &rules->labels[i];
-        if (!find_id(rules, i, &label->name))
+        if (i >= rules->count)
+            label->name = dw_policy_obligation(rules->policy, i - rules->count)->id;
+        else if (!find_id(rules, i, &label->name))
             label->name = slice_of(arena_format(&rules->arena, "policy_%zu", i));
         if (!dw_rule_annotation(rules->policy, i, "description", &label->description))
             label->description = SLICE("");
@@ -33,30 +37,41 @@ static int by_name_then_place(const void *left, const void *right) {
     return order ? order : (a->rule > b->rule) - (a->rule < b->rule);
 }
 
+static const char *ordinal(struct arena *a, const struct rules *rules, size_t statement) {
+    return statement < rules->count
+               ? arena_format(a, "rule %zu", statement + 1)
+               : arena_format(a, "obligation %zu", statement - rules->count + 1);
+}
+
 static bool names_are_distinct(const struct rules *rules, struct diags *d) {
     SCOPED(arena_free) struct arena scratch = { 0 };
-    struct named *sorted = arena_alloc(&scratch, rules->count, sizeof *sorted);
+    size_t count = rules->statement_count;
+    struct named *sorted = arena_alloc(&scratch, count, sizeof *sorted);
     struct slice id;
-    for (size_t i = 0; i < rules->count; i++)
+    for (size_t i = 0; i < count; i++)
         sorted[i] = (struct named){ rules->labels[i].name, i, !find_id(rules, i, &id) };
-    qsort(sorted, rules->count, sizeof *sorted, by_name_then_place);
+    qsort(sorted, count, sizeof *sorted, by_name_then_place);
 
     bool distinct = true;
-    for (size_t i = 1; i < rules->count; i++) {
+    for (size_t i = 1; i < count; i++) {
         struct named first = sorted[i - 1], second = sorted[i];
         if (!slice_eq(first.name, second.name))
             continue;
         struct span at = dw_rule_span(rules->policy, second.rule);
-        if (first.by_default || second.by_default)
+        const char *one = ordinal(&scratch, rules, first.rule);
+        const char *other = ordinal(&scratch, rules, second.rule);
+        /* A miss finds its obligation by name, so two of those can never share one. */
+        bool both_oblige = first.rule >= rules->count && second.rule >= rules->count;
+        if ((first.by_default || second.by_default) && !both_oblige)
             diag_warn(d, at,
                       "`%.*s` is the @id of one rule and the default name of another, so refusals "
-                      "cannot tell rule %zu from rule %zu; choose another @id",
-                      SLICE_ARG(first.name), first.rule + 1, second.rule + 1);
+                      "cannot tell %s from %s; choose another @id",
+                      SLICE_ARG(first.name), one, other);
         else
             distinct = diag_error(d, at,
-                                  "policy gives one @id to more than one rule: `%.*s` names rule "
-                                  "%zu and rule %zu; rename one of them",
-                                  SLICE_ARG(first.name), first.rule + 1, second.rule + 1);
+                                  "policy gives one @id to more than one rule: `%.*s` names %s and "
+                                  "%s; rename one of them",
+                                  SLICE_ARG(first.name), one, other);
     }
     return distinct;
 }
@@ -174,7 +189,7 @@ bool rules_load(struct rules *out, const struct source *source, const char *home
     bool valid = (lint_fields(out->policy, gateway, d) && dw_policy_validate(out->policy, d)) ||
                  explain_failure(d, INVALID, gateway);
     valid = has_no_guardrails(out, d) && valid;
-    for (size_t i = 0; i < out->count; i++)
+    for (size_t i = 0; i < out->statement_count; i++)
         valid = lint_ask(dw_policy_rule(out->policy, i), &out->labels[i].ask_seconds, d) && valid;
     valid = lint_policy(out->policy, home, &out->arena, d) && valid;
     return names_are_distinct(out, d) && valid;

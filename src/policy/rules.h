@@ -5,7 +5,7 @@
 #include "dogwood/policy.h"
 
 struct rule_label {
-    struct slice name;        /* The @id, else "policy_N". */
+    struct slice name;        /* The @id, else "policy_N" or "obligation_N". */
     struct slice description; /* May be empty. */
     int64_t ask_seconds; /* How long a `forbid` with `@ask` waits for an answer. Otherwise 0. */
 };
@@ -16,8 +16,8 @@ struct rules {
     const struct source *source;
     const struct source *action_schema; /* Has the tools that rules name, with unchecked inputs. */
     struct dw_policy *policy;
-    struct rule_label *labels;
-    size_t count;
+    struct rule_label *labels;     /* The rules', and then the obligations'. */
+    size_t count, statement_count; /* Of rules; of both. */
 };
 
 /* Borrows the source. A null one has no rules. `home` is the operator's, and the checks that need

@@ -86,6 +86,7 @@ static const char after_fields[] =
     ACTION("shell:exec", "input: ExecInput, output?: StatusOutput")
     ACTION("shell:spawn", "input: SpawnInput, output?: StatusOutput")
     ACTION("mcp:call", "input: McpInput, output?: McpOutput")
+    ACTION("obligation:missed", "input: { id: String }")
     "}\n";
 
 /* A box has one principal, so nothing is pinned. */

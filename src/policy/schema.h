@@ -31,3 +31,4 @@ static inline bool schema_is_of_box(struct dw_uid action) {
 #define BOX_PRINCIPAL ((struct dw_uid){ SLICE("Box::Agent"), SLICE("self") })
 #define BOX_RESOURCE ((struct dw_uid){ SLICE("Box::Resource"), SLICE("unused") })
 #define BOX_ACTION(id) ((struct dw_uid){ SLICE("Box::Action"), id })
+#define BOX_MISSED BOX_ACTION(SLICE("obligation:missed")) /* It has only a ::response. */

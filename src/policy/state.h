@@ -4,6 +4,7 @@
 #include "base/lock.h"
 #include "policy/epoch.h"
 #include "policy/history/history.h"
+#include "policy/misses.h"
 #include "policy/policy.h"
 #include "policy/scribe.h"
 #include "policy/tools/gate.h"
@@ -29,6 +30,7 @@ struct policy {
     struct arena scratch;
     policy_witness *witness;
     void *witness_context;
+    struct misses misses;
     bool failed;
     struct err failure;
 };
@@ -73,6 +75,10 @@ bool permit_settle(struct policy *p, struct permit *q, struct outcome outcome);
 /* Once recording has failed, no verdict stands. A permit that the journal already shows is closed
  * with an ::error, if that can still be written. */
 void permit_deny_if_failed(struct policy *p, struct permit *q);
+
+/* Advances the epoch if a watched event has come since. Call it before the lock is let go, and so
+ * before any effect of the event. */
+void policy_announce_change(struct policy *p, uint64_t watched_before);
 
 void policy_log(struct policy *p, const struct decided *d); /* Does not flush. */
 struct decided permit_decided(const struct permit *q);

@@ -84,7 +84,8 @@ static int run_agent(struct box *b, const struct options *o, mode_t operator_uma
     summary_end(summary, o->quiet);
     if (!ran)
         return fail(&e);
-    return shell_status(status);
+    status = shell_status(status);
+    return status == 0 && policy_missed_obligation(b->policy) ? EXIT_OBLIGATION_MISSED : status;
 }
 
 int command_run(int argc, char **argv) {

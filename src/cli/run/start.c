@@ -37,6 +37,10 @@ static bool catch_signals(struct box *b, struct err *e) {
     return true;
 }
 
+static void tell_of_miss(void *denials, struct slice text, int stream) {
+    denials_tell(denials, text, stream);
+}
+
 static bool start_gateway(struct box *b, struct err *e) {
     const struct config *c = b->config;
     b->settings.denials_path = offered_path(&b->arena, c, DENIALS_FILE);
@@ -44,6 +48,7 @@ static bool start_gateway(struct box *b, struct err *e) {
     if (denials < 0)
         return false;
     b->denials = denials_new(denials);
+    policy_cry_misses(b->policy, tell_of_miss, b->denials);
     b->private_dir = arena_format(&b->arena, "%s/" BOX_PRIVATE_DIR, c->box_dir);
     b->options.notify_exit = mediator_needs_exit_calls();
     b->has_gateway = gateway_start(&b->gateway, c, policy_reads_body_bytes(b->policy), e);
@@ -184,6 +189,7 @@ void box_stop(struct box *b) {
         sandbox_close(&b->sandbox);
     tools_free(b->tools);
     meter_free(b->options.meter);
+    policy_end_obligations(b->policy);
     denials_free(b->denials);
     layout_free(&b->layout);
     drop_fd(&b->terminal.fd);

@@ -31,6 +31,9 @@ void dw_check_block(struct dw_checker *c, const struct dw_node *block);
 void dw_check_block_types(struct dw_checker *c, const struct dw_block *block,
                           const struct dw_target *first);
 
+/* All of an obligation, which needs no target. */
+void dw_check_obligation(struct dw_checker *c, const struct dw_node *obligation);
+
 /* Tells the reader, if `node` is a path from `context` or a `has` on one. */
 void dw_checker_note_read(const struct dw_checker *c, const struct dw_node *node, bool declared);
 

@@ -297,3 +297,8 @@ void dw_check_block_types(struct dw_checker *c, const struct dw_block *block,
                           const struct dw_target *first) {
     type_of(&(struct walk){ c, block, first }, block->formula);
 }
+
+void dw_check_obligation(struct dw_checker *c, const struct dw_node *obligation) {
+    dw_node_find(obligation, check_names, c);
+    type_of(&(struct walk){ .c = c }, obligation);
+}

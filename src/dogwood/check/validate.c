@@ -1,6 +1,7 @@
 #include "dogwood/check/validate.h"
 
 #include "dogwood/check/checker.h"
+#include "dogwood/check/obligation.h"
 
 /* A rule's blocks are consecutive. */
 struct block_range {
@@ -11,6 +12,10 @@ static void check_names(struct dw_checker *c, const struct dw_node *node,
                         struct block_range *blocks) {
     if (!node)
         return;
+    if (node->op == DW_OP_OBLIGATION) {
+        dw_check_obligation(c, node);
+        return;
+    }
     if (node->op == DW_OP_BLOCK) {
         if (node->index != DW_BROKEN_BLOCK && blocks->count++ == 0)
             blocks->first = node->index;
@@ -108,10 +113,23 @@ static void check_rule(struct dw_checker *c, const struct dw_rule *rule) {
                   "this rule never applies: its condition is false for every request in its scope");
 }
 
+static void check_obligation(struct dw_checker *c, const struct dw_rule *statement) {
+    size_t errors = c->report.errors;
+    check_rule_names(c, statement);
+    arena_reset(&c->scratch);
+    if (c->steps > DW_MAX_CHECK_STEPS)
+        report_too_many_steps(c, statement);
+    else if (c->report.errors == errors && statement->condition &&
+             dw_obligation_renews_itself(statement->condition))
+        diag_warn(c->report.diags, statement->head,
+                  "every event that meets this obligation opens it again, so once open it always "
+                  "ends in a miss");
+}
+
 bool dw_validate_rules(const struct dw_policy *p, struct diags *d) {
     struct dw_checker c = { .policy = p, .report.diags = d };
-    for (size_t i = 0; i < p->rule_count && c.steps <= DW_MAX_CHECK_STEPS; i++)
-        check_rule(&c, &p->rules[i]);
+    for (size_t i = 0; i < dw_policy_statement_count(p) && c.steps <= DW_MAX_CHECK_STEPS; i++)
+        (p->rules[i].obliges ? check_obligation : check_rule)(&c, &p->rules[i]);
     arena_free(&c.scratch);
     return c.report.errors == 0;
 }

@@ -1,4 +1,4 @@
-/* file.c: rules, their scopes, and macro definitions. */
+/* file.c: rules, their scopes, obligations and macro definitions. */
 #include "dogwood/syntax/grammar.h"
 
 static struct dw_node *in_parentheses(struct dw_parser *p, dw_production *inner) {
@@ -117,17 +117,42 @@ static struct dw_node *clause(struct dw_parser *p, struct dw_rule *rule) {
 static bool begins_item(const struct dw_parser *p) {
     return dw_at(p, "@") ||
            (dw_word_among(p->token.text, "permit forbid") && dw_ahead(p, 1, "(")) ||
+           (dw_at(p, "expect") && dw_ahead(p, 1, "within")) ||
            (dw_at(p, "def") && dw_peek(p, 1).kind == DW_TOKEN_NAME);
 }
 
-/* rule = { annotation } ( "permit" | "forbid" ) scope { clause } ";" */
-static void rule(struct dw_parser *p, struct dw_file *file) {
+/* False if what came before the semicolon has an error. */
+static bool end_statement(struct dw_parser *p, struct dw_rule *r) {
+    bool checkable = !p->failed; /* Even if the semicolon is missing. */
+    dw_expect(p, ";");
+    r->span = dw_since(p, r->span);
+    return checkable;
+}
+
+static void obligation(struct dw_parser *p, struct dw_file *file, struct dw_rule *r) {
+    r->obliges = true;
+    r->condition = dw_parse_obligation(p);
+    r->head = r->condition->focus;
+    if (dw_at(p, "when") || dw_at(p, "unless"))
+        dw_fail(p, dw_here(p), NULL,
+                "an obligation takes no `%.*s`; narrow its predicates with field patterns",
+                SLICE_ARG(p->token.text));
+    if (end_statement(p, r))
+        *ARENA_PUSH(p->arena, file->obligations, file->obligation_count) = *r;
+}
+
+/* statement = { annotation } ( ( "permit" | "forbid" ) scope { clause } | obligation ) ";" */
+static void statement(struct dw_parser *p, struct dw_file *file) {
     struct dw_rule r = { .span = dw_here(p) };
     r.annotation_count = dw_parse_annotations(p, &r.annotations);
+    if (dw_at(p, "expect")) {
+        obligation(p, file, &r);
+        return;
+    }
     r.head = dw_here(p);
     r.forbids = dw_accept(p, "forbid");
     if (!r.forbids && !dw_accept(p, "permit"))
-        dw_expected(p, "`permit` or `forbid`", "permit forbid def");
+        dw_expected(p, "`permit` or `forbid`", "permit forbid expect def");
     scope(p, &r);
     r.head = dw_since(p, r.head);
     r.condition = dw_make(p, DW_OP_AND, dw_here(p));
@@ -135,10 +160,7 @@ static void rule(struct dw_parser *p, struct dw_file *file) {
         dw_adopt(p, r.condition, clause(p, &r));
     if (p->token.kind == DW_TOKEN_NAME && !begins_item(p))
         dw_expected(p, "`when`, `unless` or `;`", "when unless");
-    bool checkable = !p->failed; /* Even if the semicolon is missing. */
-    dw_expect(p, ";");
-    r.span = dw_since(p, r.span);
-    if (checkable)
+    if (end_statement(p, &r))
         *ARENA_PUSH(p->arena, file->rules, file->rule_count) = r;
 }
 
@@ -225,7 +247,7 @@ void dw_parse_file(const struct source *source, struct arena *a, struct dw_repor
         if (dw_accept(&p, "def"))
             macro(&p, out);
         else
-            rule(&p, out);
+            statement(&p, out);
         dw_parser_settle(&p, start, begins_item);
     }
 }

@@ -274,3 +274,33 @@ struct dw_node *dw_parse_block(struct dw_parser *p) {
     dw_expect(p, "}");
     return dw_close(p, node);
 }
+
+/* Whether a macro's call stands for a predicate shows only once it is expanded. */
+static struct dw_node *obligation_side(struct dw_parser *p) {
+    if (dw_at(p, "!") || at_past(p) || at_exists(p) || dw_at(p, "temporal"))
+        dw_fail(p, dw_here(p), NULL, DW_ONE_PREDICATE);
+    bool is_named = p->token.kind == DW_TOKEN_NAME && (dw_ahead(p, 1, "::") || dw_ahead(p, 1, "("));
+    if (!is_named && !dw_at(p, "("))
+        dw_expected(p, "a predicate, as in `Action::\"name\"::response{}`", NULL);
+    struct dw_node *node = primary(p);
+    if (node->op == DW_OP_LITERAL && node->value.kind == DW_ENTITY)
+        node = predicate(p, node);
+    if (dw_word_among(p->token.text, "&& || since"))
+        dw_fail(p, dw_here(p), NULL,
+                "each side of an obligation is one predicate, with no `%.*s`; for several events, "
+                "write several obligations",
+                SLICE_ARG(p->token.text));
+    return node;
+}
+
+/* obligation = "expect" window side "after" side, a side being a predicate or a macro's call */
+struct dw_node *dw_parse_obligation(struct dw_parser *p) {
+    struct span start = dw_here(p);
+    dw_expect(p, "expect");
+    struct dw_node *node = dw_wrap(p, DW_OP_OBLIGATION, start, window(p));
+    node->focus = node->span;
+    dw_adopt(p, node, obligation_side(p));
+    if (!dw_accept(p, "after"))
+        dw_expected(p, "`after` and the event that opens the obligation", "after");
+    return dw_adopt(p, node, obligation_side(p));
+}

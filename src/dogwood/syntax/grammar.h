@@ -15,6 +15,8 @@ struct dw_macro {
 struct dw_file {
     struct dw_rule *rules; /* Those that parsed. */
     size_t rule_count;
+    struct dw_rule *obligations; /* Likewise. */
+    size_t obligation_count;
     struct dw_macro *macros;
     size_t macro_count;
 };
@@ -24,7 +26,12 @@ void dw_parse_file(const struct source *source, struct arena *a, struct dw_repor
                    struct dw_file *out);
 
 struct dw_node *dw_parse_expression(struct dw_parser *p);
-struct dw_node *dw_parse_block(struct dw_parser *p); /* From `temporal` on. */
+struct dw_node *dw_parse_block(struct dw_parser *p);      /* From `temporal` on. */
+struct dw_node *dw_parse_obligation(struct dw_parser *p); /* From `expect` on. */
+
+#define DW_ONE_PREDICATE \
+    "each side of an obligation is one predicate, as in `Action::\"name\"::response{}`, or a " \
+    "macro that stands for one"
 
 /* A formula or a term: macros blur the two, so dw_shape_check tells them apart afterwards. */
 struct dw_node *dw_parse_formula(struct dw_parser *p);

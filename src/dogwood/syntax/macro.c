@@ -165,9 +165,10 @@ static struct dw_node *expand(struct dw_expander *x, const struct dw_node *node,
     if (!out)
         return NULL;
     bool sound = true;
+    temporal = temporal || node->op == DW_OP_BLOCK || node->op == DW_OP_OBLIGATION;
     /* A rule's own text is read to its end, for the other errors in it. */
     for (size_t i = 0; (sound || !within) && x->nodes <= DW_MAX_NODES && i < node->count; i++) {
-        struct dw_node *kid = expand(x, node->kids[i], within, temporal || node->op == DW_OP_BLOCK);
+        struct dw_node *kid = expand(x, node->kids[i], within, temporal);
         sound = sound && kid && adopt(x, out, kid, within ? within->call->span : node->span);
     }
     if (!sound || x->nodes > DW_MAX_NODES)

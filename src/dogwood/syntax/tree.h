@@ -1,6 +1,6 @@
 /* tree.h: the syntax tree of a policy. One kind of node serves Cedar expressions and temporal
- * formulas; whatever lies below a DW_OP_BLOCK is temporal. Its depth is bounded, so it is safe
- * to recurse over.
+ * formulas; whatever lies below a DW_OP_BLOCK or a DW_OP_OBLIGATION is temporal. Its depth is
+ * bounded, so it is safe to recurse over.
  *
  * Parentheses leave no node. `e is T in x` becomes `e is T && e in x`, `e has a.b` becomes
  * `e has a && e.a has b`, `e["a"]` becomes `e.a`, and `unless { e }` becomes `!e`. */
@@ -49,6 +49,8 @@ enum dw_op {
     DW_OP_GET_TAG,      /* (entity, key) */
     DW_OP_EXTENSION,    /* (argument...) function; a method's receiver comes first */
     DW_OP_BLOCK,        /* (formula) index, among the policy's blocks; see DW_BROKEN_BLOCK */
+
+    DW_OP_OBLIGATION, /* (window, expected predicate, triggering predicate); only as a condition */
 
     /* In formulas only. */
     DW_OP_FORMERLY,   /* (window, formula) */
@@ -113,8 +115,10 @@ struct dw_annotation {
     struct span span;
 };
 
+/* A rule or, if it `obliges`, an obligation. That has no scope, its head ends with its window, and
+ * its condition is a DW_OP_OBLIGATION. */
 struct dw_rule {
-    bool forbids;
+    bool forbids, obliges;
     struct span span;
     struct span head;       /* From `permit` or `forbid` to the end of the scope. */
     struct span guardrails; /* Where a clause says that word, which has no effect; else empty. */

@@ -23,7 +23,7 @@ struct dw_cell dw_search_cell(struct dw_search *s, const struct dw_value *v) {
     return cell;
 }
 
-static bool passes_filter(const struct dw_node *field, const struct dw_event *event) {
+bool dw_passes_filter(const struct dw_node *field, const struct dw_event *event) {
     if (event->unsure && slice_is(field->path.names[0], "output"))
         return true;
     const struct dw_value *v = dw_value_at(&event->logged, field->path.names, field->path.count);
@@ -48,7 +48,7 @@ static inline bool fits(const struct dw_step *step, const struct dw_event *event
         (event->unsure && !step->node->wary))
         return false;
     for (size_t i = 0; i < step->filter_count; i++)
-        if (!passes_filter(step->filters[i], event))
+        if (!dw_passes_filter(step->filters[i], event))
             return false;
     return true;
 }

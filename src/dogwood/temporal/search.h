@@ -37,3 +37,6 @@ bool dw_search_could_hold(struct dw_steps steps, const struct dw_event *event,
 
 /* Whether the steps hold at the newest event. If so, `env` has the values that they bound. */
 bool dw_search_holds(struct dw_search *s, struct dw_steps steps);
+
+/* Whether the event fits a field pattern that is constant. An unsure event fits any on `output`. */
+bool dw_passes_filter(const struct dw_node *field, const struct dw_event *event);

@@ -72,6 +72,7 @@ static bool still_holds(struct docket *d, const struct reliance *reliance, const
 struct ticket *recheck_find_lapsed(struct docket *d, const struct reliance *reliance,
                                    struct verdict *why) {
     struct policy *p = d->policy;
+    misses_catch_up(p);
     uint64_t epoch = *p->epoch.count;
     for (size_t i = 0; i < reliance->count; i++) {
         struct ticket *t = reliance->on[i];

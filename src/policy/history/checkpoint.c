@@ -36,6 +36,7 @@ bool checkpoint_restore(struct history *h, struct journal_position *at) {
         return false;
     struct wire in = { .rest = buf_slice(&head) };
     pending_restore(&h->pending, &in);
+    obligations_restore(&h->obligations, &in);
     h->snapshot_bytes = head.len + h->restored.page_count * DW_PAGE_BYTES;
     return !in.bad && dw_engine_restore(h->engine, in.rest, read_page, h);
 }
@@ -49,6 +50,7 @@ int checkpoint_draft(struct history *h) {
     SCOPED(buf_free) struct buf engine_head = { 0 };
     size_t pages = dw_engine_save(h->engine, &engine_head);
     pending_save(&h->pending, &head);
+    obligations_save(&h->obligations, &head);
     buf_add(&head, buf_slice(&engine_head));
 
     /* Even if the draft fails, so that a full disk is not tried again at every tick. */

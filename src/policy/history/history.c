@@ -43,6 +43,7 @@ static void show(struct history *h, const struct shown *s, uint64_t sequence, st
     if (k.arena ? dw_engine_observe_kept(h->engine, &s->event, k.arena, k.receipt)
                 : dw_engine_observe(h->engine, &s->event))
         h->watched = sequence;
+    obligations_observe(&h->obligations, &s->event);
 }
 
 static void show_whole(struct history *h, const struct event *event, int64_t time,
@@ -149,9 +150,22 @@ bool history_record_lost(struct history *h, int64_t time, struct err *e) {
     return journal_flush(h->journal, e);
 }
 
+bool history_record_miss(struct history *h, struct slice id, int64_t time, struct err *e) {
+    const struct dw_field input = { SLICE("id"), value_string(id) };
+    const struct event miss = {
+        .action = BOX_MISSED.id,
+        .kind = EVENT_RESPONSE,
+        .request = next_sequence(h),
+        .input = value_record(&input, 1),
+    };
+    return history_stage_outcome(h, &miss, time, NOT_KEPT, e) && journal_flush(h->journal, e);
+}
+
 bool history_record_run(struct history *h, enum entry_kind kind, const char *run_id,
                         struct err *e) {
     entry_of_run(&h->encoded, kind, run_id, wall_clock_now());
+    if (kind == ENTRY_START)
+        obligations_add_ids(&h->obligations, &h->scratch, &h->encoded);
     return history_append(h, run_clock_now(&h->clock), e);
 }
 
@@ -179,6 +193,7 @@ void history_close(struct history *h) {
     journal_close(h->journal);
     survey_free(&h->survey);
     pending_free(&h->pending);
+    obligations_free(&h->obligations);
     arena_free(&h->scratch);
     buf_free(&h->encoded);
     *h = HISTORY_CLOSED;

@@ -9,6 +9,7 @@
 #include "policy/clock.h"
 #include "policy/entry.h"
 #include "policy/history/limits.h"
+#include "policy/history/obligations.h"
 #include "policy/history/pending.h"
 
 /* All borrowed. */
@@ -28,6 +29,7 @@ struct history {
     struct journal *journal;
     struct run_clock clock;
     struct pending pending;
+    struct obligations obligations;
     uint64_t watched; /* The last record whose event some rule could match. */
 
     struct survey survey;
@@ -104,6 +106,9 @@ MUST_USE bool history_stage_no_outcome(struct history *h, uint64_t request, stru
 
 /* Gives every open permit an unsure ::response. */
 MUST_USE bool history_record_lost(struct history *h, int64_t time, struct err *e);
+
+/* Shows and appends the `obligation:missed` of that id. */
+MUST_USE bool history_record_miss(struct history *h, struct slice id, int64_t time, struct err *e);
 
 /* No permit may be open at either end of a run. */
 MUST_USE bool history_record_run(struct history *h, enum entry_kind kind, const char *run_id,

@@ -15,7 +15,9 @@ struct replay {
 static void apply(struct history *h, struct replay *r, const struct journal_record *record,
                   const struct entry *entry) {
     uint64_t request = entry->event.request;
-    if (entry_is_event(entry) && record->time >= r->since) {
+    obligations_replay(&h->obligations, &h->scratch, entry, record->bytes);
+    /* A run may have died with an obligation open, however long ago. */
+    if (entry_is_event(entry) && (record->time >= r->since || h->obligations.count)) {
         struct event event =
             event_with_declared_fields(&h->scratch, &entry->event, h->setup.gateway);
         history_observe(h, &event, record->time, record->sequence);
@@ -52,6 +54,7 @@ static void start_afresh(struct history *h) {
     dw_engine_free(h->engine);
     snapshot_close(&h->restored);
     pending_free(&h->pending);
+    obligations_reset(&h->obligations, h->setup.policy);
     h->engine = dw_engine_new(h->setup.policy, NANOSECONDS_PER_SECOND);
     h->watched = h->pages_read = h->unsaved_bytes = h->snapshot_bytes = 0;
 }

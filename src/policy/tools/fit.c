@@ -182,7 +182,7 @@ static void add_named_tools(struct buf *text, const struct rules *rules, const s
 
 static bool any_rule(const struct rules *rules,
                      bool (*test)(const struct dw_rule *, struct roster *), struct roster *r) {
-    for (size_t i = 0; i < rules->count; i++)
+    for (size_t i = 0; i < rules->statement_count; i++)
         if (test(dw_policy_rule(rules->policy, i), r))
             return true;
     return false;
@@ -240,7 +240,7 @@ void fit_rules(const struct rules *rules, const struct gateway_config *gateway,
     bool typed = whole_list || any_rule(rules, names_a_tool, r);
     struct dw_policy *p = typed ? load_with_types(&s, rules, gateway, all, whole_list) : NULL;
     s.policy = p;
-    for (size_t i = 0; (p || !typed) && i < rules->count; i++) {
+    for (size_t i = 0; (p || !typed) && i < rules->statement_count; i++) {
         const struct dw_rule *rule = dw_policy_rule(rules->policy, i);
         if (names_a_tool(rule, r))
             check_strictly(&s, i);
