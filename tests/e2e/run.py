@@ -44,11 +44,11 @@ def isolate_network():
 
 def copy_project(stage, box):
     copy = stage / "project"
-    for part in ("tests", "examples", "docs", "src", "bench"):
+    for part in ("tests", "examples", "docs", "skills", "packaging", "src", "bench"):
         shutil.copytree(PROJECT / part, copy / part)
     (copy / "build").mkdir()
     shutil.copy(box, copy / "build/box")
-    for file in ("README.md", "CMakeLists.txt"):
+    for file in ("README.md", "LICENSE", "CMakeLists.txt"):
         shutil.copy(PROJECT / file, copy)
     subprocess.run(["chmod", "-R", "a+rX", copy], check=True)
     for packages in (PROJECT / "build/harnesses", PROJECT / "build/mcp"):

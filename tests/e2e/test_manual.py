@@ -7,57 +7,125 @@ import subprocess
 import pytest
 
 from harness import BOX, PATIENCE, PROJECT
+from pages import PAGES, Policy, anchors, blocks, policies, prose
 from standin import Reply
 
+POLICIES = {f"{page.relative_to(PROJECT)}:{policy.line}": policy
+            for page in PAGES for policy in policies(page.read_text())}
+FILES = sorted(str(file.relative_to(PROJECT)) for part in ("docs", "examples", "skills")
+               for file in (PROJECT / part).rglob("*.dw"))
 
-def blocks(page, language):
-    """Maps the first line of each fenced block in that language to its text."""
-    text = page.read_text()
-    return {text.count("\n", 0, found.start()) + 1: found[1]
-            for found in re.finditer(rf"^ *```{language}\n(.*?)^ *```$", text, re.M | re.S)}
+# What a block's tags ask the config to declare.
+DECLARED = {
+    "fields": '[gateway.fields.amount]\ndestinations = ["pay.test"]\nfrom = "body.amount"\n'
+              'type = "Long"\n',
+    "servers": "".join(f'[mcp.{name}]\ntype = "http"\ndestinations = ["{name}.test"]\n'
+                       for name in ("files", "billing", "pay-desk")),
+}
+CLEAN = "OK: validation passed with no errors or warnings.\n"
+ENDINGS = {"warns": (0, "OK: validation passed (1 warning(s)).\n"),
+           "refused": (2, "FAILED: 1 error(s), 0 warning(s).\n")}
 
 
-POLICIES = {f"{page.name}:{line}": text
-            for page in [PROJECT / "README.md", *sorted(PROJECT.glob("docs/**/*.md"))]
-            for line, text in blocks(page, "dogwood").items()}
-POLICIES.update({str(file.relative_to(PROJECT)): file.read_text()
-                 for file in PROJECT.glob("examples/**/*.dw")})
+def validate(box, text, *arguments):
+    result = subprocess.run([BOX, "policy", "validate", "-", *arguments], input=text, text=True,
+                            env=box.env, cwd=box.workspace, capture_output=True, timeout=PATIENCE)
+    return result.returncode, result.stdout + result.stderr
+
+
+def check(box, policy):
+    """A block tagged `warns` or `refused` draws one complaint, which a comment in it quotes."""
+    assert {*policy.tags} <= {*DECLARED, *ENDINGS}, "the block has an unknown tag"
+    box.tables = "".join(DECLARED.get(tag, "") for tag in policy.tags)
+    box.save()
+    comment = re.compile(r"// (?:warning|error): (.+)")
+    status, shown = validate(box, comment.sub("", policy.text),
+                             *(["--config", box.config] if box.tables else []))
+    meant = [ENDINGS[tag] for tag in policy.tags if tag in ENDINGS]
+    if not meant:
+        assert (status, shown) == (0, CLEAN)
+        return
+    quoted = comment.search(policy.text)
+    assert quoted, "say which complaint is meant, after `// warning: ` or `// error: `"
+    assert [(status, shown.splitlines(True)[-1])] == meant and quoted[1] in shown, shown
 
 
 def example(rule):
-    found, = [text for place, text in POLICIES.items()
-              if place.startswith("policy.md") and f'@id("{rule}")' in text]
+    found, = [policy.text for place, policy in POLICIES.items()
+              if place.startswith("docs/policy.md") and f'@id("{rule}")' in policy.text]
     return found
 
 
 def test_the_examples_are_found():
-    assert {"README.md", "policy.md"} <= {place.partition(":")[0] for place in POLICIES}
+    assert {"README.md", "docs/policy.md", "docs/mcp.md", "skills/boxwood-policy/SKILL.md"} <= {
+        place.partition(":")[0] for place in POLICIES}
+    assert "examples/on-call/policy.dw" in FILES
 
 
 @pytest.mark.parametrize("place", POLICIES)
-def test_a_policy_that_is_shown_validates_with_no_warning(box, place):
-    result = subprocess.run([BOX, "policy", "validate", "-"], input=POLICIES[place], env=box.env,
-                            capture_output=True, text=True, timeout=PATIENCE)
-    assert (result.returncode, result.stdout, result.stderr) == (
-        0, "OK: validation passed with no errors or warnings.\n", "")
+def test_a_policy_that_is_shown_draws_only_the_complaint_that_it_means_to(box, place):
+    check(box, POLICIES[place])
 
 
-def test_the_rule_on_a_tool_validates_with_the_config_that_declares_its_server(box):
-    rules, = blocks(PROJECT / "docs/policy.md", "dogwood servers").values()
-    box.tables = '[mcp.pay-desk]\ntype = "http"\ndestinations = ["pay.test"]\n'
+@pytest.mark.parametrize("name", FILES)
+def test_a_policy_file_validates_with_no_warning(box, name):
+    config = (PROJECT / name).with_name("box.toml")
+    arguments = ["--config", config] if config.exists() else []
+    assert validate(box, (PROJECT / name).read_text(), *arguments) == (0, CLEAN)
+
+
+SOUND = '@id("a;b")\nforbid (principal, action == Box::Action::"fs:read", resource);'
+
+
+@pytest.mark.parametrize("layout", [
+    "```dogwood\n{}\n```", "```Dogwood fields\n{}\n```", "~~~cedar\n{}\n~~~", "```\n{}\n```",
+    "1. ````text\n   {}\n   ````", "```console\n$ cat policy.dw\n{}\n$ true\n```",
+    "Text.\n\n    {}\n\nText.", "Write `{}` there.", "```dogwood\n{}\n"])
+def test_no_layout_hides_a_policy_from_the_check(box, layout):
+    sound, = policies(layout.format(SOUND))
+    check(box, sound)
+    unsound, = policies(layout.format(SOUND.replace("fs:read", "fs:reed")))
+    with pytest.raises(AssertionError):
+        check(box, unsound)
+
+
+def test_a_warning_passes_only_where_it_is_meant(box):
+    rule = ('forbid (principal, action == Box::Action::"shell:exec", resource)'
+            ' when { context.input.program == "cd" };\n')
+    check(box, Policy(1, "// warning: built-in\n" + rule, ("warns",)))
+    for text, tags in [(rule, ()), (rule, ("warns",)), ("// warning: other\n" + rule, ("warns",)),
+                       ("// warning: built-in\n" + rule * 2, ("warns",)),
+                       ("// error: built-in\n" + rule, ("refused",)), (SOUND, ("skip",))]:
+        with pytest.raises(AssertionError):
+            check(box, Policy(1, text, tags))
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    links = [(page, target, anchor) for page in PAGES for target, anchor in re.findall(
+        r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", prose(page.read_text()))]
+    assert len(links) > 100
+
+    def sound(page, target, anchor):
+        file = page.parent / target if target else page
+        return file.exists() and (not anchor or anchor in anchors(file))
+
+    assert [link for link in links if not sound(*link)] == []
+
+
+def test_the_readme_lists_every_page():
+    readme = (PROJECT / "README.md").read_text()
+    assert [page.name for page in PROJECT.glob("docs/*.md")
+            if f"](docs/{page.name}) |" not in readme] == []
+
+
+def test_the_rule_on_a_tool_validates_only_with_the_config_that_declares_its_server(box):
+    rules = example("daily_charges")
+    box.tables = DECLARED["servers"]
     box.save()
-
-    def validate(text, *arguments):
-        result = subprocess.run([BOX, "policy", "validate", "-", *arguments], input=text, text=True,
-                                env=box.env, capture_output=True, timeout=PATIENCE)
-        return result.returncode, result.stdout + result.stderr
-
-    assert validate(rules, "--config", box.config) == (
-        0, "OK: validation passed with no errors or warnings.\n")
-    status, shown = validate(rules)
+    status, shown = validate(box, rules)
     assert status == 2 and "with --config FILE" in shown
-    status, shown = validate(rules.replace("pay_desk", "paydesk"), "--config", box.config)
-    assert status == 2 and "have the namespaces `pay_desk`" in shown
+    status, shown = validate(box, rules.replace("pay_desk", "paydesk"), "--config", box.config)
+    assert status == 2 and "have the namespaces" in shown and "`pay_desk`" in shown
 
 
 def upload(size):
@@ -103,7 +171,8 @@ def test_a_worked_example_decides_as_described(box, serve, rule):
 
 def test_the_replay_example_prints_what_is_shown(box):
     """In the transcript, `$ cat FILE` shows an input."""
-    transcript, = blocks(PROJECT / "docs/commands.md", "console").values()
+    transcript, = [text for page in PAGES for text in blocks(page, "console").values()
+                   if "--policy-schema" in text]
     *inputs, (command, output) = [part.split("\n", 1) for part in transcript.split("$ ")[1:]]
     for cat, text in inputs:
         box.write(cat.removeprefix("cat "), text)

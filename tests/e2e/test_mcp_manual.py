@@ -4,7 +4,7 @@ import subprocess
 
 from harness import BOX, PATIENCE, PROJECT
 from mcp_rig import Clerk, denial, done, tool, wire_agent
-from test_manual import blocks
+from pages import blocks
 
 PAGE = PROJECT / "docs/mcp.md"
 PERMITS, *LIMITS = blocks(PAGE, "dogwood servers").values()
