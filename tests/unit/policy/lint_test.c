@@ -298,6 +298,98 @@ TEST(an_ask_that_cannot_work_is_refused_and_a_misspelt_one_draws_a_warning) {
     assert_twins(misspelt, COUNT(misspelt), SEVERITY_WARNING);
 }
 
+#define WRITTEN(fields) EVENT("fs:write", "response", fields)
+#define RAN(fields) EVENT("shell:spawn", "response", fields)
+#define EXPECT(expected, trigger) "expect within 10m " expected " after " trigger ";"
+#define UPON(trigger) EXPECT(RAN("output.status: 0"), trigger)
+#define DUTY UPON(WRITTEN(""))
+#define NAMED(id) "@id(\"" id "\") "
+#define MISS(kind, fields) \
+    NAMED("tested") DUTY POST("formerly within 1h " EVENT("obligation:missed", kind, fields))
+#define DEFINE(body) "def temporal changed(?x) { " body " };"
+
+TEST(an_obligation_that_is_badly_written_is_refused_with_the_remedy) {
+    static const struct twins cases[] = {
+        { "expect 10m " RAN("") " after " WRITTEN("") ";", "as in `within 10m`", DUTY },
+        { "expct within 10m " RAN("") " after " WRITTEN("") ";", "did you mean `expect`", DUTY },
+        { "expect within 10 " RAN("") " after " WRITTEN("") ";", "unit of time", DUTY },
+        { "expect within 0s " RAN("") " after " WRITTEN("") ";", "longer than 0", DUTY },
+        { "expect within 2d " RAN("") " after " WRITTEN("") ";", "limit of 24h", DUTY },
+        { "expect within ?w " RAN("") " after " WRITTEN("") ";", "macro's body", DUTY },
+        { "expect within 10m " RAN("") ";", "expected `after`", DUTY },
+        { "expect within 10m " RAN("") " afer " WRITTEN("") ";", "did you mean `after`", DUTY },
+        { EXPECT("", WRITTEN("")), "expected a predicate", DUTY },
+        { UPON("Box::Action::\"fs:write\""), "the event's kind", UPON("(" WRITTEN("") ")") },
+        { UPON("Box::Action::\"fs:write\"::response"), "add `{}`", DUTY },
+        { UPON(WRITTEN("") " || " ANSWERED), "write several obligations", DUTY UPON(ANSWERED) },
+        { UPON("(" WRITTEN("") " && " ANSWERED ")"), "is one predicate", DUTY },
+        { UPON("!" WRITTEN("")), "is one predicate", DUTY },
+        { UPON("formerly within 1m " WRITTEN("")), "is one predicate", DUTY },
+        { UPON(WRITTEN("") " when { true }"), "takes no `when`", DUTY },
+        { UPON(WRITTEN("input.path: p")), "no variables", UPON(WRITTEN("input.path: *")) },
+        { UPON(WRITTEN("input.path: " PATH)), "no `context`", UPON(WRITTEN("input.path: \"/a\"")) },
+        { UPON(WRITTEN("callerPrincipal: principal")), "no `context`", DUTY },
+        { UPON(RAN("input.args: [a]")), "only literals", UPON(RAN("input.args: [\"a\"]")) },
+        { DEFINE("formerly within 1m ?x") UPON("changed(" ANSWERED ")"), "is one predicate",
+          DEFINE("?x{ input.port: 443 }") UPON("changed(" ANSWERED ")") },
+        { DEFINE(WRITTEN("input.path: ?x")) UPON("changed(" PATH ")"), "no `context`",
+          DEFINE(WRITTEN("input.path: ?x")) UPON("changed(\"/a\")") },
+        { UPON("changed(1)"), "unknown macro", DUTY },
+        { "@ask " DUTY, "holds no operation", "@description(\"a\") " DUTY },
+    };
+    assert_twins(cases, COUNT(cases), SEVERITY_ERROR);
+}
+
+TEST(an_obligation_is_held_to_the_vocabulary) {
+    static const struct twins refused[] = {
+        { UPON(EVENT("fs:wrote", "response", "")), "policy references unknown action", DUTY },
+        { UPON("files::Action::\"read\"::response{}"), "--config", DUTY },
+        { UPON(EVENT("fs:write", "done", "")), "unknown kind of event", DUTY },
+        { UPON(WRITTEN("input.pth: *")), "did you mean `path`", DUTY },
+        { EXPECT(RAN("output.status: \"0\""), WRITTEN("")), "`Long`", DUTY },
+        { EXPECT(RAN("output.status like \"0\""), WRITTEN("")), "`like` matches", DUTY },
+        { UPON(EVENT("http:request", "response", "input.fields.n: 1")), "not declared", DUTY },
+        { NAMED("a") DUTY NAMED("a") READ("true"), "rule 1 and obligation 1", DUTY READ("true") },
+        { NAMED("a") DUTY NAMED("a") DUTY, "obligation 1 and obligation 2", DUTY DUTY },
+        { DUTY NAMED("obligation_0") DUTY, "more than one", DUTY NAMED("obligation_1") DUTY },
+        { MISS("request", ""), "only a `::response`", MISS("response", "") },
+        { MISS("error", ""), "only a `::response`", MISS("response", "input.id: *") },
+        { DUTY "forbid " ON("obligation:missed") ";", "never requested", DUTY },
+    };
+    static const struct twins doubtful[] = {
+        { UPON(WRITTEN("input.path like \"/home/ann/*\"")), "write \"~/*\"",
+          UPON(WRITTEN("input.path like \"~/*\"")) },
+        { UPON(WRITTEN(RESULT("completed"))), "misses writes", DUTY },
+        { EXPECT(RAN("input.program: \"test\""), ANSWERED), "built-in `test`",
+          EXPECT(RAN("input.program: \"make\""), ANSWERED) },
+        { EXPECT(ASKED, WRITTEN("")), "a refused attempt meets", EXPECT(WRITTEN(""), ASKED) },
+        { EXPECT(RAN("input.program: \"make\""), RAN("input.program like \"m*\"")),
+          "opens it again", EXPECT(RAN("input.program: \"make\""), RAN("input.program: \"cc\"")) },
+        { MISS("response", "input.id: \"testd\""), "did you mean \"tested\"?",
+          MISS("response", "input.id: \"tested\"") },
+        { MISS("response", "input.id like \"x*\""), "has such an id",
+          MISS("response", "input.id like \"t*\"") },
+        { AFTER("obligation:missed", ""), "no obligation to miss", MISS("response", "") },
+    };
+    assert_twins(refused, COUNT(refused), SEVERITY_ERROR);
+    assert_twins(doubtful, COUNT(doubtful), SEVERITY_WARNING);
+}
+
+TEST(obligations_take_no_rules_number_and_hide_no_other_error) {
+    struct source source = { "policy.dw", SLICE(DUTY READ("true") DUTY READ("true")) };
+    static const char *const names[] = { "policy_0", "policy_1", "obligation_0", "obligation_1" };
+    SCOPED(rules_free) struct rules rules = { 0 };
+    SCOPED(diags_free) struct diags d = { 0 };
+    assert_true(rules_load(&rules, &source, NULL, NULL, &d));
+    assert_int_equal(rules.count, 2);
+    assert_int_equal(rules.statement_count, COUNT(names));
+    for (size_t i = 0; i < COUNT(names); i++)
+        assert_true(slice_is(rules.labels[i].name, names[i]));
+    assert_complaints("permit (;\n" UPON(WRITTEN("input.pth: *")) UPON(WRITTEN("input.path: p"))
+                          UPON("") READ("context.input.pth"),
+                      5, 0, NULL);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_languages_errors_open_with_the_words_of_strands_box),
@@ -313,6 +405,9 @@ int main(void) {
         cmocka_unit_test(a_count_that_misses_events_draws_a_warning),
         cmocka_unit_test(ask_gives_a_forbid_its_wait),
         cmocka_unit_test(an_ask_that_cannot_work_is_refused_and_a_misspelt_one_draws_a_warning),
+        cmocka_unit_test(an_obligation_that_is_badly_written_is_refused_with_the_remedy),
+        cmocka_unit_test(an_obligation_is_held_to_the_vocabulary),
+        cmocka_unit_test(obligations_take_no_rules_number_and_hide_no_other_error),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
