@@ -13,11 +13,8 @@ static const struct dw_obligation *obligation_of(const struct policy *p, size_t 
 }
 
 static void add_window(struct buf *text, int64_t seconds) {
-    static const char *const units[] = { "h", "m", "s" };
-    size_t i = 0;
-    while (seconds % dw_unit_seconds(slice_of(units[i])))
-        i++;
-    buf_printf(text, "%" PRId64 "%s", seconds / dw_unit_seconds(slice_of(units[i])), units[i]);
+    const char *unit = seconds % 60 ? "s" : seconds % 3600 ? "m" : "h";
+    buf_printf(text, "%" PRId64 "%s", seconds / dw_unit_seconds(slice_of(unit)), unit);
 }
 
 static void describe(struct buf *text, const struct policy *p, size_t number, enum occasion when) {
