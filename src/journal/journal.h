@@ -47,8 +47,8 @@ MUST_USE enum journal_step journal_next(struct journal_reader *r, struct journal
                                         struct err *e);
 struct journal_position journal_reader_position(const struct journal_reader *r);
 
-/* After JOURNAL_DAMAGED: if a writer has dropped the reader's segment, moves the reader to the oldest
- * record that is left, and is true. */
+/* After JOURNAL_DAMAGED: if a writer has dropped the reader's segment, moves the reader to the
+ * oldest record that is left, and is true. */
 bool journal_reader_skip_dropped(struct journal_reader *r);
 
 /* After JOURNAL_END: how many bytes of an unfinished record follow the last whole one. */

@@ -121,7 +121,8 @@ def test_output_that_cannot_be_written_exits_1(shop, words):
     ([*VALIDATE, "--trace", "t.log"], "unknown option `--trace`"),
     ([*VALIDATE, "--providers", "p.json"], "--providers is not supported"),
     ([*REPLAY, "--trace=t.log"], "twice"), (REPLAY[:4], "--trace FILE"),
-    (["replay", "p.dw", "--config", "box.toml"], "--config is not supported"),
+    ([*REPLAY, "--config", "box.toml"], "leave out either"),
+    (["replay", "--config", "box.toml"], "needs a policy file"),
 ])
 def test_bad_usage_exits_2(shop, words, advice):
     result = policy(shop, *words)

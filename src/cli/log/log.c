@@ -79,8 +79,8 @@ static void add_line(struct view *v, struct past *p, const struct moment *m, str
 }
 
 static void add_object(struct view *v, struct past *p, const struct moment *m, struct heading h) {
-    static const char *const members[] = { "cause", "rules", "reason", "fault", "caller",
-                                           "id",    "answer", "asked", "input", "arguments" };
+    static const char *const members[] = { "cause", "rules",  "reason", "fault", "caller",
+                                           "id",    "answer", "asked",  "input", "arguments" };
     view_begin_object(v, p, m, slice_of(h.verdict), h.rule);
     for (size_t i = 0; i < COUNT(members); i++)
         view_add_member(v, m, members[i]);
@@ -153,8 +153,10 @@ int command_log(int argc, char **argv) {
     struct options o = { 0 };
     const char *command = NULL;
     const struct flag flags[] = {
-        { "--config", .value = &o.config }, { "--follow", .given = &o.follow },
-        { "--denied", .given = &o.denied }, { "--json", .given = &o.json },
+        { "--config", .value = &o.config },
+        { "--follow", .given = &o.follow },
+        { "--denied", .given = &o.denied },
+        { "--json", .given = &o.json },
         { .value = &command },
     };
     int status;

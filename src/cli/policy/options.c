@@ -20,14 +20,11 @@ static const struct {
     [INPUT_TRACE] = { "--trace", "trace", DW_TRACE_MAX_BYTES },
 };
 
-static int unknown_option(const struct policy_options *o, struct slice flag,
-                          struct suggestion *near) {
+static int unknown_option(struct slice flag, struct suggestion *near) {
     if (slice_is(flag, "--providers"))
         return usage_error("--providers is not supported: a policy cannot call information "
                            "providers");
-    if (slice_is(flag, "--config") && o->takes_trace)
-        return usage_error("--config is not supported: `box policy replay` needs --policy-schema "
-                           "FILE and --trace FILE");
+    suggestion_offer(near, SLICE("--config"));
     suggestion_offer(near, SLICE("--json"));
     suggestion_offer(near, SLICE("--format"));
     if (slice_eq(near->best, flag))
@@ -42,10 +39,8 @@ static int take_option(struct policy_options *o, int argc, char **argv, int *i,
     bool joined = slice_cut(&rest, '=', &flag);
     struct suggestion near = { .typed = flag };
     const char **slot = slice_is(flag, "--format") ? format : NULL;
-    if (!o->takes_trace) {
-        slot = slice_is(flag, "--config") ? &o->config : slot;
-        suggestion_offer(&near, SLICE("--config"));
-    }
+    if (slice_is(flag, "--config"))
+        slot = &o->config;
     for (size_t k = 0; k < INPUT_COUNT; k++) {
         if (!inputs[k].flag || (k == INPUT_TRACE && !o->takes_trace))
             continue;
@@ -54,7 +49,7 @@ static int take_option(struct policy_options *o, int argc, char **argv, int *i,
         suggestion_offer(&near, slice_of(inputs[k].flag));
     }
     if (!slot)
-        return unknown_option(o, flag, &near);
+        return unknown_option(flag, &near);
     if (*slot)
         return usage_error("%.*s is given twice", SLICE_ARG(flag));
     *slot = joined ? rest.ptr : ++*i < argc ? argv[*i] : "";
@@ -80,7 +75,7 @@ static bool is_stdin(const char *path) {
 }
 
 static int check_inputs(const struct policy_options *o) {
-    if (!o->paths[INPUT_POLICY] && !o->config)
+    if (!o->paths[INPUT_POLICY] && (!o->config || o->takes_trace))
         return usage_error("`box policy %s` needs a policy file", o->command);
     size_t from_stdin = 0;
     for (size_t k = 0; k < INPUT_COUNT; k++)

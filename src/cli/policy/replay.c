@@ -2,6 +2,7 @@
 #include "cli/commands.h"
 
 #include "base/json.h"
+#include "cli/policy/changes.h"
 #include "cli/policy/findings.h"
 #include "cli/policy/options.h"
 #include "dogwood/trace/trace.h"
@@ -86,11 +87,17 @@ int command_policy_replay(int argc, char **argv) {
     int status = policy_options_parse(&o, argc, argv);
     if (status || o.help)
         return status ? status : print_help();
-    if (!o.paths[INPUT_POLICY_SCHEMA] || !o.paths[INPUT_TRACE])
-        return usage_error("`box policy replay` needs --policy-schema FILE and --trace FILE");
+    bool of_trace = false;
+    for (enum input k = INPUT_POLICY + 1; k < INPUT_COUNT; k++)
+        of_trace |= o.paths[k] != NULL;
+    if (of_trace && o.config)
+        return usage_error("--config replays a box's own history, with the box's schemas; leave "
+                           "out either it or the options for a trace");
+    if (of_trace && (!o.paths[INPUT_POLICY_SCHEMA] || !o.paths[INPUT_TRACE]))
+        return usage_error("replaying a trace needs --policy-schema FILE and --trace FILE");
     status = policy_options_read(&o);
-    if (status)
-        return status;
+    if (status || !of_trace)
+        return status ? status : changes_print(&o);
 
     SCOPED(diags_free) struct diags d = { 0 };
     struct dw_sources sources = policy_options_sources(&o);

@@ -80,7 +80,8 @@ enum journal_step past_next(struct past *p, struct moment *out, struct err *e) {
         err_format(e, "read the history in %s: %s", p->path, cause.msg);
     if (step != JOURNAL_RECORD)
         return step;
-    *out = (struct moment){ record.sequence, record.time, .expired = record.sequence - p->last - 1 };
+    *out =
+        (struct moment){ record.sequence, record.time, .expired = record.sequence - p->last - 1 };
     p->last = record.sequence;
     if (entry_read(&p->arena, record.bytes, &out->entry) &&
         entry_decode(&p->arena, record.bytes, &out->members))

@@ -48,9 +48,9 @@ static const char *resolve(struct git_scan *s, const char *path) {
 }
 
 static bool is_too_new(const struct git_scan *s, const struct stat *st) {
-    return s->until.tv_sec && (st->st_ctim.tv_sec != s->until.tv_sec
-                                   ? st->st_ctim.tv_sec > s->until.tv_sec
-                                   : st->st_ctim.tv_nsec >= s->until.tv_nsec);
+    return s->until.tv_sec &&
+           (st->st_ctim.tv_sec != s->until.tv_sec ? st->st_ctim.tv_sec > s->until.tv_sec
+                                                  : st->st_ctim.tv_nsec >= s->until.tv_nsec);
 }
 
 static void add(struct git_scan *s, enum git_finding_kind kind, const char *file, const char *key,
@@ -200,8 +200,9 @@ void git_scan_repository(struct git_scan *s, const char *path) {
         return;
     path = arena_str(&s->arena, slice_of(path));
     const char *dir = S_ISDIR(st.st_mode) ? resolve(s, path) : follow(s, path, SLICE("gitdir: "));
-    if (dir)
-        add(s, GIT_POINTER, path, "", scan_git_dir(s, dir, 0));
+    const char *common = dir ? scan_git_dir(s, dir, 0) : NULL;
+    if (common && !is_too_new(s, &st))
+        add(s, GIT_POINTER, path, "", common);
 }
 
 static void keep(void *item) {
