@@ -13,18 +13,41 @@
 static const char help[] =
     "Boxwood runs an agent in a sandbox, under a policy that sees the agent's history.\n"
     "\n"
-    "usage: box run --config FILE [--quiet] [-- ARG...]\n"
-    "           Runs [agent] command from FILE, with ARG... appended, and exits with its status.\n"
-    "       box policy validate POLICY [--json]\n"
-    "                  [--policy-schema FILE [--event-schema FILE] [--macros FILE]]\n"
+    "usage: box init [HARNESS] [--force] [--json]\n"
+    "           Writes box.toml and policy.dw here, for claude, codex, gemini, opencode, pi or "
+    "shell.\n"
+    "       box trust [--json]\n"
+    "           Shows what ./box.toml grants and binds, and accepts it.\n"
+    "       box run [--config FILE] [--quiet] [-- ARG...]\n"
+    "           Runs [agent] command, with ARG... appended, and exits with its status.\n"
+    "       box log [--config FILE] [--follow] [--denied] [--json]\n"
+    "           Shows the box's decisions.\n"
+    "       box log verify [--config FILE] [--json]\n"
+    "           Checks the journal's hash chain.\n"
+    "       box approvals [--config FILE] [--json]\n"
+    "           Lists the operations that a running box holds for you.\n"
+    "       box approve ID [--config FILE] [--json]\n"
+    "       box deny ID [--config FILE] [--json]\n"
+    "           Answers one.\n"
+    "       box reload [--config FILE] [--json]\n"
+    "           Swaps in the edited policy of a running box.\n"
+    "       box policy validate [POLICY] [--config FILE] [--json]\n"
+    "       box policy validate POLICY --policy-schema FILE [--json]\n"
+    "                  [--event-schema FILE] [--macros FILE]\n"
     "           Checks POLICY as `box run` would, or against any Cedar schema.\n"
+    "       box policy suggest [--config FILE] [--json]\n"
+    "           Prints narrow rules that would permit what was refused by default.\n"
+    "       box policy replay POLICY [--config FILE] [--json]\n"
+    "           Shows which recorded verdicts POLICY would have changed.\n"
     "       box policy replay POLICY --policy-schema FILE --trace FILE [--json]\n"
     "                  [--event-schema FILE] [--macros FILE]\n"
     "           Prints the verdict of POLICY on each request in a trace.\n"
-    "       box policy generate-schema --config FILE --output-dir DIR\n"
-    "           Lists the tools of each MCP server in FILE, and writes the schemas for a policy.\n"
+    "       box policy generate-schema [--config FILE] --output-dir DIR\n"
+    "           Lists the tools of each MCP server, and writes the schemas for a policy.\n"
     "       box --version\n"
-    "       box --help\n";
+    "       box --help\n"
+    "\n"
+    "The config is ./box.toml, unless --config names another.\n";
 
 int print_output(struct slice text) {
     if (write_all(STDOUT_FILENO, text.ptr, text.len))
@@ -78,9 +101,19 @@ static int command_policy(int argc, char **argv) {
 }
 
 static const struct command top_commands[] = {
-    { "run", command_run },     { "init", command_init },     { "trust", command_trust },
-    { "log", command_log },     { "policy", command_policy }, { "--version", command_version },
-    { "--help", command_help }, { "help", command_help },     { "-h", command_help },
+    { "run", command_run },
+    { "init", command_init },
+    { "trust", command_trust },
+    { "log", command_log },
+    { "approvals", command_approvals },
+    { "approve", command_approve },
+    { "deny", command_deny },
+    { "reload", command_reload },
+    { "policy", command_policy },
+    { "--version", command_version },
+    { "--help", command_help },
+    { "help", command_help },
+    { "-h", command_help },
 };
 
 int usage_error(const char *fmt, ...) {

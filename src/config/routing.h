@@ -24,7 +24,6 @@ struct routing_config {
     size_t publish_count;
     const char *proxy; /* The HOST:PORT of `upstream_proxy`, or null. */
     bool allow_link_local;
-    bool judge_addresses; /* Not a key: whoever loads the policy sets it if a rule reads `ip`. */
 };
 
 struct loader;

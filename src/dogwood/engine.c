@@ -132,14 +132,15 @@ static struct dw_decision refuse(struct dw_engine *engine, const char *fault) {
 
 struct dw_decision dw_engine_decide(struct dw_engine *engine, const struct dw_event *event) {
     const struct dw_policy *p = engine->policy;
-    struct dw_decision d = { .rules = engine->forbids, .errors = engine->errors };
+    struct dw_decision d = { .rules = engine->forbids,
+                             .errors = engine->errors,
+                             .permits = engine->permits };
     arena_reset(&engine->scratch);
     const char *fault = request_fault(engine, event);
     if (fault)
         return refuse(engine, fault);
     const struct concern *concern = engine->newest;
     bool declared = concern != &engine->concerns[p->schema.actions.count];
-    size_t permits = 0;
     dw_sieve_begin(&engine->sieve);
     for (size_t i = 0; i < concern->rule_count; i++) {
         size_t r = concern->rules[i];
@@ -152,16 +153,11 @@ struct dw_decision dw_engine_decide(struct dw_engine *engine, const struct dw_ev
         if (holds && p->rules[r].forbids)
             engine->forbids[d.rule_count++] = r;
         else if (holds)
-            engine->permits[permits++] = r;
+            engine->permits[d.permit_count++] = r;
     }
     if (!dw_engine_is_sound(engine))
         return refuse(engine, "part of the saved history could not be read");
-    if (d.rule_count == 0 && permits > 0) {
-        d.allow = true;
-        d.rules = engine->permits;
-        d.rule_count = permits;
-    }
-    return d;
+    return d.rule_count ? d : dw_decision_without_forbids(d);
 }
 
 struct dw_decision dw_engine_decide_as_if(struct dw_engine *engine, const struct dw_event *event,

@@ -35,7 +35,16 @@ struct dw_decision {
     size_t rule_count;
     const struct dw_rule_error *errors;
     size_t error_count;
+    const size_t *permits; /* Those that hold, whether or not a forbid does. */
+    size_t permit_count;
 };
+
+static inline struct dw_decision dw_decision_without_forbids(struct dw_decision d) {
+    d.allow = d.permit_count > 0;
+    d.rules = d.permits;
+    d.rule_count = d.permit_count;
+    return d;
+}
 
 /* Borrows the policy. Windows are scaled by `ticks_per_second`. A time that is earlier than the
  * last event's is raised to it. */

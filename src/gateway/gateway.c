@@ -18,12 +18,11 @@ static bool launch(struct gateway *g, int keys, struct err *e) {
     return ok;
 }
 
-bool gateway_start(struct gateway *g, const struct config *c, bool needs_body_bytes,
-                   struct err *e) {
+bool gateway_start(struct gateway *g, const struct config *c, struct err *e) {
     *g = (struct gateway){ .channel = -1, .control = -1 };
     int keys = -1;
     bool ok = vault_open(&g->vault, c, &keys, e) && launch(g, keys, e) &&
-              settings_send(g->control, &c->gateway, &g->vault, needs_body_bytes, e);
+              settings_send(g->control, &c->gateway, &g->vault, e);
     config_erase_secrets(c);
     if (!ok)
         gateway_stop(g);

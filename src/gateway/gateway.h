@@ -22,10 +22,8 @@ struct gateway {
 };
 
 /* Starts the gateway, hands it the secrets, and erases them from this process and its environment.
- * Does not wait for it. Call from the main thread: the gateway dies with its parent thread.
- * `needs_body_bytes` is policy_reads_body_bytes. */
-MUST_USE bool gateway_start(struct gateway *g, const struct config *c, bool needs_body_bytes,
-                            struct err *e);
+ * Does not wait for it. Call from the main thread: the gateway dies with its parent thread. */
+MUST_USE bool gateway_start(struct gateway *g, const struct config *c, struct err *e);
 
 /* Waits until the gateway is confined, and appends the PEM certificate of this run's CA. Then see
  * capture/offer.h. */

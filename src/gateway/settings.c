@@ -6,9 +6,8 @@
 enum { PIECE_MAX = 32768, SETTINGS_MAX = 64 << 20 };
 
 bool settings_send(int control, const struct gateway_config *c, const struct vault *vault,
-                   bool needs_body_bytes, struct err *e) {
+                   struct err *e) {
     SCOPED(buf_wipe) struct buf out = { 0 };
-    wire_put_u64(&out, needs_body_bytes);
     wire_put_u64(&out, c->ca_file_count);
     for (size_t i = 0; i < c->ca_file_count; i++) {
         wire_put_str(&out, c->ca_files[i].source.name);
@@ -31,7 +30,6 @@ bool settings_send(int control, const struct gateway_config *c, const struct vau
 
 static bool get_settings(struct wire *in, struct settings *s, struct err *e) {
     struct arena *a = &s->arena;
-    s->needs_body_bytes = wire_u64(in, 1);
     for (uint64_t n = wire_u64(in, in->rest.len); n > 0; n--) {
         struct source *file = ARENA_PUSH(a, s->ca_files, s->ca_file_count);
         file->name = wire_str(in, SETTINGS_MAX);

@@ -19,7 +19,6 @@ enum { CONTROL_READY = 'R', CONTROL_FAILED = 'F', CONTROL_REPLY_MAX = 4096 };
 
 struct settings {
     struct arena arena;
-    bool needs_body_bytes;
     struct source *ca_files;
     size_t ca_file_count;
     struct routes routes;
@@ -30,6 +29,6 @@ struct settings {
 
 /* Leaves no copy of a secret behind. */
 MUST_USE bool settings_send(int control, const struct gateway_config *c, const struct vault *vault,
-                            bool needs_body_bytes, struct err *e);
+                            struct err *e);
 
 MUST_USE bool settings_receive(int control, struct settings *out, struct err *e);

@@ -43,12 +43,19 @@ static void report(struct mcp_call *c, struct outcome outcome, channel_answered 
     call_monitor(c, &call, recorded);
 }
 
+void mcp_call_withdraw(struct mcp_call *c) {
+    if (c->state == MCP_DECIDING)
+        channel_client_withdraw(c->server->channel, c);
+}
+
 void mcp_call_end(struct mcp_call *c, bool sent) {
     if (!c)
         return;
     c->ended = true;
-    if (c->calling)
+    if (c->calling) {
+        mcp_call_withdraw(c);
         return;
+    }
     if (c->unreported)
         report(c, (struct outcome){ .kind = sent ? OUTCOME_INDETERMINATE : OUTCOME_FAILED }, NULL);
     json_decref(c->reply);

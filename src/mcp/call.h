@@ -23,7 +23,7 @@ void mcp_server_note_refusal(struct mcp_server *s);
 struct mcp_call;
 
 enum mcp_state {
-    MCP_DECIDING,  /* May last 30 s, to keep a limit exact. Let later messages pass it. */
+    MCP_DECIDING,  /* May wait for a limit, or for the operator. Let later messages pass it. */
     MCP_DENIED,    /* Tell the client mcp_call_text, if the message was a request. */
     MCP_PERMITTED, /* Send it. */
     MCP_SETTLING,
@@ -54,6 +54,9 @@ bool mcp_call_needs_reply(const struct mcp_call *c);
 
 /* Call once. Keeps what it needs of the reply. The state may change at once. */
 void mcp_call_settle(struct mcp_call *c, const struct frame *reply);
+
+/* Its client has gone, so it is denied rather than held for the operator. */
+void mcp_call_withdraw(struct mcp_call *c);
 
 /* At any time; takes null. A permitted call that has no reply is reported: as having failed unless
  * it was `sent`, and otherwise as lost. */

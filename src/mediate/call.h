@@ -7,6 +7,7 @@
 
 #include "base/beneath.h"
 #include "mediate/state.h"
+#include "policy/holds/petition.h"
 
 #include <linux/seccomp.h>
 
@@ -38,6 +39,8 @@ struct call {
     size_t permit_count;
     struct buf denial; /* Told to the caller once no lock is held. */
     struct known_caller *known;
+    struct petition petition;
+    bool awaits_operator;
 };
 
 /* What the kernel returned, as a result of this folder. */

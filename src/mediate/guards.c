@@ -44,6 +44,7 @@ struct guards {
     int root;
     struct guard *items;
     size_t count;
+    int pins[2];
 };
 
 static void add(struct guards *g, enum guard_kind kind, const char *path,
@@ -98,6 +99,10 @@ struct guards *guards_new(const struct config *c, const struct process_config *p
     add_authority(g, &c->file, false);
     if (c->policy)
         add_authority(g, c->policy, false);
+    /* An editor may replace either during the run, and no file of the agent's must then be given
+     * its inode number. */
+    g->pins[0] = open(c->file.path, O_PATH | O_CLOEXEC);
+    g->pins[1] = c->policy ? open(c->policy->path, O_PATH | O_CLOEXEC) : -1;
     for (size_t i = 0; i < c->gateway.ca_file_count; i++)
         add_authority(g, &c->gateway.ca_files[i], true);
     for (size_t i = 0; i < c->protected->count; i++) {
@@ -108,8 +113,11 @@ struct guards *guards_new(const struct config *c, const struct process_config *p
 }
 
 void guards_free(struct guards *g) {
-    if (g)
-        arena_free(&g->arena);
+    if (!g)
+        return;
+    for (size_t i = 0; i < COUNT(g->pins); i++)
+        drop_fd(&g->pins[i]);
+    arena_free(&g->arena);
     free(g);
 }
 

@@ -18,6 +18,8 @@ enum fs_operation creation_of(mode_t mode) {
 static struct request request_for(struct call *c, enum fs_operation operation, const char *path) {
     return (struct request){
         .action = fs_operation_action(operation),
+        .petition = &c->petition,
+        .can_wait = !c->answered,
         .caller = call_program(c),
         .fs = { path, operation },
     };
@@ -56,7 +58,7 @@ static int ask(struct call *c, enum fs_operation operation, const char *path, en
     request.granted = granted;
     request.withheld = manner == WITHHELD;
     struct permit *permit = policy_ask(c->m->policy, &request, &c->denial);
-    if (!permit && granted)
+    if (!permit && granted && !c->petition.pending)
         buf_add_str(&c->denial, " box.toml grants this path, but rules apply to a granted path "
                                 "unless it is also listed in `unwatched`.");
     if (!permit)

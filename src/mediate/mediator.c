@@ -1,13 +1,15 @@
 #include "mediate/mediator.h"
 
+#include "mediate/approval.h"
 #include "mediate/caller.h"
 #include "mediate/capture.h"
+#include "mediate/guards.h"
 #include "mediate/handlers.h"
-#include "mediate/judge.h"
 #include "mediate/launch/exit_status.h"
 #include "mediate/launch/processes.h"
 #include "mediate/pool.h"
 #include "mediate/public_dirs.h"
+#include "mediate/resolve.h"
 #include "mediate/task.h"
 #include "sandbox/aliases.h"
 #include "sandbox/filter.h"
@@ -110,7 +112,7 @@ static void serve(void *context, void *scratch, struct worker *self) {
 
     if (rule->kind == CALL_EXEC)
         m->launches_begun++;
-    long result = judge_settle(c, handlers[rule->kind](c), OUTCOME_COMPLETED);
+    long result = approval_serve(c, handlers[rule->kind]);
     if (rule->kind == CALL_EXEC)
         m->launches_ended++;
     if (c->denial.len) {
@@ -127,13 +129,15 @@ static void serve(void *context, void *scratch, struct worker *self) {
 static bool should_interrupt(void *scratch) {
     const struct call *c = &((struct desk *)scratch)->call;
     struct task task;
-    return !call_is_waiting(c) || (task_read(c->m->proc, c->tid, &task) &&
-                                   (task.signal_for_thread || task.signal_for_process));
+    return !call_is_waiting(c) ||
+           (task_read(c->m->proc, c->tid, &task) &&
+            (c->awaits_operator ? approval_is_unwanted(&task) : task.signals != 0));
 }
 
 int call_cannot_wait(struct call *c) {
     buf_printf(&c->denial,
-               "refused a call that could block: %d already wait on a FIFO or to connect.",
+               "refused a call that could block: %d already wait on a FIFO, to connect or for the "
+               "operator.",
                POOL_WAITING_MAX);
     return -EAGAIN;
 }

@@ -47,6 +47,7 @@ bool task_read(int proc, pid_t tid, struct task *out) {
         .umask = (mode_t)field(&status, "\nUmask:", 8),
         .signal_for_thread = field(&status, "\nSigPnd:", 16) & ~blocked,
         .signal_for_process = field(&status, "\nShdPnd:", 16) & ~blocked,
+        .signals = (field(&status, "\nSigPnd:", 16) | field(&status, "\nShdPnd:", 16)) & ~blocked,
         .single_threaded = field(&status, "\nThreads:", 10) == 1,
     };
     return out->process > 0;

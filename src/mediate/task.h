@@ -12,6 +12,7 @@ struct task {
     mode_t umask;
     bool signal_for_thread;  /* One that is not blocked is pending for this thread. */
     bool signal_for_process; /* Or for any of its process's threads. */
+    uint64_t signals;        /* All of those, as /proc shows them. */
     bool single_threaded;
 };
 

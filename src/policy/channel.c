@@ -39,19 +39,33 @@ static void put_request(struct buf *out, const struct request *r) {
     }
 }
 
-enum part { PERMIT = 1, OUTCOME = 2, REFUSAL = 4, RELIANCE = 8, REQUEST = 16, CATALOGUE = 32 };
+enum part {
+    PERMIT = 1,
+    OUTCOME = 2,
+    REFUSAL = 4,
+    RELIANCE = 8,
+    REQUEST = 16,
+    CATALOGUE = 32,
+    ASK = 64
+};
 
 /* What follows the id and the kind, in this order. */
 static const unsigned parts[CALL_KINDS] = {
-    [CALL_ASK] = RELIANCE | REQUEST,  [CALL_REFUSE] = REFUSAL | REQUEST,
-    [CALL_REPORT] = PERMIT | OUTCOME, [CALL_RECHECK] = RELIANCE,
-    [CALL_RELEASE] = PERMIT,          [CALL_CATALOGUE] = CATALOGUE,
+    [CALL_ASK] = RELIANCE | REQUEST,
+    [CALL_REFUSE] = REFUSAL | REQUEST,
+    [CALL_REPORT] = PERMIT | OUTCOME,
+    [CALL_RECHECK] = RELIANCE,
+    [CALL_RELEASE] = PERMIT,
+    [CALL_CATALOGUE] = CATALOGUE,
+    [CALL_WITHDRAW] = ASK,
 };
 
 void channel_put_call(struct buf *out, uint32_t id, const struct channel_call *call) {
     unsigned has = parts[call->kind];
     wire_put_u64(out, id);
     wire_put_u64(out, call->kind);
+    if (has & ASK)
+        wire_put_u64(out, call->ask);
     if (has & PERMIT)
         wire_put_u64(out, call->permit);
     if (has & OUTCOME) {
@@ -181,6 +195,8 @@ bool channel_get_call(struct wire *in, struct arena *a, struct channel_received 
     out->id = (uint32_t)wire_u64(in, UINT32_MAX);
     *call = (struct channel_call){ .kind = (enum call_kind)wire_u64(in, CALL_KINDS - 1) };
     unsigned has = parts[call->kind];
+    if (has & ASK)
+        call->ask = (uint32_t)wire_u64(in, UINT32_MAX);
     if (has & PERMIT)
         call->permit = (uint32_t)wire_u64(in, CHANNEL_PERMITS_MAX - 1);
     if (has & OUTCOME) {

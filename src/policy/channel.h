@@ -40,12 +40,13 @@ enum refusal {
 };
 
 enum call_kind {
-    CALL_ASK, /* The answer may be held back, for up to 30 s, to keep a limit exact. */
+    CALL_ASK, /* The answer may be held back, to keep a limit exact or for the operator. */
     CALL_REFUSE,
     CALL_REPORT,
     CALL_RECHECK,   /* Whether each of `relies_on` still holds. Adds nothing to history. */
     CALL_RELEASE,   /* Gives up a kept permit, after its report. */
     CALL_CATALOGUE, /* Answered with `hidden`; or, if it is not accepted, with why. */
+    CALL_WITHDRAW,  /* The client of an unanswered ask has gone, so the operator need not answer. */
     CALL_KINDS
 };
 
@@ -57,6 +58,7 @@ struct channel_call {
     enum refusal refusal;   /* CALL_REFUSE */
     uint32_t permit;        /* CALL_REPORT, CALL_RELEASE */
     struct outcome outcome; /* CALL_REPORT */
+    uint32_t ask;           /* CALL_WITHDRAW: its id. */
 
     struct catalogue catalogue; /* CALL_CATALOGUE */
 

@@ -9,7 +9,7 @@
 
 /* By id. */
 struct slot {
-    bool in_use;
+    bool in_use, asks;
     channel_answered *answered;
     void *context;
     uint32_t next_free;
@@ -17,7 +17,7 @@ struct slot {
 
 struct channel_client {
     int fd;
-    const _Atomic uint64_t *epoch; /* Null until the first packet. */
+    const struct shared *epoch; /* Null until the first packet. */
     struct outbox unsent;
     struct slot *slots;
     size_t slot_count, slot_cap, unanswered;
@@ -60,12 +60,21 @@ void channel_client_call(struct channel_client *c, const struct channel_call *ca
         c->slots = xgrow(c->slots, c->slot_count, &c->slot_cap, sizeof *c->slots);
         id = (uint32_t)c->slot_count++;
     }
-    c->slots[id] = (struct slot){ true, answered, context, 0 };
+    c->slots[id] = (struct slot){ true, call->kind == CALL_ASK, answered, context, 0 };
     size_t start = c->unsent.bytes.len;
     channel_put_call(&c->unsent.bytes, id, call);
     if (c->unsent.bytes.len - start > CHANNEL_PACKET_MAX)
         send_in_parts(&c->unsent, start);
     outbox_end_message(&c->unsent);
+}
+
+void channel_client_withdraw(struct channel_client *c, const void *context) {
+    for (uint32_t id = 0; id < c->slot_count; id++)
+        if (c->slots[id].asks && c->slots[id].context == context) {
+            c->slots[id].asks = false;
+            channel_client_call(c, &(struct channel_call){ CALL_WITHDRAW, .ask = id }, NULL, NULL);
+            return;
+        }
 }
 
 bool channel_client_send(struct channel_client *c, bool *full, struct err *e) {
@@ -113,7 +122,11 @@ bool channel_client_receive(struct channel_client *c, struct err *e) {
 }
 
 uint64_t channel_client_epoch(const struct channel_client *c) {
-    return c->epoch ? *c->epoch : 0; /* No answer is of epoch 0. */
+    return c->epoch ? c->epoch->count : 0; /* No answer is of epoch 0. */
+}
+
+bool channel_client_needs(const struct channel_client *c, unsigned what) {
+    return !c->epoch || c->epoch->needs & what;
 }
 
 bool channel_client_is_idle(const struct channel_client *c) {

@@ -17,6 +17,10 @@ void channel_client_free(struct channel_client *c);
 void channel_client_call(struct channel_client *c, const struct channel_call *call,
                          channel_answered *answered, void *context);
 
+/* For when whoever wanted the unanswered ask with this `context` has gone. It still gets an answer,
+ * but does not wait for the operator. Does nothing if there is none, or a second time. */
+void channel_client_withdraw(struct channel_client *c, const void *context);
+
 /* Call before waiting. *full says to wait for the socket to be writable as well as readable. */
 MUST_USE bool channel_client_send(struct channel_client *c, bool *full, struct err *e);
 
@@ -27,5 +31,8 @@ MUST_USE bool channel_client_receive(struct channel_client *c, struct err *e);
  * away. Bytes that were read before this gave an answer's epoch, or before its call was made, may
  * be sent on the strength of that answer. Costs one load. */
 uint64_t channel_client_epoch(const struct channel_client *c);
+
+/* Whether the present policy has one of request.h's needs. */
+bool channel_client_needs(const struct channel_client *c, unsigned what);
 
 bool channel_client_is_idle(const struct channel_client *c); /* Every call has its answer. */

@@ -181,8 +181,6 @@ static bool on_ask(struct channel_peer *peer, uint32_t id, const struct channel_
     const struct request *r = &call->request;
     bool http = r->action == ACTION_HTTP_REQUEST;
     struct reliance reliance;
-    if (http && r->http.body_bytes < 0 && policy_reads_body_bytes(peer->server->policy))
-        return err_set(e, "a request lacks the body size that a rule reads");
     if (!check_request(peer, r, e) || !find_reliance(peer, call, &reliance, e))
         return false;
     catch_up(peer->server);
@@ -271,6 +269,14 @@ static bool on_release(struct channel_peer *peer, uint32_t id, const struct chan
     return true;
 }
 
+static bool on_withdraw(struct channel_peer *peer, uint32_t id, const struct channel_call *call,
+                        struct err *e) {
+    (void)e;
+    docket_withdraw(peer->server->docket, peer, call->ask);
+    add_answer(peer, id, &(struct channel_answer){ .yes = true });
+    return true;
+}
+
 static bool on_catalogue(struct channel_peer *peer, uint32_t id, const struct channel_call *call,
                          struct err *e) {
     struct channel_server *s = peer->server;
@@ -289,8 +295,9 @@ static bool on_catalogue(struct channel_peer *peer, uint32_t id, const struct ch
 
 static bool (*const handlers[CALL_KINDS])(struct channel_peer *, uint32_t,
                                           const struct channel_call *, struct err *) = {
-    [CALL_ASK] = on_ask,         [CALL_REFUSE] = on_refuse,   [CALL_REPORT] = on_report,
-    [CALL_RECHECK] = on_recheck, [CALL_RELEASE] = on_release, [CALL_CATALOGUE] = on_catalogue,
+    [CALL_ASK] = on_ask,           [CALL_REFUSE] = on_refuse,   [CALL_REPORT] = on_report,
+    [CALL_RECHECK] = on_recheck,   [CALL_RELEASE] = on_release, [CALL_CATALOGUE] = on_catalogue,
+    [CALL_WITHDRAW] = on_withdraw,
 };
 
 static bool serve_call(struct channel_peer *peer, struct wire *in, bool alone, struct err *e) {
@@ -381,6 +388,11 @@ enum channel_state channel_peer_step(struct channel_peer *peer, struct err *e) {
 
 void channel_server_tick(struct channel_server *s) {
     docket_review(s->docket);
+}
+
+enum reload_result channel_server_reload(struct channel_server *s, struct rule_changes *changes,
+                                         struct diags *d) {
+    return policy_reload(s->policy, s->docket, changes, d);
 }
 
 bool channel_server_work(struct channel_server *s) {

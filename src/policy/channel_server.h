@@ -2,7 +2,7 @@
  * share one docket, so limits are exact across them. One thread makes every call. */
 #pragma once
 
-#include "policy/policy.h"
+#include "policy/reload.h"
 
 struct channel_server;
 struct channel_peer;
@@ -20,8 +20,13 @@ struct channel_hooks {
 /* Borrows the policy, which must be open. */
 MUST_USE struct channel_server *channel_server_new(struct policy *p, struct channel_hooks hooks);
 
-/* Call at least once a second: the calls that are held back are due to be decided again. */
+/* Call at least once a second, and when the operator has answered: the calls that are held back are
+ * due to be decided again. */
 void channel_server_tick(struct channel_server *s);
+
+/* As policy_reload. */
+MUST_USE enum reload_result channel_server_reload(struct channel_server *s,
+                                                  struct rule_changes *changes, struct diags *d);
 
 /* Call before waiting. Does a part of that work, and is true if more is left. */
 MUST_USE bool channel_server_work(struct channel_server *s);

@@ -1,17 +1,37 @@
 /* The steps of one decision, and the calls that take them all at once. */
 #include "policy/state.h"
 
-static void prepare_mcp(const struct policy *p, struct permit *q, const struct request *r) {
-    const struct roster *roster = roster_find(p->rosters, &p->config->gateway, r->mcp.server);
+#include "policy/holds/petition.h"
+#include "policy/tools/arguments.h"
+
+static void prepare_mcp(const struct policy *p, struct permit *q) {
+    const struct roster *roster =
+        roster_find(p->rosters, &p->config->gateway, event_string(&q->event, "server").ptr);
     const struct process_config *process = roster->server->process;
     q->leaves = !process || process->direct_network;
-    if (!r->mcp.arguments)
+    if (!q->arguments)
         return;
-    q->tool_gate = tool_gate_prepare(&q->arena, roster, r->mcp.item, r->mcp.arguments);
+    q->tool_gate =
+        tool_gate_prepare(&q->arena, roster, event_string(&q->event, "tool").ptr, q->arguments);
     if (process) { /* For an http server, a denial by mcp:call comes first. */
         q->gate = q->tool_gate->gate;
         q->reason = q->tool_gate->reason;
     }
+}
+
+void permit_fit_rules(const struct policy *p, struct permit *q) {
+    if (q->action == ACTION_MCP_CALL)
+        prepare_mcp(p, q);
+    if (q->lacks && q->lacks & p->needs) {
+        q->gate = "reload";
+        q->reason = UNFIT_FOR_RELOAD;
+    }
+}
+
+static unsigned lacks_of(const struct request *r) {
+    return r->action == ACTION_HTTP_REQUEST && r->http.body_bytes < 0        ? NEEDS_BODY_BYTES
+           : r->action == ACTION_NET_CONNECT && r->net.proxied && !r->net.ip ? NEEDS_ADDRESS
+                                                                             : 0;
 }
 
 struct permit *permit_new(const struct policy *p, const struct request *r) {
@@ -24,15 +44,31 @@ struct permit *permit_new(const struct policy *p, const struct request *r) {
         .has_outcome = request_has_outcome(r),
         .withheld = r->withheld,
         .leaves = action_leaves_machine(r->action),
+        .lacks = lacks_of(r),
+        .arguments = r->action == ACTION_MCP_CALL ? r->mcp.arguments : NULL,
         .native = r->action == ACTION_SHELL_SPAWN && r->launch.direct_network,
         .note = r->action == ACTION_HTTP_REQUEST && r->http.unasked ? "secret_unasked" : NULL,
     };
     q->caller = r->caller ? arena_str(&q->arena, slice_of(r->caller)) : NULL;
     q->event = event_of_request(&q->arena, r, p->config);
     q->subject = event_subject(&q->arena, &q->event);
-    if (r->action == ACTION_MCP_CALL)
-        prepare_mcp(p, q, r);
+    permit_fit_rules(p, q);
     return q;
+}
+
+void permit_keep_arguments(struct permit *q) {
+    if (!q->arguments)
+        return;
+    struct dw_value *kept = arena_alloc(&q->arena, 1, sizeof *kept);
+    *kept = arguments_copy(&q->arena, q->arguments);
+    q->arguments = kept;
+}
+
+struct event permit_whole_request(const struct permit *q) {
+    struct event event = q->event;
+    if (q->tool_gate)
+        event.tool = q->tool_gate->part;
+    return event;
 }
 
 void permit_free(struct permit *q) {
@@ -46,7 +82,7 @@ static struct keeping keeping(struct permit *q, const struct dw_receipt **receip
 
 void policy_announce_change(struct policy *p, uint64_t watched_before) {
     if (p->permits_can_lapse && p->history.watched != watched_before)
-        ++*p->epoch.count;
+        ++p->epoch.shared->count;
 }
 
 /* The second gate allows whatever no rule forbids. */
@@ -60,13 +96,22 @@ static void judge_tool(struct policy *p, struct permit *q, int64_t now) {
         q->verdict = verdict_of_bad_request(&q->arena, g->problem, q->subject);
     } else {
         q->event.tool = g->part;
-        struct dw_decision decision =
-            tool_gate_sift(g, history_observe_tool(&p->history, &q->event, now, &g->context));
+        struct dw_decision decision = consent_waive(
+            &q->consent, &p->rules,
+            tool_gate_sift(g, history_observe_tool(&p->history, &q->event, now, &g->context)));
         if (decision.rule_count || decision.error_count)
             q->verdict = verdict_of_decision(&q->arena, &p->rules, decision, true, q->subject);
     }
     if ((q->by_tool_gate = !permit_is_given(q)))
         q->note = "tool_gate";
+}
+
+static void note_answer(struct permit *q) {
+    q->verdict.answer = q->consent.answer;
+    q->verdict.asked = q->consent.rules;
+    q->verdict.asked_count = q->consent.count;
+    if (q->consent.answer && !q->note)
+        q->note = arena_format(&q->arena, "ask_%s", verdict_answer_name(&q->verdict));
 }
 
 void permit_judge(struct policy *p, struct permit *q) {
@@ -86,10 +131,15 @@ void permit_judge(struct policy *p, struct permit *q) {
     history_observe_request(h, &q->event, now, keeping(q, &q->asked), q->gate ? NULL : &decision);
     if (q->gate)
         q->verdict = verdict_of_refusal(&q->arena, q->gate, q->reason, q->subject);
+    else if (consent_refuses(&q->consent))
+        q->verdict = q->consent.refusal;
     else
-        q->verdict = verdict_of_decision(&q->arena, &p->rules, decision, q->granted, q->subject);
+        q->verdict = verdict_of_decision(&q->arena, &p->rules,
+                                         consent_waive(&q->consent, &p->rules, decision),
+                                         q->granted, q->subject);
     if (q->tool_gate && permit_is_given(q))
         judge_tool(p, q, now);
+    note_answer(q);
     policy_announce_change(p, watched);
     const struct decided_request decided = { &q->event, &q->verdict, q->caller, q->granted,
                                              q->has_outcome };
@@ -153,8 +203,7 @@ static void log_decision(struct policy *p, struct permit *q) {
         policy_flush_log(p);
 }
 
-static void decide(struct policy *p, struct permit *q) {
-    LOCKED(&p->lock);
+void permit_decide(struct policy *p, struct permit *q) {
     permit_judge(p, q);
     if (q->event.request && !(permit_is_given(q) && q->withheld) && !policy_write(p))
         q->event.request = 0;
@@ -166,6 +215,15 @@ static void decide(struct policy *p, struct permit *q) {
     permit_deny_if_failed(p, q);
 }
 
+/* False if it is held instead. */
+static bool decide(struct policy *p, struct permit *q, struct petition *petition) {
+    LOCKED(&p->lock);
+    if (petition && petition_holds(p, petition, q))
+        return false;
+    permit_decide(p, q);
+    return true;
+}
+
 static void explain_and_free(struct permit *denied, struct buf *why) {
     buf_add(why, denied->verdict.reason);
     permit_free(denied);
@@ -173,7 +231,10 @@ static void explain_and_free(struct permit *denied, struct buf *why) {
 
 struct permit *policy_ask(struct policy *p, const struct request *r, struct buf *why) {
     struct permit *q = permit_new(p, r);
-    decide(p, q);
+    if (!r->can_wait)
+        q->unheld = "cannot wait for it at this point";
+    if (!decide(p, q, r->petition))
+        return NULL;
     if (permit_is_given(q))
         return q;
     explain_and_free(q, why);
@@ -185,7 +246,7 @@ void policy_refuse(struct policy *p, const struct request *r, const char *gate, 
     struct permit *q = permit_new(p, r);
     q->gate = gate;
     q->reason = reason;
-    decide(p, q);
+    decide(p, q, NULL);
     explain_and_free(q, why);
 }
 

@@ -16,7 +16,8 @@ enum tag {
 static const char *const kind_names[] = {
     [ENTRY_REQUEST] = "request", [ENTRY_RESPONSE] = "response", [ENTRY_ERROR] = "error",
     [ENTRY_OPEN] = "open",       [ENTRY_CLOSED] = "closed",     [ENTRY_EXPIRY] = "expiry",
-    [ENTRY_START] = "start",     [ENTRY_STOP] = "stop",
+    [ENTRY_START] = "start",     [ENTRY_STOP] = "stop",         [ENTRY_HELD] = "held",
+    [ENTRY_RELOAD] = "reload",
 };
 
 /* An entry has under 128 members, so its second byte is their count. */
@@ -28,6 +29,17 @@ static void add(struct buf *out, const char *name, struct dw_value value) {
 
 static void add_text(struct buf *out, const char *name, const char *text) {
     add(out, name, value_string(slice_of(text)));
+}
+
+static void add_names(struct buf *out, const char *name, const struct slice *names, size_t count) {
+    out->ptr[1]++;
+    wire_put_slice(out, slice_of(name));
+    wire_put_u64(out, TAG_SET);
+    wire_put_u64(out, count);
+    for (size_t i = 0; i < count; i++) {
+        struct dw_value item = value_string(names[i]);
+        entry_encode(out, &item);
+    }
 }
 
 static void begin(struct buf *out, struct slice kind) {
@@ -53,16 +65,11 @@ void entry_of_decision(struct buf *out, const struct decided_request *d) {
     begin_event(out, EVENT_REQUEST, d->event);
     add_text(out, "verdict", verdict_name(v));
     add_text(out, "cause", verdict_cause_name(v));
-
-    out->ptr[1]++;
-    wire_put_slice(out, SLICE("rules"));
-    wire_put_u64(out, TAG_SET);
-    wire_put_u64(out, v->rule_count);
-    for (size_t i = 0; i < v->rule_count; i++) {
-        struct dw_value rule = value_string(v->rules[i]);
-        entry_encode(out, &rule);
+    add_names(out, "rules", v->rules, v->rule_count);
+    if (v->answer) {
+        add_text(out, "answer", verdict_answer_name(v));
+        add_names(out, "asked", v->asked, v->asked_count);
     }
-
     if (v->reason.len)
         add(out, "reason", value_string(v->reason));
     if (v->fault.len)
@@ -73,6 +80,16 @@ void entry_of_decision(struct buf *out, const struct decided_request *d) {
         add_text(out, "caller", d->caller);
     if (!d->has_outcome)
         add(out, "final", value_bool(true));
+}
+
+void entry_of_hold(struct buf *out, const struct decided_request *d, const char *id) {
+    struct event unnumbered = *d->event;
+    unnumbered.request = 0;
+    begin_event(out, slice_of(kind_names[ENTRY_HELD]), &unnumbered);
+    add_names(out, "rules", d->verdict->rules, d->verdict->rule_count);
+    add_text(out, "id", id);
+    if (d->caller)
+        add_text(out, "caller", d->caller);
 }
 
 void entry_of_outcome(struct buf *out, const struct event *event) {

@@ -18,6 +18,8 @@ enum entry_kind {
     ENTRY_EXPIRY,
     ENTRY_START,
     ENTRY_STOP,
+    ENTRY_HELD, /* A request waits for the operator. It is no event. */
+    ENTRY_RELOAD,
 };
 
 struct decided_request {
@@ -29,6 +31,7 @@ struct decided_request {
 
 /* Each replaces what `out` holds with one entry. */
 void entry_of_decision(struct buf *out, const struct decided_request *d);
+void entry_of_hold(struct buf *out, const struct decided_request *d, const char *id);
 void entry_of_outcome(struct buf *out, const struct event *event);
 void entry_of_open_permit(struct buf *out, const struct event *asked);
 void entry_of_closing(struct buf *out, uint64_t request);

@@ -45,6 +45,11 @@ static void tell(struct misses *m, struct slice text, enum occasion when) {
         say("%.*s", SLICE_ARG(text));
 }
 
+void policy_tell(struct policy *p, struct slice text) {
+    if (p->misses.cry)
+        p->misses.cry(p->misses.context, text, STDERR_FILENO);
+}
+
 static void note_late(struct misses *m, struct slice id) {
     for (size_t i = 0; i < m->late_count; i++)
         if (slice_eq(m->late[i], id))

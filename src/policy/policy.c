@@ -12,7 +12,7 @@ bool policy_stop(struct policy *p, const struct err *e) {
     if (!p->failed)
         p->failure = *e;
     p->failed = true;
-    ++*p->epoch.count;
+    ++p->epoch.shared->count;
     return false;
 }
 
@@ -45,17 +45,37 @@ static bool reads(const struct policy *p, enum action action, const char *field)
     return dw_policy_reads(p->rules.policy, BOX_ACTION(event_action_id(action)), field);
 }
 
-static void study_rules(struct policy *p) {
+static bool reads_address(const struct policy *p) {
+    return reads(p, ACTION_NET_CONNECT, "input.ip") || reads(p, ACTION_NET_CONNECT, "input.ip4") ||
+           reads(p, ACTION_NET_CONNECT, "input.ip6");
+}
+
+static bool some_rule_asks(const struct rules *rules, struct dw_uid action) {
+    for (size_t i = 0; i < rules->count; i++)
+        if (rules->labels[i].ask_seconds && dw_rule_reaches(rules->policy, i, action))
+            return true;
+    return false;
+}
+
+void policy_study_rules(struct policy *p) {
+    p->permits_can_lapse = false;
     for (size_t i = 0; i < ACTIONS; i++) {
-        p->looks_back[i] = rules_look_back(&p->rules, BOX_ACTION(event_action_id((enum action)i)));
+        struct dw_uid action = BOX_ACTION(event_action_id((enum action)i));
+        p->looks_back[i] = rules_look_back(&p->rules, action);
+        p->asks[i] = some_rule_asks(&p->rules, action);
         p->permits_can_lapse |= p->looks_back[i] && action_leaves_machine((enum action)i);
     }
     for (size_t i = 0; i < dw_policy_action_count(p->rules.policy); i++) {
         struct dw_uid action = dw_policy_action(p->rules.policy, i);
-        if (!schema_is_of_box(action) && rules_look_back(&p->rules, action))
-            p->looks_back[ACTION_MCP_CALL] = true;
+        if (schema_is_of_box(action))
+            continue;
+        p->looks_back[ACTION_MCP_CALL] |= rules_look_back(&p->rules, action);
+        p->asks[ACTION_MCP_CALL] |= some_rule_asks(&p->rules, action);
     }
-    p->reads_body_bytes = reads(p, ACTION_HTTP_REQUEST, "input.body_bytes");
+    p->needs = (reads(p, ACTION_HTTP_REQUEST, "input.body_bytes") ? NEEDS_BODY_BYTES : 0) |
+               (reads_address(p) ? NEEDS_ADDRESS : 0);
+    if (p->epoch.shared)
+        p->epoch.shared->needs = p->needs;
 }
 
 struct policy *policy_load(const struct config *c, struct diags *d) {
@@ -65,11 +85,12 @@ struct policy *policy_load(const struct config *c, struct diags *d) {
     p->telemetry_fd = -1;
     p->epoch = EPOCH_CLOSED;
     p->history = HISTORY_CLOSED;
+    TAILQ_INIT(&p->holds);
     pthread_mutex_init(&p->upkeep_lock, NULL);
     pthread_mutex_init(&p->lock, NULL);
     if (rules_load(&p->rules, c->policy ? &c->policy->source : NULL, c->operator_home, &c->gateway,
                    d)) {
-        study_rules(p);
+        policy_study_rules(p);
         p->rosters = rosters_new(&c->gateway);
         return p;
     }
@@ -77,7 +98,7 @@ struct policy *policy_load(const struct config *c, struct diags *d) {
     return NULL;
 }
 
-static bool append_run(struct policy *p, enum entry_kind kind) {
+bool policy_record_run(struct policy *p, enum entry_kind kind) {
     struct err e;
     return history_record_run(&p->history, kind, buf_str(&p->run_id), &e) ||
            policy_fail(p, BOX_JOURNAL_DIR, &e);
@@ -126,7 +147,7 @@ static bool run_begin(struct policy *p) {
     if (!p->scribe)
         return policy_fail(p, BOX_TELEMETRY_DIR, &e);
     misses_inherit(p);
-    return append_run(p, ENTRY_START) && log_control(p, "box_started", c->name) &&
+    return policy_record_run(p, ENTRY_START) && log_control(p, "box_started", c->name) &&
            (!c->policy || log_control(p, "policy_installed", c->policy->path)) &&
            keep_up(p, UPKEEP_START, &e);
 }
@@ -140,6 +161,7 @@ bool policy_open_within(struct policy *p, struct history_limits limits, struct d
     struct err e;
     if (!epoch_open(&p->epoch, &e) || !box_dir_open(&p->dir, c, &e))
         return diag_error(d, c->box_dir_at, "%s", e.msg);
+    p->epoch.shared->needs = p->needs;
     p->journal_path = xformat("%s/" BOX_PRIVATE_DIR "/" BOX_JOURNAL_DIR, c->box_dir);
     p->full_reason = xformat("needs a record, and the box's history is full (%" PRIu64
                              " MiB); wait until its oldest events expire, after 24 hours, or move "
@@ -182,13 +204,8 @@ bool policy_box_is_new(const struct policy *p) {
     return p->dir.is_new;
 }
 
-bool policy_reads_body_bytes(const struct policy *p) {
-    return p->reads_body_bytes;
-}
-
-bool policy_reads_address(const struct policy *p) {
-    return reads(p, ACTION_NET_CONNECT, "input.ip") || reads(p, ACTION_NET_CONNECT, "input.ip4") ||
-           reads(p, ACTION_NET_CONNECT, "input.ip6");
+unsigned policy_needs(const struct policy *p) {
+    return p->needs;
 }
 
 bool policy_declares_field(const struct policy *p, const struct request_field *field) {
@@ -216,7 +233,7 @@ static void flush_and_sync(struct policy *p) {
     LOCKED(&p->lock);
     misses_catch_up(p);
     if (p->permits_can_lapse) /* An event may have left a rule's window. */
-        ++*p->epoch.count;
+        ++p->epoch.shared->count;
     policy_flush_log(p);
     policy_sync(p, JOURNAL_ALL);
 }
@@ -231,11 +248,20 @@ static void run_end(struct policy *p) {
     bool known = p->failed;
     struct err e;
     if (misses_conclude(p))
-        append_run(p, ENTRY_STOP);
+        policy_record_run(p, ENTRY_STOP);
     log_control(p, "box_stopped", p->config->name);
     flush_and_sync(p);
     if (!keep_up(p, UPKEEP_STOP, &e) && !known)
         say("warning: %s", e.msg);
+}
+
+void editions_free(struct edition *latest) {
+    for (struct edition *earlier; latest; latest = earlier) {
+        earlier = latest->earlier;
+        rules_free(&latest->rules);
+        arena_free(&latest->arena);
+        free(latest);
+    }
 }
 
 void policy_close(struct policy *p) {
@@ -250,6 +276,7 @@ void policy_close(struct policy *p) {
     box_dir_close(&p->dir);
     rosters_free(p->rosters, &p->config->gateway);
     rules_free(&p->rules);
+    editions_free(p->editions);
     misses_free(&p->misses);
     arena_free(&p->scratch);
     buf_free(&p->run_id);

@@ -25,11 +25,7 @@ MUST_USE bool policy_open_within(struct policy *p, struct history_limits limits,
 const char *policy_box_id(const struct policy *p);
 bool policy_box_is_new(const struct policy *p);
 
-/* Whether a rule reads body_bytes of an http:request, so that it must be known when asking. */
-bool policy_reads_body_bytes(const struct policy *p);
-
-/* Whether a rule reads ip, ip4 or ip6 of a net:connect. */
-bool policy_reads_address(const struct policy *p);
+unsigned policy_needs(const struct policy *p); /* As in request.h. */
 
 /* Whether [gateway.fields] has one of that name and type. */
 bool policy_declares_field(const struct policy *p, const struct request_field *field);
@@ -51,8 +47,9 @@ struct decided;
 typedef void policy_witness(void *context, const struct decided *denial);
 void policy_witness_denials(struct policy *p, policy_witness *seen, void *context);
 
-/* Has `cry` tell the agent of each missed obligation, starting with those that the last run left
- * open. It is called under the policy's lock, and `stream` is the operator's, or -1. */
+/* Has `cry` tell the agent of each held request and missed obligation, starting with those that the
+ * last run left open. It is called under the policy's lock, and `stream` is the operator's, or -1.
+ */
 typedef void policy_crier(void *context, struct slice text, int stream);
 void policy_cry_misses(struct policy *p, policy_crier *cry, void *context);
 
@@ -63,7 +60,7 @@ bool policy_missed_obligation(struct policy *p); /* In this run. */
 /* A file for epoch_map. The policy owns it. */
 int policy_epoch_fd(const struct policy *p);
 
-/* Null denies, and appends the denial text to `why`. */
+/* Null denies, and appends the denial text to `why`; or else holds, as holds/petition.h says. */
 MUST_USE struct permit *policy_ask(struct policy *p, const struct request *r, struct buf *why);
 
 /* Whether a rule gave the permit, rather than `granted` alone. */

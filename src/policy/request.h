@@ -56,12 +56,22 @@ enum { ARGUMENTS_MAX = 1 << 20, ARGUMENT_WEIGHT = 16 };
 bool mcp_method_has_item(const char *method);
 const char *mcp_item_field(const char *method); /* What rules call its item, or null. */
 
+/* What a rule reads, and so must be found out before asking. */
+enum {
+    NEEDS_BODY_BYTES = 1, /* Of an http:request that declares no length. */
+    NEEDS_ADDRESS = 2,    /* Of a net:connect that an upstream proxy would resolve. */
+};
+
+struct petition;
+
 struct request {
     enum action action;
-    bool granted;       /* Something stands in for a permit. A forbid still wins. */
-    bool no_outcome;    /* If the operation succeeds, OUTCOME_NONE will be reported. */
-    bool withheld;      /* Nothing comes of it before its outcome is reported. See policy.h. */
-    const char *caller; /* The calling program's path, for the log; may be null. */
+    bool granted;    /* Something stands in for a permit. A forbid still wins. */
+    bool no_outcome; /* If the operation succeeds, OUTCOME_NONE will be reported. */
+    bool withheld;   /* Nothing comes of it before its outcome is reported. See policy.h. */
+    struct petition *petition; /* For policy_ask. With none, an `@ask` rule just forbids. */
+    bool can_wait;             /* It can be held. Otherwise only an earlier answer counts. */
+    const char *caller;        /* The calling program's path, for the log; may be null. */
     union {
         struct {
             const char *path;

@@ -78,6 +78,9 @@ struct verdict verdict_of_decision(struct arena *a, const struct rules *rules,
                                    struct dw_decision decision, bool granted,
                                    struct slice subject) {
     struct verdict v;
+    /* No approval could stand in for the missing permit, so that is the cause. */
+    if (!granted && !decision.permit_count && verdict_only_asks(rules, decision))
+        decision = dw_decision_without_forbids(decision);
     if (decision.error_count) {
         /* The rule that could not be evaluated may be the one that forbids this. */
         v = verdict_of_fault(a, decision.errors[0].message, subject);
@@ -101,6 +104,21 @@ struct verdict verdict_of_decision(struct arena *a, const struct rules *rules,
 
 bool verdict_would_permit(struct dw_decision decision, bool granted) {
     return !decision.error_count && (decision.rule_count ? decision.allow : granted);
+}
+
+bool verdict_only_asks(const struct rules *rules, struct dw_decision decision) {
+    for (size_t i = 0; i < decision.rule_count; i++)
+        if (!rules->labels[decision.rules[i]].ask_seconds)
+            return false;
+    return decision.rule_count > 0;
+}
+
+const char *verdict_answer_name(const struct verdict *v) {
+    static const char *const names[] = {
+        [ANSWER_NONE] = "",           [ANSWER_APPROVED] = "approved",   [ANSWER_DENIED] = "denied",
+        [ANSWER_TIMEOUT] = "timeout", [ANSWER_WITHDRAWN] = "withdrawn",
+    };
+    return names[v->answer];
 }
 
 const char *verdict_name(const struct verdict *v) {

@@ -7,6 +7,9 @@
 /* Zeroed memory denies. */
 enum cause { CAUSE_FAULT, CAUSE_NO_MATCH, CAUSE_FORBIDDEN, CAUSE_ENFORCEMENT, CAUSE_PERMITTED };
 
+/* What came of asking the operator. */
+enum answer { ANSWER_NONE, ANSWER_APPROVED, ANSWER_DENIED, ANSWER_TIMEOUT, ANSWER_WITHDRAWN };
+
 struct verdict {
     enum cause cause;
     const struct slice *rules; /* Every deciding rule, or what stands in for one. At least one. */
@@ -15,6 +18,10 @@ struct verdict {
     struct slice description; /* The first rule's; may be empty. */
     struct slice reason;      /* The denial text, safe to show. Empty for a permit. */
     struct slice fault;       /* For the operator: why a request could not be evaluated. */
+
+    enum answer answer;
+    const struct slice *asked; /* With an answer, the rules that asked. */
+    size_t asked_count;
 };
 
 /* Each result lives in `a`, and borrows from `rules` only. */
@@ -30,6 +37,10 @@ struct verdict verdict_of_bad_request(struct arena *a, const char *problem, stru
 /* Whether verdict_of_decision would permit. */
 bool verdict_would_permit(struct dw_decision decision, bool granted);
 
+/* Whether some rule forbids, and each that does has `@ask`. */
+bool verdict_only_asks(const struct rules *rules, struct dw_decision decision);
+
 /* The spellings of the journal and the records. */
 const char *verdict_name(const struct verdict *v);
 const char *verdict_cause_name(const struct verdict *v);
+const char *verdict_answer_name(const struct verdict *v);

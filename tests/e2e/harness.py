@@ -150,6 +150,11 @@ class Box:
                                 stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=1,
                                 stderr=subprocess.PIPE, start_new_session=True)
 
+    def operate(self, *words):
+        """Runs another of box's commands on this box, as its operator."""
+        return subprocess.run([BOX, *words, "--config", self.config], env=self.env, cwd=self.home,
+                              capture_output=True, text=True, timeout=PATIENCE)
+
     def outside(self, script):
         """Runs a bash script in the workspace, with no box."""
         return subprocess.run(["bash", "-ec", script], env=self.env, cwd=self.workspace, text=True,

@@ -102,7 +102,7 @@ static void disclose_remote(const struct mcp_config *s) {
             d->subdomains ? "*." : "", d->host);
 }
 
-static void disclose_routing(const struct routing_config *r) {
+static void disclose_routing(const struct routing_config *r, bool judges_addresses) {
     for (size_t i = 0; i < r->passthrough_count; i++)
         say("[gateway] passthrough %s: only net:connect is decided, and no rule sees what is sent",
             r->passthrough[i].text);
@@ -115,7 +115,7 @@ static void disclose_routing(const struct routing_config *r) {
             "addresses");
     if (r->proxy)
         say("[gateway] upstream_proxy %s: %s", r->proxy,
-            r->judge_addresses
+            judges_addresses
                 ? "a rule reads `ip`, so names are resolved here and the proxy is given addresses"
                 : "it resolves names, so it must itself refuse those that lead to its loopback or "
                   "to a metadata address");
@@ -132,7 +132,7 @@ void box_disclose(const struct box *b) {
         disclose_process(&a, c, &c->tools[i]);
     for (size_t i = 0; i < c->gateway.server_count; i++)
         disclose_remote(&c->gateway.servers[i]);
-    disclose_routing(&c->gateway.routing);
+    disclose_routing(&c->gateway.routing, policy_needs(b->policy) & NEEDS_ADDRESS);
     say("runtime minimum, added to each sandbox: world-readable system files, harmless devices, "
         "its own /proc and a private /tmp");
     if (!c->policy)

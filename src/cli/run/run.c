@@ -102,8 +102,6 @@ int command_run(int argc, char **argv) {
     struct diags d = { 0 };
     struct config *c = trusted_config_load(o.config, &d);
     struct policy *p = c && check_arguments(c, o.arguments, &d) ? policy_load(c, &d) : NULL;
-    if (p)
-        c->gateway.routing.judge_addresses = policy_reads_address(p);
     bool open = p && policy_open(p, &d);
     diags_print(&d);
     status = open ? run_agent(&(struct box){ .config = c, .policy = p }, &o, operator_umask)

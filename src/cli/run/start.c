@@ -51,7 +51,7 @@ static bool start_gateway(struct box *b, struct err *e) {
     policy_cry_misses(b->policy, tell_of_miss, b->denials);
     b->private_dir = arena_format(&b->arena, "%s/" BOX_PRIVATE_DIR, c->box_dir);
     b->options.notify_exit = mediator_needs_exit_calls();
-    b->has_gateway = gateway_start(&b->gateway, c, policy_reads_body_bytes(b->policy), e);
+    b->has_gateway = gateway_start(&b->gateway, c, e);
     return b->has_gateway;
 }
 

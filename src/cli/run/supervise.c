@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/lookout.h"
+#include "cli/control/server.h"
 #include "cli/run/tools.h"
 
 #include <poll.h>
@@ -16,7 +17,7 @@ enum { TICK_MS = 500, DRAIN_MS = 2000 };
  * time, in which this thread answers nobody. */
 enum { METER_MS = 100, METER_SHARE = 5 };
 
-enum { ON_SIGNAL, ON_SANDBOX, ON_CHANNEL, ON_EXITS, SOURCES };
+enum { ON_SIGNAL, ON_SANDBOX, ON_CHANNEL, ON_EXITS, ON_CONTROL, SOURCES };
 
 struct watch {
     struct box *box;
@@ -118,6 +119,10 @@ static bool measure(struct watch *w, int64_t *wait_ms, struct err *e) {
 }
 
 bool box_supervise(struct box *b, int *wait_status, struct err *e) {
+    SCOPED(control_server_free)
+    struct control_server *control = control_server_new(b->config, b->policy, b->channel, e);
+    if (!control)
+        return false;
     struct watch w = {
         b,
         {
@@ -125,6 +130,7 @@ bool box_supervise(struct box *b, int *wait_status, struct err *e) {
             [ON_SANDBOX] = { b->sandbox.control, POLLIN, 0 },
             [ON_CHANNEL] = { b->gateway.channel, POLLIN, 0 },
             [ON_EXITS] = { mediator_exits_fd(b->mediator), POLLIN, 0 },
+            [ON_CONTROL] = { control_server_fd(control), POLLIN, 0 },
         },
         .wait_status = wait_status,
     };
@@ -156,6 +162,8 @@ bool box_supervise(struct box *b, int *wait_status, struct err *e) {
             relay_signal(b);
         if (w.sources[ON_EXITS].revents)
             mediator_collect_exits(b->mediator);
+        if (w.sources[ON_CONTROL].revents)
+            control_server_work(control);
         if ((w.sources[ON_CHANNEL].revents && !hear_gateway(&w, e)) ||
             (w.sources[ON_SANDBOX].revents && !hear_sandbox(&w, e)))
             return false;

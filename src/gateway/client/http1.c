@@ -97,6 +97,10 @@ static bool carry(struct session *s) {
     if (client->deaf)
         return session_end(s, STREAM_BROKEN);
     changed |= write_reply(s);
+    if (client->end != STREAM_OPEN && !s->leg->hung_up) {
+        s->leg->hung_up = true;
+        task_wake(s->leg->owner);
+    }
     if (client->end != STREAM_OPEN)
         stream_limit_idle(client, client->out.len ? STREAM_IDLE_SECONDS
                                   : w->head_sent  ? ABANDONED_REPLY_SECONDS

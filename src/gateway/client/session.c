@@ -43,6 +43,8 @@ static bool step_name(struct session *s) {
     if (!s->dial)
         s->dial = dial_decide_name(v->proxy, &v->tunnel, task_waker(&s->task));
     struct dial_result r = dial_take(s->dial);
+    if (r.state == DIAL_PENDING && s->client->end != STREAM_OPEN)
+        dial_withdraw(s->dial);
     if (r.state == DIAL_PENDING)
         return false;
     if (r.state != DIAL_DONE) {

@@ -58,7 +58,8 @@ static bool hold_if_needed(struct exchange *x) {
     struct leg *front = x->front;
     x->for_fields = fields_need_body(&settings->fields, &x->request, &x->target);
     x->held = x->for_fields || x->errand ||
-              (settings->needs_body_bytes && front->in.length == LENGTH_UNKNOWN) ||
+              (front->in.length == LENGTH_UNKNOWN &&
+               channel_client_needs(x->proxy->channel, NEEDS_BODY_BYTES)) ||
               (x->credential && credential_needs_body(x->credential, &x->request));
     if (!x->held || front->upgrade)
         return inspect(x);
@@ -164,6 +165,8 @@ bool step_name(struct exchange *x) {
         x->naming = dial_decide_name(x->proxy, to, task_waker(&x->task));
     if (x->naming) {
         struct dial_result r = dial_take(x->naming);
+        if (r.state == DIAL_PENDING && exchange_is_deserted(x))
+            dial_withdraw(x->naming);
         if (r.state == DIAL_PENDING)
             return false;
         if (r.state != DIAL_DONE)

@@ -118,11 +118,17 @@ static void exchange_free(struct exchange *x) {
     free(x);
 }
 
+static bool step_monitor(struct exchange *x) {
+    if (exchange_is_deserted(x))
+        channel_client_withdraw(x->proxy->channel, x);
+    return false;
+}
+
 static void run(void *context) {
     static bool (*const steps[PHASES])(struct exchange *) = {
         [PHASE_CHECK] = step_check, [PHASE_HOLD] = step_hold,   [PHASE_NAME] = step_name,
         [PHASE_CLAIM] = step_claim, [PHASE_GATES] = step_gates, [PHASE_SEND] = step_send,
-        [PHASE_AWAIT] = step_await, [PHASE_RELAY] = step_relay,
+        [PHASE_AWAIT] = step_await, [PHASE_RELAY] = step_relay, [PHASE_MONITOR] = step_monitor,
     };
     struct exchange *x = context;
     while (steps[x->phase] && steps[x->phase](x))

@@ -71,6 +71,11 @@ static inline bool exchange_enter(struct exchange *x, enum phase phase) {
     return true;
 }
 
+/* Then nothing of the exchange is to wait for the operator. */
+static inline bool exchange_is_deserted(const struct exchange *x) {
+    return !x->front->carrier || x->front->hung_up;
+}
+
 static inline const char *malformed_text(struct exchange *x, const char *problem) {
     return arena_format(x->arena, "the request is malformed: %s", problem);
 }

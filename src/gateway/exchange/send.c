@@ -148,6 +148,8 @@ bool step_gates(struct exchange *x) {
     enum mcp_state state = errand_gate(x->errand, x->permit, x->arena, &denial);
     if (state == MCP_DENIED)
         return give_up(x, 403, denial);
+    if (state == MCP_DECIDING && exchange_is_deserted(x))
+        mcp_call_withdraw(x->errand->call);
     return state != MCP_DECIDING && exchange_enter(x, PHASE_SEND);
 }
 

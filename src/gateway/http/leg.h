@@ -47,7 +47,8 @@ struct leg {
      * is that direction's bytes. */
     bool upgrade;
 
-    bool last; /* From a client: its connection is to end with this reply. */
+    bool last;    /* From a client: its connection is to end with this reply. */
+    bool hung_up; /* From a client: it has stopped sending, and has most likely gone. */
 
     /* To a server. */
     struct slice authority;

@@ -277,7 +277,7 @@ struct dial *dial_connect(struct proxy *p, const struct endpoint *to, uint32_t n
     d->proxied = d->routes->proxy_port && !d->routed;
     if (d->routed || is_literal(&to->host, &d->targets)) {
         try_next_target(d);
-    } else if (d->proxied && !d->routes->judge_addresses) {
+    } else if (d->proxied && !channel_client_needs(p->channel, NEEDS_ADDRESS)) {
         /* Decided again all the same, so that history counts each connection and its outcome. */
         d->judged = to->host;
         decide(d, address_classify_name(&to->host));
@@ -314,12 +314,18 @@ struct dial_result dial_take(struct dial *d) {
     return taken;
 }
 
+void dial_withdraw(struct dial *d) {
+    channel_client_withdraw(d->proxy->channel, d);
+}
+
 void dial_free(struct dial *d) {
     if (!d)
         return;
     d->abandoned = true;
-    if (d->asking)
+    if (d->asking) {
+        dial_withdraw(d);
         return;
+    }
     lookup_cancel(&d->lookup);
     if (d->unreported)
         report(d, d->name_only ? OUTCOME_NONE : OUTCOME_FAILED, false);

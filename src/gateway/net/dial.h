@@ -36,6 +36,9 @@ MUST_USE struct dial *dial_connect(struct proxy *p, const struct endpoint *to, u
  * until dial_free. */
 struct dial_result dial_take(struct dial *d);
 
+/* Its client has gone, so it is refused rather than held for the operator. */
+void dial_withdraw(struct dial *d);
+
 /* At any time: what is under way is given up and reported, and nobody is woken. Takes null. */
 void dial_free(struct dial *d);
 

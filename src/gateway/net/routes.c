@@ -11,7 +11,6 @@ void routes_put(struct buf *out, const struct routing_config *c) {
         wire_put_slice(out, slice_of(c->passthrough[i].text));
     wire_put_slice(out, slice_of(c->proxy ? c->proxy : ""));
     wire_put_u64(out, c->allow_link_local);
-    wire_put_u64(out, c->judge_addresses);
 }
 
 bool routes_get(struct wire *in, struct arena *a, struct routes *out, struct err *e) {
@@ -29,7 +28,6 @@ bool routes_get(struct wire *in, struct arena *a, struct routes *out, struct err
     if (proxy.len && !host_port_parse(proxy, &out->proxy, &out->proxy_port))
         in->bad = true;
     out->allow_link_local = wire_u64(in, 1);
-    out->judge_addresses = wire_u64(in, 1);
     return !in->bad || err_set(e, "the routes are malformed");
 }
 

@@ -18,7 +18,6 @@ struct routes {
     struct host proxy;
     uint16_t proxy_port; /* 0 if there is no upstream proxy. */
     bool allow_link_local;
-    bool judge_addresses; /* A rule reads `ip`, so the proxy may not choose the address. */
 };
 
 /* In the monitor, and in the gateway. *out lives in `a` and borrows from the input. */

@@ -47,6 +47,8 @@ static struct request request_for(struct launch *l) {
     const struct program *p = &l->program;
     struct request request = {
         .action = program_is_builtin(p) && !l->tool ? ACTION_SHELL_EXEC : ACTION_SHELL_SPAWN,
+        .petition = &l->c->petition,
+        .can_wait = true,
         .caller = call_program(l->c),
         .launch = { p->name, p->file.path, directory_of(l), p->argv.items + 1, p->argv.count - 1 },
     };
@@ -140,6 +142,8 @@ static int decide(struct launch *l) {
                                     grants_cover_launch(m->process, l->program.file.path));
     SCOPED(buf_free) struct buf why = { 0 };
     attempt->permit = policy_ask(m->policy, &request, &why);
+    if (l->c->petition.pending)
+        return -EACCES;
     if (why.len && starts_server(l))
         buf_printf(&l->c->denial, "MCP server \"%s\" may not start: ", l->tool->tool);
     buf_add(&l->c->denial, buf_slice(&why));

@@ -48,11 +48,15 @@ MUST_USE struct docket *docket_new(struct policy *p, docket_ruled *ruled);
 /* First drop what waits, report and release every ticket, and commit. */
 void docket_free(struct docket *d);
 
-/* For when an asker has gone: its requests that wait get no ruling, and leave no trace. */
+/* For when an asker has gone: its requests that wait get no ruling, and leave no trace, except that
+ * those that the operator was asked about are denied. */
 void docket_drop_waiting(struct docket *d, const void *asker);
 
+/* Denies the request whose tag's number ends in these 32 bits, if it is held or comes to be. */
+void docket_withdraw(struct docket *d, const void *asker, uint32_t number);
+
 /* A request that only the success of earlier ones would deny waits, unrecorded, for their outcomes.
- * If one of `reliance` has lapsed, nothing is asked. */
+ * One that is held waits for the operator. If one of `reliance` has lapsed, nothing is asked. */
 void docket_ask(struct docket *d, struct tag tag, const struct request *r,
                 struct reliance reliance);
 
@@ -67,7 +71,7 @@ void docket_report(struct docket *d, struct tag tag, struct ticket *t, struct ou
 void docket_release(struct ticket *t);
 
 /* Has the next commit decide the waiting requests again, as a report does. Call it at least once a
- * second, for the time that has passed and for events from elsewhere. */
+ * second, for the time that has passed and for events and answers from elsewhere. */
 void docket_review(struct docket *d);
 
 /* Whether the next commit will. A long line takes several, so commit again until this is false. */

@@ -1,15 +1,9 @@
 /* Exact limits: a request is decided as if every earlier one that is still open had succeeded. */
 #include "policy/docket/inside.h"
 
-enum { STRIDE = 8 };
+#include "policy/trial.h"
 
-/* The request with its tool part, which it gains only when it is decided. */
-static struct event whole_request(const struct permit *q) {
-    struct event event = q->event;
-    if (q->tool_gate)
-        event.tool = q->tool_gate->part;
-    return event;
-}
+enum { STRIDE = 8 };
 
 static void keep_if_watched(struct docket *d, struct ticket *t, const struct shown *shown) {
     if (dw_engine_would_watch(d->policy->history.engine, &shown->event))
@@ -31,7 +25,7 @@ static void suppose(struct docket *d, struct ticket *t, struct event event) {
 static void suppose_success(struct docket *d, struct ticket *t) {
     struct permit *q = t->permit;
     struct outcome nominal = { .kind = OUTCOME_INDETERMINATE };
-    struct event asked = whole_request(q);
+    struct event asked = permit_whole_request(q);
     suppose(d, t, event_of_outcome(&q->arena, &asked, nominal));
 }
 
@@ -44,13 +38,27 @@ static size_t carrier_count(const struct ticket *t) {
     return t->permit->action == ACTION_MCP_CALL ? t->reliance.count : 0;
 }
 
-void flights_wait(struct docket *d, struct ticket *t) {
+static void ride(struct docket *d, const struct ticket *t) {
     for (size_t i = 0; i < carrier_count(t); i++) {
         t->reliance.on[i]->riders++;
         d->review |= t->reliance.on[i]->supposed_count != 0; /* Others may be waiting for it. */
     }
-    suppose(d, t, whole_request(t->permit));
+}
+
+void flights_suppose_waiting(struct docket *d, struct ticket *t) {
+    t->supposed_count = 0;
+    suppose(d, t, permit_whole_request(t->permit));
     suppose_success(d, t);
+}
+
+void flights_ground(struct docket *d, struct ticket *t) {
+    ride(d, t);
+    join(&d->held, t);
+}
+
+void flights_wait(struct docket *d, struct ticket *t) {
+    ride(d, t);
+    flights_suppose_waiting(d, t);
     join(&d->waiting, t);
     d->waiting_count++;
 }
@@ -67,24 +75,20 @@ void flights_leave(struct docket *d, struct ticket *t) {
     if (!t->line)
         return;
     TAILQ_REMOVE(t->line, t, place);
-    if (t->line == &d->waiting) {
-        d->waiting_count--;
-        for (size_t i = 0; i < carrier_count(t); i++)
-            t->reliance.on[i]->riders--;
-    } else {
-        d->review = true;
-    }
+    d->waiting_count -= t->line == &d->waiting;
+    d->review |= t->line == &d->flying;
+    for (size_t i = 0; t->line != &d->flying && i < carrier_count(t); i++)
+        t->reliance.on[i]->riders--;
     t->line = NULL;
     t->supposed_count = 0;
 }
 
 /* One request, decided under more and more supposed events. */
-struct trial {
+struct trials {
     struct docket *docket;
     const struct ticket *ticket;
-    struct shown asked;
+    struct trial trial;
     size_t supposed;
-    struct dw_decision decision;
 };
 
 /* Nothing may wait for what waits for it. A dial serves a request that is itself in flight, so it
@@ -101,62 +105,47 @@ static bool can_wait_for(const struct docket *d, const struct ticket *t,
     return action == ACTION_MCP_CALL && other->line == &d->flying && !other->riders;
 }
 
-static void add_event(struct trial *trial, size_t at, const struct dw_event *event) {
-    struct docket *d = trial->docket;
+static struct dw_event *room_for_event(struct docket *d, size_t at) {
     d->with = xgrow(d->with, at, &d->with_cap, sizeof *d->with);
-    d->with[at] = *event;
-    d->with[at].time = trial->asked.event.time;
+    return &d->with[at];
 }
 
-/* Adds the events of up to `most` tickets, stopping at the trial's own. Gives the next, or null. */
-static const struct ticket *add_events(struct trial *trial, const struct ticket *t, size_t most) {
-    for (; t && t != trial->ticket && most; t = TAILQ_NEXT(t, place), most--) {
-        size_t count = can_wait_for(trial->docket, trial->ticket, t) ? t->supposed_count : 0;
+static void add_event(struct trials *trials, const struct dw_event *event) {
+    struct dw_event *added = room_for_event(trials->docket, trials->supposed++);
+    *added = *event;
+    added->time = trials->trial.asked.event.time;
+}
+
+/* Adds the events of up to `most` tickets, stopping at the trials' own. Gives the next, or null. */
+static const struct ticket *add_events(struct trials *trials, const struct ticket *t, size_t most) {
+    for (; t && t != trials->ticket && most; t = TAILQ_NEXT(t, place), most--) {
+        size_t count = can_wait_for(trials->docket, trials->ticket, t) ? t->supposed_count : 0;
         for (size_t i = 0; i < count; i++)
-            add_event(trial, trial->supposed++, t->supposed[i]);
+            add_event(trials, t->supposed[i]);
     }
-    return t == trial->ticket ? NULL : t;
-}
-
-static bool passes_first_gate(struct trial *trial, size_t supposed) {
-    const struct dw_supposition s = { .with = trial->docket->with, .with_count = supposed };
-    trial->docket->effort += supposed;
-    trial->decision =
-        dw_engine_decide_as_if(trial->docket->policy->history.engine, &trial->asked.event, &s);
-    return verdict_would_permit(trial->decision, trial->ticket->permit->granted);
+    return t == trials->ticket ? NULL : t;
 }
 
 /* Overwrites the event after the first `supposed`. */
-static bool passes(struct trial *trial, size_t supposed) {
-    const struct permit *q = trial->ticket->permit;
-    if (!passes_first_gate(trial, supposed))
-        return false;
-    if (!q->tool_gate)
-        return true;
-    struct shown tool;
-    struct event asked = whole_request(q);
-    history_shape_tool(&tool, &asked, trial->asked.event.time, &q->tool_gate->context);
-    add_event(trial, supposed, &trial->asked.event);
-    const struct dw_supposition s = { .with = trial->docket->with, .with_count = supposed + 1 };
-    trial->docket->effort += supposed;
-    trial->decision =
-        tool_gate_sift(q->tool_gate, dw_engine_decide_as_if(trial->docket->policy->history.engine,
-                                                            &tool.event, &s));
-    return verdict_would_permit(trial->decision, true);
+static bool passes(struct trials *trials, size_t supposed) {
+    struct docket *d = trials->docket;
+    room_for_event(d, supposed);
+    d->effort += trials->ticket->permit->tool_gate ? 2 * supposed : supposed;
+    return trial_passes(&trials->trial, d->with, supposed);
 }
 
 /* Supposing more can only lead towards denial, so the waiting line is taken in growing strides, and
  * a request far down it costs little when the first few already hold it back. */
-static bool passes_after_all_ahead(struct trial *trial) {
-    const struct ticket *next = TAILQ_FIRST(&trial->docket->waiting);
-    add_events(trial, TAILQ_FIRST(&trial->docket->flying), SIZE_MAX);
+static bool passes_after_all_ahead(struct trials *trials) {
+    const struct ticket *next = TAILQ_FIRST(&trials->docket->waiting);
+    add_events(trials, TAILQ_FIRST(&trials->docket->flying), SIZE_MAX);
     for (size_t stride = 1, tried = 0;; stride *= STRIDE) {
-        if (trial->supposed > tried && !passes(trial, trial->supposed))
+        if (trials->supposed > tried && !passes(trials, trials->supposed))
             return false;
         if (!next)
             return true;
-        tried = trial->supposed;
-        next = add_events(trial, next, stride);
+        tried = trials->supposed;
+        next = add_events(trials, next, stride);
     }
 }
 
@@ -174,10 +163,10 @@ bool flights_hold_back(struct docket *d, const struct ticket *t, const struct ru
         !q->has_outcome || p->failed || history_is_full(&p->history) ||
         (q->tool_gate && !q->tool_gate->part.type.len))
         return false;
-    struct trial trial = { .docket = d, .ticket = t };
-    history_shape_supposed(&p->history, &trial.asked, &q->event);
-    if (passes_after_all_ahead(&trial))
+    struct trials trials = { .docket = d, .ticket = t };
+    trial_begin(&trials.trial, p, q);
+    if (passes_after_all_ahead(&trials))
         return false;
-    *rule = culprit(&p->rules, trial.decision);
-    return passes(&trial, 0);
+    *rule = culprit(&p->rules, trials.trial.decision);
+    return passes(&trials, 0);
 }

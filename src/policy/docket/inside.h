@@ -11,11 +11,15 @@ struct ticket {
     struct permit *permit;
     size_t holders;
     uint64_t held_in; /* The latest epoch in which it was found to hold. */
+    bool outdated;    /* The policy has been reloaded since then. */
+    bool unreported;  /* It is permitted, and its outcome is to come. */
+    LIST_ENTRY(ticket) life;
 
     /* Until it is decided. */
     struct tag tag;
     struct reliance reliance; /* Holds each. */
     int64_t deadline;
+    bool waited; /* It has been in a line. */
 
     size_t riders; /* The waiting MCP calls that rely on it, and so keep it from finishing. */
 
@@ -47,10 +51,13 @@ struct docket {
     struct item *items;
     size_t item_count, item_cap;
 
+    LIST_HEAD(, ticket) alive;
     struct line flying;  /* Permitted and unreported, if a rule watches their success. */
     struct line waiting; /* Oldest first. */
+    struct line held;    /* For the operator. Nothing is supposed of them. */
     size_t waiting_count;
     uint64_t arrivals;
+    bool review_held;
     bool review;              /* The waiting line is due another pass. */
     struct ticket *reviewing; /* Where the pass under way goes on, or null. */
     size_t effort;            /* Events shown to the engine in trials. */
@@ -65,8 +72,10 @@ struct docket {
 
 /* flights.c. A ticket is in at most one line, and joins the end of it. */
 void flights_wait(struct docket *d, struct ticket *t);
+void flights_ground(struct docket *d, struct ticket *t); /* It is held. */
 void flights_take_off(struct docket *d, struct ticket *t);
 void flights_leave(struct docket *d, struct ticket *t);
+void flights_suppose_waiting(struct docket *d, struct ticket *t); /* Anew. */
 
 /* Whether the request would be permitted now, but not if those in flight, and those that wait ahead
  * of it, succeeded. If so, *rule is the one that would deny it, or null for want of a permit. */

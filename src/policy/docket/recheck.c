@@ -42,26 +42,32 @@ void recheck_note_denial(struct docket *d, struct ticket *t) {
     t->holders++;
 }
 
-static struct dw_decision decide_without(struct history *h, const struct permit *q,
+static struct dw_decision decide_without(struct policy *p, const struct permit *q,
                                          const struct overlooked *o) {
+    struct history *h = &p->history;
     struct shown asked;
     history_shape_supposed(h, &asked, &q->event);
     const struct dw_supposition s = { .without = o->receipts, .without_count = o->count };
-    return dw_engine_decide_as_if(h->engine, &asked.event, &s);
+    return consent_waive(&q->consent, &p->rules,
+                         dw_engine_decide_as_if(h->engine, &asked.event, &s));
 }
 
 static bool still_holds(struct docket *d, const struct reliance *reliance, const struct permit *q,
                         struct verdict *why) {
     struct policy *p = d->policy;
+    if (q->lacks & p->needs) {
+        *why = verdict_of_refusal(&d->batch, "reload", UNFIT_FOR_RELOAD, q->subject);
+        return false;
+    }
     struct overlooked o;
     o.count = 0;
     overlook_own(&o, reliance, q);
-    struct dw_decision decision = decide_without(&p->history, q, &o);
+    struct dw_decision decision = decide_without(p, q, &o);
     if (!verdict_would_permit(decision, q->granted)) {
         size_t own = o.count;
         overlook_denials(&o, d, q);
         if (o.count > own)
-            decision = decide_without(&p->history, q, &o);
+            decision = decide_without(p, q, &o);
     }
     if (verdict_would_permit(decision, q->granted))
         return true;
@@ -73,17 +79,18 @@ struct ticket *recheck_find_lapsed(struct docket *d, const struct reliance *reli
                                    struct verdict *why) {
     struct policy *p = d->policy;
     misses_catch_up(p);
-    uint64_t epoch = *p->epoch.count;
+    uint64_t epoch = p->epoch.shared->count;
     for (size_t i = 0; i < reliance->count; i++) {
         struct ticket *t = reliance->on[i];
         if (p->failed) {
             *why = verdict_of_fault(&d->batch, p->failure.msg, t->permit->subject);
             return t;
         }
-        if (t->held_in != epoch && p->looks_back[t->permit->action] &&
+        if (t->held_in != epoch && (t->outdated || p->looks_back[t->permit->action]) &&
             !still_holds(d, reliance, t->permit, why))
             return t;
         t->held_in = epoch;
+        t->outdated = false;
     }
     return NULL;
 }

@@ -46,8 +46,8 @@ static void show(struct history *h, const struct shown *s, uint64_t sequence, st
     obligations_observe(&h->obligations, &s->event);
 }
 
-static void show_whole(struct history *h, const struct event *event, int64_t time,
-                       uint64_t sequence, struct keeping keeping) {
+void history_observe(struct history *h, const struct event *event, int64_t time, uint64_t sequence,
+                     struct keeping keeping) {
     struct shown shown;
     history_shape(&shown, event, time);
     show(h, &shown, sequence, keeping);
@@ -55,11 +55,6 @@ static void show_whole(struct history *h, const struct event *event, int64_t tim
         history_shape_tool(&shown, event, time, NULL);
         show(h, &shown, sequence, NOT_KEPT);
     }
-}
-
-void history_observe(struct history *h, const struct event *event, int64_t time,
-                     uint64_t sequence) {
-    show_whole(h, event, time, sequence, NOT_KEPT);
 }
 
 static uint64_t next_sequence(const struct history *h) {
@@ -110,7 +105,7 @@ bool history_stage_request(struct history *h, const struct decided_request *d, i
 
 bool history_stage_outcome(struct history *h, const struct event *event, int64_t time,
                            struct keeping keeping, struct err *e) {
-    show_whole(h, event, time, next_sequence(h), keeping);
+    history_observe(h, event, time, next_sequence(h), keeping);
     entry_of_outcome(&h->encoded, event);
     pending_settle(&h->pending, event->request); /* Last: `event` may borrow from it. */
     return stage(h, time, e);

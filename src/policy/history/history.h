@@ -84,6 +84,17 @@ struct keeping {
 
 #define NOT_KEPT ((struct keeping){ 0 })
 
+/* Says where to keep the receipt of each event that is replayed. */
+struct history_keeper {
+    struct keeping (*keep)(void *context, const struct event *event);
+    void *context;
+};
+
+/* Puts an engine for another policy in place, which has seen what a start would show it. Flush the
+ * journal first. After a failure nothing has changed. */
+MUST_USE bool history_adopt(struct history *h, const struct history_setup *setup,
+                            struct history_keeper keeper, struct err *e);
+
 /* Numbers a request, shows it to the engine and, if `decision` is not null, decides it. Call
  * history_stage_request next. */
 void history_observe_request(struct history *h, struct event *event, int64_t time,
@@ -118,7 +129,8 @@ MUST_USE bool history_record_run(struct history *h, enum entry_kind kind, const 
 MUST_USE bool history_is_sound(struct history *h, struct err *e);
 
 /* For the other files of this folder. */
-void history_observe(struct history *h, const struct event *event, int64_t time, uint64_t sequence);
+void history_observe(struct history *h, const struct event *event, int64_t time, uint64_t sequence,
+                     struct keeping keeping);
 MUST_USE bool history_append(struct history *h, int64_t time, struct err *e); /* h->encoded. */
 MUST_USE bool history_pending_event(struct arena *a, const struct pending_request *r,
                                     struct event *out, struct err *e);

@@ -6,10 +6,13 @@
 /* Reading a page of the snapshot takes about as long as replaying this much of the journal. */
 enum { PAGE_COST_BYTES = 2048 };
 
+#define NO_KEEPER ((struct history_keeper){ 0 })
+
 struct replay {
     struct journal_position from;
-    int64_t since;      /* The engine is not shown what is older. */
-    bool knows_pending; /* No permit from before `from` can be open unseen. */
+    int64_t since;                /* The engine is not shown what is older. */
+    bool knows_pending;           /* No permit from before `from` can be open unseen. */
+    struct history_keeper keeper; /* May be zero. */
 };
 
 static void apply(struct history *h, struct replay *r, const struct journal_record *record,
@@ -20,7 +23,8 @@ static void apply(struct history *h, struct replay *r, const struct journal_reco
     if (entry_is_event(entry) && (record->time >= r->since || h->obligations.count)) {
         struct event event =
             event_with_declared_fields(&h->scratch, &entry->event, h->setup.gateway);
-        history_observe(h, &event, record->time, record->sequence);
+        history_observe(h, &event, record->time, record->sequence,
+                        r->keeper.keep ? r->keeper.keep(r->keeper.context, &event) : NOT_KEPT);
     }
     if (entry->awaits_outcome)
         pending_add(&h->pending, request, record->sequence, record->bytes);
@@ -61,25 +65,26 @@ static void start_afresh(struct history *h) {
 
 /* Reads only the segments that a rule can see into, unless a run that died began before them: a
  * permit that it left open may lie anywhere. */
-static enum journal_step rebuild(struct history *h, int64_t since, struct err *e) {
+static enum journal_step rebuild(struct history *h, int64_t since, struct history_keeper keeper,
+                                 struct err *e) {
     const struct survey *s = &h->survey;
     size_t first = 0;
     while (first + 1 < s->count && s->segments[first].extent.end.time < since)
         first++;
     start_afresh(h);
-    struct replay visible = { s->segments[first].extent.start, since, first == 0 };
+    struct replay visible = { s->segments[first].extent.start, since, first == 0, keeper };
     enum journal_step step = replay(h, &visible, e);
     if (step != JOURNAL_END || visible.knows_pending)
         return step;
     start_afresh(h);
-    return replay(h, &(struct replay){ s->segments[0].extent.start, since, true }, e);
+    return replay(h, &(struct replay){ s->segments[0].extent.start, since, true, keeper }, e);
 }
 
 static enum journal_step recover(struct history *h, int64_t since, struct err *e) {
     struct replay tail = { .since = since };
     start_afresh(h);
     if (!checkpoint_restore(h, &tail.from))
-        return rebuild(h, since, e);
+        return rebuild(h, since, NO_KEEPER, e);
     enum journal_step step = replay(h, &tail, e);
     h->unsaved_bytes += h->pages_read * PAGE_COST_BYTES;
     return step;
@@ -124,9 +129,31 @@ bool history_open(struct history *h, const struct history_setup *setup, struct s
         return diag_error(d, at, "continue the history in %s: %s", setup->path, e.msg);
 
     /* Nothing has been decided yet, so a bad page costs only time. */
-    if (!dw_engine_is_sound(h->engine) && !was_read(h, rebuild(h, since, &e), &e, at, d))
+    if (!dw_engine_is_sound(h->engine) && !was_read(h, rebuild(h, since, NO_KEEPER, &e), &e, at, d))
         return false;
     if (h->restored.fd < 0)
         snapshot_remove(setup->dir_fd);
+    return true;
+}
+
+bool history_adopt(struct history *h, const struct history_setup *setup,
+                   struct history_keeper keeper, struct err *e) {
+    struct history next = HISTORY_CLOSED;
+    next.setup = *setup;
+    next.survey = h->survey;
+    int64_t since = history_time_before(run_clock_now(&h->clock), dw_policy_horizon(setup->policy));
+    if (rebuild(&next, since, keeper, e) != JOURNAL_END) {
+        next.survey = (struct survey){ 0 };
+        history_close(&next);
+        return err_wrap(e, "read the history in %s", setup->path);
+    }
+    next.journal = h->journal;
+    next.clock = h->clock;
+    next.surveyed_bytes = h->surveyed_bytes;
+    next.dropped_bytes = h->dropped_bytes;
+    h->journal = NULL;
+    h->survey = (struct survey){ 0 };
+    history_close(h);
+    *h = next;
     return true;
 }

@@ -10,11 +10,12 @@ enum { SHOWN_NAME_MAX = 128 };
 #define PRESENT value_entity((struct dw_uid){ SLICE("Box::Opaque"), SLICE("") })
 
 /* Leaves out the members that are null. */
-static struct dw_value copy(struct arena *a, const struct dw_value *v) {
+/* Unless `exactly`, as rules see it. */
+static struct dw_value copy_as(struct arena *a, const struct dw_value *v, bool exactly) {
     if (v->kind == DW_SET) {
         struct dw_value *items = arena_alloc(a, v->set.count, sizeof *items);
         for (size_t i = 0; i < v->set.count; i++)
-            items[i] = copy(a, &v->set.items[i]);
+            items[i] = copy_as(a, &v->set.items[i], exactly);
         return value_set(items, v->set.count);
     }
     if (v->kind == DW_RECORD) {
@@ -22,14 +23,23 @@ static struct dw_value copy(struct arena *a, const struct dw_value *v) {
         size_t count = 0;
         for (size_t i = 0; i < v->record.count; i++) {
             const struct dw_field *f = &v->record.fields[i];
-            if (f->value.kind != DW_NULL)
-                fields[count++] = (struct dw_field){ arena_copy(a, f->name), copy(a, &f->value) };
+            if (exactly || f->value.kind != DW_NULL)
+                fields[count++] =
+                    (struct dw_field){ arena_copy(a, f->name), copy_as(a, &f->value, exactly) };
         }
         return value_record(fields, count);
     }
     if (v->kind == DW_STRING)
         return value_string(arena_copy(a, v->string));
-    return v->kind == DW_BOOL || v->kind == DW_LONG ? *v : PRESENT;
+    return exactly || v->kind == DW_BOOL || v->kind == DW_LONG ? *v : PRESENT;
+}
+
+static struct dw_value copy(struct arena *a, const struct dw_value *v) {
+    return copy_as(a, v, false);
+}
+
+struct dw_value arguments_copy(struct arena *a, const struct dw_value *given) {
+    return copy_as(a, given, true);
 }
 
 /* Where a value lies. The arguments as a whole are a null one. */

@@ -13,6 +13,8 @@ enum { UNREAD_ARGUMENT_MAX = 512, UNREAD_ARGUMENTS_MAX = 2048 };
 const char *arguments_conform(struct arena *a, const struct use *input,
                               const struct dw_value *given, struct dw_value *read);
 
+struct dw_value arguments_copy(struct arena *a, const struct dw_value *given); /* Exactly. */
+
 /* `read`, and the rest of `given` as far as that is small. */
 struct dw_value arguments_to_keep(struct arena *a, const struct dw_value *given,
                                   const struct dw_value *read);

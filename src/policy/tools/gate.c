@@ -66,7 +66,7 @@ static bool first_gate_is_shut(const struct rules *rules, const struct dw_event 
         enum dw_truth truth = dw_rule_foresee(rules->policy, i, call);
         if (!dw_rule_forbids(rules->policy, i))
             possible |= truth != DW_NEVER;
-        else if (truth == DW_ALWAYS)
+        else if (truth == DW_ALWAYS && !rules->labels[i].ask_seconds)
             return true;
     }
     return !possible;
@@ -76,7 +76,8 @@ static bool first_gate_is_shut(const struct rules *rules, const struct dw_event 
 static bool second_gate_is_shut(const struct rules *rules, const struct dw_event *call) {
     for (size_t i = 0; i < rules->count; i++) {
         const struct dw_rule *rule = dw_policy_rule(rules->policy, i);
-        if (rule->forbids && dw_rule_foresee(rules->policy, i, call) == DW_ALWAYS &&
+        if (rule->forbids && !rules->labels[i].ask_seconds &&
+            dw_rule_foresee(rules->policy, i, call) == DW_ALWAYS &&
             !fit_is_optional(rule, call->action))
             return true;
     }

@@ -9,6 +9,22 @@ struct roster *rosters_new(const struct gateway_config *gateway) {
     return all;
 }
 
+struct roster *rosters_copy(const struct roster *all, const struct gateway_config *gateway) {
+    struct roster *copies = rosters_new(gateway);
+    for (size_t i = 0; i < gateway->server_count; i++) {
+        SCOPED(arena_free) struct arena a = { 0 };
+        struct tool *tools = arena_alloc(&a, all[i].count, sizeof *tools);
+        for (size_t k = 0; k < all[i].count; k++)
+            tools[k] = all[i].tools[k].tool;
+        copies[i].replacements = all[i].replacements;
+        copies[i].ever_accepted = all[i].ever_accepted;
+        if (all[i].accepted)
+            roster_fill(&copies[i],
+                        &(struct catalogue){ .tools = tools, .tool_count = all[i].count });
+    }
+    return copies;
+}
+
 void rosters_free(struct roster *all, const struct gateway_config *gateway) {
     for (size_t i = 0; all && i < gateway->server_count; i++)
         roster_clear(&all[i]);

@@ -36,6 +36,9 @@ struct roster {
 
 /* One for each server, with nothing accepted. */
 struct roster *rosters_new(const struct gateway_config *gateway);
+
+/* With the same lists accepted, and nothing known of what rules use. */
+struct roster *rosters_copy(const struct roster *all, const struct gateway_config *gateway);
 void rosters_free(struct roster *all, const struct gateway_config *gateway);
 
 /* Each is null if there is none of that name. */

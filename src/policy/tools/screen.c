@@ -123,7 +123,7 @@ static void install(struct policy *p, struct roster *r, const struct catalogue *
     if (r->misfit)
         notice(s,
                "error: the policy does not fit the tools of MCP server \"%s\", so every call of "
-               "them is denied; correct the policy and run again",
+               "them is denied; correct the policy, then use `box reload` or run again",
                c->server);
     log_control(p, (struct control){ "schema_installed", c->server, r->misfit,
                                      arena_format(s->arena, "%zu tools", r->count) });

@@ -67,7 +67,7 @@ TEST(routes_reach_the_gateway_whole) {
     memcpy(&route.address, &at, sizeof at);
     assert_true(destination_parse(&a, SLICE("git.test:22"), &ssh, &e));
     routes_put(&sent, &(struct routing_config){ &route, 1, &ssh, 1, .proxy = "proxy.test:3128",
-                                                .judge_addresses = true });
+                                                .allow_link_local = true });
 
     struct routes r = { 0 };
     struct addresses found;
@@ -75,7 +75,7 @@ TEST(routes_reach_the_gateway_whole) {
     assert_string_equal(r.proxy.text, "proxy.test");
     assert_int_equal(r.proxy_port, 3128);
     assert_int_equal(r.passthrough[0].port, 22);
-    assert_true(r.judge_addresses && !r.allow_link_local);
+    assert_true(r.allow_link_local);
     assert_true(routes_find(&r, &(struct host){ HOST_NAME, "api.test" }, &found));
     assert_memory_equal(found.items, &at, sizeof at);
     assert_true(routes_find(&r, &(struct host){ HOST_NAME, MACHINE_HOST }, &found));

@@ -221,9 +221,9 @@ TEST(a_rule_can_pair_an_outcome_with_its_request) {
 
 TEST(body_bytes_is_wanted_only_if_a_rule_reads_it) {
     fixture_start(PERMIT_ALL "// body_bytes\n");
-    assert_false(policy_reads_body_bytes(box.policy));
+    assert_int_equal(policy_needs(box.policy), 0);
     fixture_start("permit " ON("http:request") " when { context.input.body_bytes < 5 };");
-    assert_true(policy_reads_body_bytes(box.policy));
+    assert_int_equal(policy_needs(box.policy), NEEDS_BODY_BYTES);
 }
 
 TEST(actions_that_are_never_raised_still_load) {

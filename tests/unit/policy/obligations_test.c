@@ -287,10 +287,10 @@ TEST(a_new_obligation_has_no_claim_on_earlier_runs) {
 
 TEST(an_obligation_on_an_address_or_a_size_has_it_found_out) {
     fixture_start(TESTED);
-    assert_false(policy_reads_address(box.policy) || policy_reads_body_bytes(box.policy));
+    assert_int_equal(policy_needs(box.policy), 0);
     fixture_start(EXPECT("a", "Box::Action::\"http:request\"::response{ input.body_bytes: 0 }",
                          "Box::Action::\"net:connect\"::response{ input.ip like \"10.*\" }"));
-    assert_true(policy_reads_address(box.policy) && policy_reads_body_bytes(box.policy));
+    assert_int_equal(policy_needs(box.policy), NEEDS_ADDRESS | NEEDS_BODY_BYTES);
 }
 
 #define READ_BACK(argument) \

@@ -48,14 +48,14 @@ TEST(a_reader_cannot_change_the_epoch) {
     struct epoch epoch = EPOCH_CLOSED;
     struct err e;
     assert_true(epoch_open(&epoch, &e));
-    const _Atomic uint64_t *count = epoch_map(epoch.fd, &e);
-    assert_int_equal(mprotect((void *)count, 8, PROT_READ | PROT_WRITE), -1);
+    const struct shared *shared = epoch_map(epoch.fd, &e);
+    assert_int_equal(mprotect((void *)shared, 8, PROT_READ | PROT_WRITE), -1);
     assert_ptr_equal(mmap(NULL, 8, PROT_WRITE, MAP_SHARED, epoch.fd, 0), MAP_FAILED);
     assert_int_equal(write(epoch.fd, "x", 1), -1);
     assert_int_equal(ftruncate(epoch.fd, 0), -1);
-    ++*epoch.count;
-    assert_int_equal(*count, 2);
-    epoch_unmap(count);
+    ++epoch.shared->count;
+    assert_int_equal(shared->count, 2);
+    epoch_unmap(shared);
     epoch_close(&epoch);
 }
 
