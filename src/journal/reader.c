@@ -226,7 +226,7 @@ enum journal_step reader_list(int dir_fd, struct segment_range *out, struct err 
 }
 
 bool journal_reader_skip_dropped(struct journal_reader *r) {
-    struct segment_range range;
+    struct segment_range range = { 0 };
     struct err e;
     if (!r->at.segment || reader_list(r->dir_fd, &range, &e) != JOURNAL_END ||
         r->at.segment >= range.oldest)

@@ -35,8 +35,7 @@ const char *omission_reason(enum omission why) {
     static const char *const reasons[OMISSIONS] = {
         [OMIT_SECRET] = "the path looks like a secret's",
         [OMIT_FORBIDDEN] = "a `forbid` applies",
-        [OMIT_CONDITIONAL] = "a rule allows it on a condition of history or address that did not "
-                             "hold, and a new rule would lift that",
+        [OMIT_CONDITIONAL] = "it would lift a rule's condition of history or address",
         [OMIT_UNSPELLABLE] = "a policy cannot spell the name",
         [OMIT_TOO_MANY] = "there are too many for one round; add these rules and ask again",
     };
