@@ -108,7 +108,7 @@ def test_output_that_cannot_be_written_exits_1(shop, words):
 
 
 @pytest.mark.parametrize("words, advice", [
-    ([], "`validate`, `replay` or `generate-schema`"),
+    ([], "`validate`, `replay`, `suggest` or `generate-schema`"),
     (["valdate"], "did you mean `validate`"),
     (["validate"], "needs a policy file"), (["validate", "a", "b"], "one policy file"),
     (["validate", "a", "--macros", "m"], "need --policy-schema"),
