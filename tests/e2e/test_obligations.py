@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 import journal
+from approver import reload
 from harness import BOX, PATIENCE, PERMIT_ALL
 
 TESTED = """
@@ -80,6 +81,22 @@ def test_the_next_run_records_what_a_killed_one_left_open(box):
     assert (result.returncode, result.stdout, result.stderr) == (0, INHERITED, "box: " + INHERITED)
     assert box.run("true").stderr == ""
     assert misses(box) == ["tested"]
+
+
+@pytest.mark.parametrize("before, after, then, status", [
+    (TESTED, TESTED + NO_POSTS_UNTESTED, "true", 3),
+    (TESTED, TESTED + NO_POSTS_UNTESTED, "check", 0),
+    ("", TESTED, "true", 3),
+    (TESTED, "", "true", 0),
+], ids=["kept", "kept-and-met", "added", "removed"])
+def test_a_reload_applies_to_what_this_run_has_changed(box, before, after, then, status):
+    box.policy = PERMIT_ALL + before
+    with box.start(f"{GOOD}; echo ready; read; {then}") as running:
+        assert running.stdout.readline() == "ready\n"
+        reload(box, PERMIT_ALL + after)
+        _, errors = running.communicate("\n", timeout=PATIENCE)
+    assert (running.returncode, AT_END in errors) == (status, status == 3)
+    assert len(misses(box)) == (status == 3)
 
 
 def test_plain_dogwood_checks_an_obligation_and_gives_the_same_verdicts(box):

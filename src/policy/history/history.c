@@ -159,7 +159,7 @@ bool history_record_miss(struct history *h, struct slice id, int64_t time, struc
 bool history_record_run(struct history *h, enum entry_kind kind, const char *run_id,
                         struct err *e) {
     entry_of_run(&h->encoded, kind, run_id, wall_clock_now());
-    if (kind == ENTRY_START)
+    if (kind != ENTRY_STOP)
         obligations_add_ids(&h->obligations, &h->scratch, &h->encoded);
     return history_append(h, run_clock_now(&h->clock), e);
 }

@@ -35,7 +35,9 @@ void obligations_observe(struct obligations *o, const struct dw_event *event) {
         const struct dw_obligation *obligation = dw_policy_obligation(o->policy, i);
         struct debt *debt = &o->debts[i];
         if (debt->open && is_miss_of(obligation, event)) {
-            debt->open = !is_late(obligation, debt->newest, event->time);
+            /* The oldest is settled even if a replay's window is longer than the miss's was. */
+            debt->open =
+                debt->newest != debt->oldest && !is_late(obligation, debt->newest, event->time);
             debt->oldest = debt->newest;
         }
         if (debt->open && dw_obligation_is_met(obligation, event))
@@ -76,10 +78,9 @@ void obligations_replay(struct obligations *o, struct arena *scratch, const stru
     struct dw_value whole;
     if (entry->kind == ENTRY_START || entry->kind == ENTRY_STOP)
         obligations_close_all(o);
-    if (o->count && entry->kind == ENTRY_START && entry_decode(scratch, bytes, &whole))
+    if (o->count && (entry->kind == ENTRY_START || entry->kind == ENTRY_RELOAD) &&
+        entry_decode(scratch, bytes, &whole))
         exempt_unlisted(o, field_of(&whole, IDS_MEMBER, DW_SET));
-    for (size_t i = 0; i < o->count && slice_is(entry->event.kind, "reload"); i++)
-        o->debts[i].exempt = false; /* The policy that came in may have had any of them. */
 }
 
 bool obligations_is_overdue(const struct obligations *o, size_t number, int64_t now) {

@@ -12,7 +12,7 @@
 
 struct debt {
     bool open;
-    bool exempt;            /* The run that was replayed did not have this obligation. */
+    bool exempt;            /* The run that was replayed ended without this obligation. */
     int64_t oldest, newest; /* When those were opened that no miss has yet settled. */
 };
 
@@ -31,10 +31,11 @@ void obligations_observe(struct obligations *o, const struct dw_event *event);
 /* Nothing stays open from one run to the next. */
 void obligations_close_all(struct obligations *o);
 
-/* Adds the ids to the entry that starts a run. */
+/* Adds the ids to the entry of a start or a reload. */
 void obligations_add_ids(const struct obligations *o, struct arena *scratch, struct buf *entry);
 
-/* Hears of each past entry, for the bounds of runs. `bytes` is what it was read from. */
+/* Hears of each past entry, for the bounds of runs and what each policy had. `bytes` is what it was
+ * read from. */
 void obligations_replay(struct obligations *o, struct arena *scratch, const struct entry *entry,
                         struct slice bytes);
 

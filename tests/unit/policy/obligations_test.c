@@ -285,6 +285,84 @@ TEST(a_new_obligation_has_no_claim_on_earlier_runs) {
     assert_int_equal(journal_count("id=<tested>"), 1);
 }
 
+static void reload(const char *text) {
+    SCOPED(diags_free) struct diags d = { 0 };
+    scratch_write(box.scratch, "policy.dw", text);
+    box.policy_file.path = box.policy_file.source.name =
+        arena_format(&peer.arena, "%s/policy.dw", box.scratch);
+    struct rule_changes changes = { .arena = &peer.arena };
+    assert_int_equal(channel_server_reload(peer.server, &changes, &d), RELOAD_DONE);
+}
+
+#define TESTED_WITHIN(window) \
+    PERMIT_ALL "@id(\"tested\") expect within " window " " PASSED " after " WROTE ";"
+
+TEST(a_reload_keeps_each_deadline_and_repeats_no_miss) {
+    box.limits = SMALL_LIMITS;
+    peer_start(TESTED);
+    edit_and_read_on();
+    elapsed += 5 * MINUTE;
+    reload(GUARDED);
+    assert_int_equal(misses_after(4 * MINUTE), 0);
+    assert_int_equal(misses_after(MINUTE), 1);
+    reload(TESTED);
+    reload(TESTED_WITHIN("1h"));
+    assert_int_equal(misses_after(2 * HOUR), 1);
+    reload(PERMIT_ALL);
+    assert_true(policy_missed_obligation(box.policy));
+}
+
+TEST(an_obligation_that_a_reload_adds_sees_this_runs_past_alone) {
+    peer_start(PERMIT_ALL);
+    edit();
+    peer_start(PERMIT_ALL);
+    reload(TESTED);
+    assert_int_equal(misses_after(HOUR), 0);
+
+    reload(PERMIT_ALL);
+    edit();
+    elapsed += HOUR;
+    pass_tests();
+    reload(TESTED);
+    assert_int_equal(misses_after(HOUR), 0);
+
+    reload(PERMIT_ALL);
+    edit();
+    elapsed += HOUR;
+    reload(GUARDED);
+    assert_false(post(200));
+    assert_int_equal(misses(), 1);
+}
+
+TEST(a_reload_cannot_drop_an_obligation_that_is_already_overdue) {
+    peer_start(TESTED);
+    edit();
+    elapsed += 10 * MINUTE;
+    reload(PERMIT_ALL);
+    assert_int_equal(misses(), 1);
+}
+
+static void edit_and_add(void) {
+    peer_serve();
+    edit();
+    reload(TESTED);
+}
+
+static void edit_and_remove(void) {
+    peer_serve();
+    edit();
+    reload(PERMIT_ALL);
+}
+
+TEST(a_dead_run_answers_for_the_obligations_that_it_had_last) {
+    fixture_crash(TESTED, edit_and_remove);
+    fixture_start(TESTED);
+    assert_int_equal(misses(), 0);
+    fixture_crash(PERMIT_ALL, edit_and_add);
+    fixture_start(GUARDED);
+    assert_int_equal(misses(), 1);
+}
+
 TEST(an_obligation_on_an_address_or_a_size_has_it_found_out) {
     fixture_start(TESTED);
     assert_int_equal(policy_needs(box.policy), 0);
@@ -335,6 +413,10 @@ int main(void) {
         CASE(the_next_run_records_what_a_dead_one_left_open_however_it_recovers),
         CASE(a_dead_run_owes_just_what_it_may_have_left_undone),
         CASE(a_new_obligation_has_no_claim_on_earlier_runs),
+        PEER_CASE(a_reload_keeps_each_deadline_and_repeats_no_miss),
+        PEER_CASE(an_obligation_that_a_reload_adds_sees_this_runs_past_alone),
+        PEER_CASE(a_reload_cannot_drop_an_obligation_that_is_already_overdue),
+        CASE(a_dead_run_answers_for_the_obligations_that_it_had_last),
         CASE(an_obligation_on_an_address_or_a_size_has_it_found_out),
         MCP_CASE(a_tools_calls_open_and_close_one_and_their_arguments_must_conform),
         MCP_CASE(an_obligation_is_checked_against_the_list_of_tools),
