@@ -181,7 +181,7 @@ struct decided permit_decided(const struct permit *q) {
 
 void policy_log(struct policy *p, const struct decided *d) {
     struct err e;
-    if (p->witness && d->verdict->cause != CAUSE_PERMITTED)
+    if (p->witness)
         p->witness(p->witness_context, d);
     if (!scribe_decision(p->scribe, d, &e))
         policy_fail(p, BOX_TELEMETRY_DIR, &e);

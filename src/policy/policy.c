@@ -190,7 +190,7 @@ const char *policy_box_id(const struct policy *p) {
     return p->dir.id;
 }
 
-void policy_witness_denials(struct policy *p, policy_witness *seen, void *context) {
+void policy_witness_decisions(struct policy *p, policy_witness *seen, void *context) {
     LOCKED(&p->lock);
     p->witness = seen;
     p->witness_context = context;

@@ -42,10 +42,11 @@ bool policy_has_catalogue(struct policy *p, const struct mcp_config *server);
  * events.dwschema is box_event_schema, in schema.h. */
 void policy_add_action_schema(struct policy *p, struct buf *out);
 
-/* Has `seen` called with each denial as it is logged, under the policy's lock. Null stops that. */
+/* Has `seen` called with each decision before its effect, under the policy's lock. The permit of a
+ * `withheld` request is left out. Null stops that. */
 struct decided;
-typedef void policy_witness(void *context, const struct decided *denial);
-void policy_witness_denials(struct policy *p, policy_witness *seen, void *context);
+typedef void policy_witness(void *context, const struct decided *decision);
+void policy_witness_decisions(struct policy *p, policy_witness *seen, void *context);
 
 /* Has `cry` tell the agent of each held request and missed obligation, starting with those that the
  * last run left open. It is called under the policy's lock, and `stream` is the operator's, or -1.

@@ -13,6 +13,7 @@ from datetime import datetime, timezone
 import pytest
 
 import journal
+from approver import answer, ask, reload
 from harness import BOX, PATIENCE, PERMIT_ALL, forbid, wait_until
 from review import argv, command, objects, output
 
@@ -148,6 +149,24 @@ def test_a_missed_obligation_is_shown_among_the_refusals(box):
     assert [miss[key] for key in ("action", "subject", "verdict", "rule")] == [
         "obligation:missed", "tested", "missed", "tested"]
     assert output(box, "log", "--denied").split()[2:] == ["missed", "obligation:missed", "tested"]
+
+
+def test_holds_answers_and_reloads_are_shown(box):
+    box.policy += ask("sure", "fs:write")
+    with box.start("echo > yes; echo > no; read") as run:
+        first, second = answer(box, "approve"), answer(box, "deny")
+        wait_until(lambda: objects(box, "log", "--denied"))
+        reload(box, PERMIT_ALL)
+        run.communicate()
+    shown = objects(box, "log")
+    assert [tuple(map(o.get, ("action", "verdict", "rule", "id", "answer"))) for o in shown] == [
+        ("fs:write", "held", "sure", first["id"], None),
+        ("fs:write", "permit", "policy_0", None, "approved"),
+        ("fs:write", "held", "sure", second["id"], None),
+        ("fs:write", "deny", "sure", None, "denied"), ("reload", "", "", None, None)]
+    lines = output(box, "log").splitlines()
+    assert lines[1].endswith(f"~/my-project/yes  [sure] (id {first['id']})")
+    assert lines[2].endswith("(asked by sure: approved)") and lines[5].split()[2] == "reload"
 
 
 def block(*numbers, rest=b""):

@@ -311,3 +311,17 @@ def test_a_policy_past_a_limit_is_refused_by_name(box, make, within, past, limit
 def test_endless_input_is_refused_at_the_limit(box):
     result = policy(box, "validate", "/dev/zero")
     assert result.returncode == 2 and "limit of 4194304 bytes" in result.stderr
+
+
+def test_validate_takes_the_config_in_the_current_directory_if_that_loads(box):
+    def validate(*words):
+        return subprocess.run([BOX, "policy", "validate", *words], cwd=box.config_dir, env=box.env,
+                              capture_output=True).returncode
+
+    box.tables = '[mcp.shop]\ntype = "http"\ndestinations = ["shop.test"]\n'
+    box.policy = 'forbid (principal, action == shop::Action::"pay", resource);'
+    box.save()
+    plain = box.write("plain.dw", "permit (principal, action, resource);")
+    assert [validate(), validate("policy.dw"), validate(plain)] == [0, 0, 0]
+    box.config.write_text("nonsense")
+    assert [validate(), validate("policy.dw"), validate(plain)] == [2, 2, 0]

@@ -2,7 +2,8 @@
 
 import json
 
-from harness import PERMIT_ALL, PERMIT_LAUNCHES, forbid, permit
+from approver import answer, ask
+from harness import PATIENCE, PERMIT_ALL, PERMIT_LAUNCHES, forbid, permit
 from mcp_rig import Clerk, forbid_tool, wire_agent
 from review import command, objects, output
 
@@ -100,3 +101,39 @@ def test_a_rejected_policy_exits_2(box):
     result = command(box, "policy", "replay", bad)
     assert (result.returncode, result.stdout) == (2, "") and "unknown action" in result.stderr
     assert json.loads(command(box, "policy", "replay", bad, "--json").stdout)["line"] == 1
+
+
+def test_an_operation_that_was_held_counts_as_asked_whatever_the_answer(box, serve):
+    serve(box, "api.test")
+    asks = ask("ask_files", "fs:write") + ask("ask_hosts", "net:connect", "!(context.input has ip)")
+    box.policy += asks
+    with box.start("echo > yes; echo > no; curl -s https://api.test; cat yes") as run:
+        for verb in ("approve", "deny", "approve"):
+            answer(box, verb)
+        assert run.wait(PATIENCE) == 0
+    assert changes(box, box.policy) == []
+    files = [(f"~/my-project/{name}", "ask") for name in ("yes", "no")]
+    for policy, now in [
+            (PERMIT_ALL, ("permit", "policy_0")), (asks, ("deny", "<default-deny>")),
+            (box.policy + forbid("never", "fs:write"), ("deny", "ask_files"))]:
+        assert [c for c in changes(box, policy) if c[:2] in files] == [f + now for f in files]
+    assert changes(box, box.policy + ask("reads", "fs:read")) == [
+        ("~/my-project/yes", "permit", "ask", "reads")]
+
+
+def test_a_held_call_of_a_tool_is_tried_once_with_its_arguments(box, serve):
+    def above(amount):
+        when = f"context.input.amount > {amount}"
+        return PERMIT_ALL + "@ask " + forbid_tool("large", "pay", when)
+
+    shop = Clerk(box, serve, "http")
+    box.policy = above(100)
+    with wire_agent(box) as agent:
+        link = agent.link(shop)
+        for amount, verb in ((200, "deny"), (500, "approve")):
+            link.send_call("pay", amount=amount)
+            answer(box, verb)
+            link.receive()
+    assert changes(box, above(100)) == []
+    assert changes(box, above(300)) == [("shop/pay", "ask", "permit", "policy_0")]
+    assert changes(box, PERMIT_ALL) == [("shop/pay", "ask", "permit", "policy_0")] * 2

@@ -25,12 +25,12 @@ static void add_line(struct buf *out, const char *label, struct slice text) {
     add_shown(out, text);
 }
 
-static void add_value(struct buf *out, const struct dw_value *v) {
+void listing_add_value(struct buf *out, const struct dw_value *v) {
     if (v->kind == DW_SET) {
         buf_add_char(out, '[');
         for (size_t i = 0; i < v->set.count; i++) {
             buf_add_str(out, i ? "," : "");
-            add_value(out, &v->set.items[i]);
+            listing_add_value(out, &v->set.items[i]);
         }
         buf_add_char(out, ']');
     } else if (v->kind == DW_RECORD) {
@@ -39,7 +39,7 @@ static void add_value(struct buf *out, const struct dw_value *v) {
             buf_add_str(out, i ? "," : "");
             json_add_string(out, v->record.fields[i].name);
             buf_add_char(out, ':');
-            add_value(out, &v->record.fields[i].value);
+            listing_add_value(out, &v->record.fields[i].value);
         }
         buf_add_char(out, '}');
     } else if (v->kind == DW_STRING || v->kind == DW_ENTITY) {
@@ -56,7 +56,7 @@ static void add_value(struct buf *out, const struct dw_value *v) {
 static void add_value_line(struct buf *out, const char *label, const struct dw_value *v) {
     SCOPED(buf_free) struct buf text = { 0 };
     if (v && (v->kind != DW_RECORD || v->record.count))
-        add_value(&text, v);
+        listing_add_value(&text, v);
     add_line(out, label, buf_slice(&text));
 }
 
@@ -108,10 +108,10 @@ void listing_add_json(struct buf *out, const struct approval *a) {
     buf_add_str(out, ",\"rules\":");
     listing_add_names(out, a->rules->rules, a->rules->rule_count);
     buf_add_str(out, ",\"input\":");
-    add_value(out, &a->event->input);
+    listing_add_value(out, &a->event->input);
     if (a->arguments) {
         buf_add_str(out, ",\"arguments\":");
-        add_value(out, a->arguments);
+        listing_add_value(out, a->arguments);
     }
     buf_add_str(out, "}\n");
 }

@@ -8,4 +8,6 @@ void listing_add_headline(struct buf *out, const struct approval *a);
 void listing_add_text(struct buf *out, const struct approval *a);
 void listing_add_json(struct buf *out, const struct approval *a);
 
-void listing_add_names(struct buf *out, const struct slice *names, size_t count); /* As JSON. */
+/* Both as JSON. */
+void listing_add_names(struct buf *out, const struct slice *names, size_t count);
+void listing_add_value(struct buf *out, const struct dw_value *v);

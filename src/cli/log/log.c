@@ -31,14 +31,13 @@ static struct heading heading_of(const struct moment *m, bool json) {
         return moment_is(m, "verdict", "permit")
                    ? (struct heading){ "permit", COLOUR_GREEN, false, rule }
                    : (struct heading){ "deny", COLOUR_RED, true, rule };
-    if (moment_is(m, "kind", "held"))
+    if (entry->kind == ENTRY_HELD)
         return (struct heading){ "held", COLOUR_YELLOW, false, rule };
     if (moment_is(m, "action", "obligation:missed"))
         return (struct heading){ "missed", COLOUR_RED, true, event_string(&entry->event, "id") };
     bool marks_run = entry->kind == ENTRY_START || entry->kind == ENTRY_STOP;
-    return (struct heading){ .verdict = moment_is(m, "kind", "reload") || (marks_run && !json)
-                                            ? ""
-                                            : NULL };
+    bool shown = entry->kind == ENTRY_RELOAD || (marks_run && !json);
+    return (struct heading){ .verdict = shown ? "" : NULL };
 }
 
 /* The denial text from the end of its subject on, since the line has named that already. */
@@ -57,7 +56,6 @@ static struct slice reason_of(struct past *p, const struct moment *m) {
 static void add_line(struct view *v, struct past *p, const struct moment *m, struct heading h) {
     SCOPED(buf_free) struct buf remark = { 0 };
     struct slice answer = moment_string(m, "answer");
-    const struct dw_value *id = dw_value_member(&m->members, SLICE("id"));
     view_begin_line(v, p, m, h.colour, h.verdict, VERDICT_WIDTH);
     if (moment_is(m, "cause", "no_match"))
         buf_add_str(&remark, "[default-deny]");
@@ -71,10 +69,8 @@ static void add_line(struct view *v, struct past *p, const struct moment *m, str
     if (answer.len)
         buf_printf(&remark, " (asked by %.*s: %.*s)", SLICE_ARG(moment_rule(m, "asked")),
                    SLICE_ARG(answer));
-    else if (id && id->kind == DW_STRING)
-        buf_printf(&remark, " (id %.*s)", SLICE_ARG(id->string));
-    else if (id && id->kind == DW_LONG)
-        buf_printf(&remark, " (id %" PRId64 ")", id->number);
+    if (m->entry.kind == ENTRY_HELD)
+        buf_printf(&remark, " (id %.*s)", SLICE_ARG(moment_string(m, "id")));
     view_add_remark(v, buf_slice(&remark));
 }
 

@@ -3,6 +3,7 @@
 #include "base/io.h"
 #include "base/json.h"
 #include "cli/commands.h"
+#include "cli/control/listing.h"
 #include "policy/clock.h"
 #include "policy/fields.h"
 
@@ -152,37 +153,10 @@ void view_begin_object(struct view *v, struct past *p, const struct moment *m, s
     buf_printf(&v->text, ",\"record\":%" PRIu64, m->number);
 }
 
-/* The decoder has bounded the depth, and gives no other kinds. */
-static void add_value(struct buf *out, const struct dw_value *value) {
-    if (value->kind == DW_BOOL) {
-        buf_add_str(out, value->truth ? "true" : "false");
-    } else if (value->kind == DW_LONG) {
-        buf_printf(out, "%" PRId64, value->number);
-    } else if (value->kind == DW_SET) {
-        buf_add_char(out, '[');
-        for (size_t i = 0; i < value->set.count; i++) {
-            buf_add_str(out, i ? "," : "");
-            add_value(out, &value->set.items[i]);
-        }
-        buf_add_char(out, ']');
-    } else if (value->kind == DW_RECORD) {
-        buf_add_char(out, '{');
-        for (size_t i = 0; i < value->record.count; i++) {
-            buf_add_str(out, i ? "," : "");
-            json_add_string(out, value->record.fields[i].name);
-            buf_add_char(out, ':');
-            add_value(out, &value->record.fields[i].value);
-        }
-        buf_add_char(out, '}');
-    } else {
-        json_add_string(out, value->kind == DW_ENTITY ? value->entity.id : value->string);
-    }
-}
-
 void view_add_member(struct view *v, const struct moment *m, const char *name) {
     const struct dw_value *value = dw_value_member(&m->members, slice_of(name));
     if (!value)
         return;
     buf_printf(&v->text, ",\"%s\":", name);
-    add_value(&v->text, value);
+    listing_add_value(&v->text, value);
 }

@@ -16,6 +16,10 @@ struct counts {
     bool launch_changed, saw_calls, saw_empty_bodies;
 };
 
+static struct slice plainly(struct slice rule) {
+    return slice_is(rule, "<default-deny>") ? SLICE("default-deny") : rule;
+}
+
 static void show(struct view *v, struct past *p, const struct moment *m,
                  const struct rehearing *h) {
     static const enum colour colours[] = {
@@ -35,9 +39,9 @@ static void show(struct view *v, struct past *p, const struct moment *m,
                                      ruling_name(h->now), h->doubt ? "?" : ""),
                         CHANGE_WIDTH);
         view_add_remark(
-            v, slice_of(arena_format(&p->arena, "[%.*s -> %.*s]%s%s", SLICE_ARG(h->was_rule),
-                                     SLICE_ARG(h->rule), h->doubt ? " Not certain: " : "",
-                                     h->doubt ? h->doubt : "")));
+            v, slice_of(arena_format(&p->arena, "[%.*s -> %.*s]%s%s",
+                                     SLICE_ARG(plainly(h->was_rule)), SLICE_ARG(plainly(h->rule)),
+                                     h->doubt ? " Not certain: " : "", h->doubt ? h->doubt : "")));
     }
     view_end_line(v);
 }

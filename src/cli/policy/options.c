@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/policy/findings.h"
+#include "config/config.h"
 #include "dogwood/limits.h"
 #include "dogwood/trace/trace.h"
 
@@ -74,7 +75,10 @@ static bool is_stdin(const char *path) {
     return path && strcmp(path, "-") == 0;
 }
 
-static int check_inputs(const struct policy_options *o) {
+static int check_inputs(struct policy_options *o) {
+    if (!o->paths[INPUT_POLICY] && !o->paths[INPUT_POLICY_SCHEMA] && !o->config &&
+        access(CONFIG_DEFAULT, F_OK) == 0)
+        o->config = CONFIG_DEFAULT;
     if (!o->paths[INPUT_POLICY] && (!o->config || o->takes_trace))
         return usage_error("`box policy %s` needs a policy file", o->command);
     size_t from_stdin = 0;

@@ -25,19 +25,25 @@ static bool check_for_box(const struct policy_options *o, struct diags *d) {
            rules.policy;
 }
 
-static bool check_for_config(const struct policy_options *o, struct diags *d) {
-    struct config *c = config_inspect(o->config, d);
-    if (!c)
-        return false;
-    struct rules rules = { 0 };
+static bool check_for_config(const struct policy_options *o, const struct config *c,
+                             struct diags *d) {
+    SCOPED(rules_free) struct rules rules = { 0 };
     const struct source *source = o->paths[INPUT_POLICY] ? &o->sources[INPUT_POLICY]
                                   : c->policy            ? &c->policy->source
                                                          : NULL;
-    bool validated =
-        source ? rules_load(&rules, source, c->operator_home, &c->gateway, d) || rules.policy
-               : diag_error(d, (struct span){ 0 },
-                            "%s names no policy; name one there, or give a policy file", o->config);
-    rules_free(&rules);
+    if (!source)
+        return diag_error(d, (struct span){ 0 },
+                          "%s names no policy; name one there, or give a policy file", o->config);
+    return rules_load(&rules, source, c->operator_home, &c->gateway, d) || rules.policy;
+}
+
+/* A policy that is named alone can do without the default config, so that one's faults are not its
+ * own. */
+static bool check_for_any_config(const struct policy_options *o, struct diags *d) {
+    SCOPED(diags_free) struct diags ignored = { 0 };
+    struct config *c =
+        o->config ? config_inspect(o->config, d) : config_inspect(CONFIG_DEFAULT, &ignored);
+    bool validated = c ? check_for_config(o, c, d) : !o->config && check_for_box(o, d);
     config_free(c);
     return validated;
 }
@@ -71,8 +77,6 @@ int command_policy_validate(int argc, char **argv) {
         return status;
 
     SCOPED(diags_free) struct diags d = { 0 };
-    bool validated = o.config  ? check_for_config(&o, &d)
-                     : for_box ? check_for_box(&o, &d)
-                               : check_for_schema(&o, &d);
+    bool validated = for_box ? check_for_any_config(&o, &d) : check_for_schema(&o, &d);
     return validated ? findings_print(&d, o.json) : findings_print_fatal(&d, o.json);
 }

@@ -59,7 +59,7 @@ struct summary *summary_begin(const struct config *c, struct policy *p) {
     s->config = c;
     s->policy = p;
     s->git = git_watch_begin(c);
-    policy_witness_denials(p, on_decision, s);
+    policy_witness_decisions(p, on_decision, s);
     return s;
 }
 
@@ -102,7 +102,7 @@ static void tell_refusals(struct summary *s) {
 }
 
 void summary_end(struct summary *s, bool quiet) {
-    policy_witness_denials(s->policy, NULL, NULL);
+    policy_witness_decisions(s->policy, NULL, NULL);
     if (s->refused && !quiet)
         tell_refusals(s);
     git_watch_end(s->git);

@@ -237,7 +237,8 @@ static bool defines_macro(struct slice policy) {
 
 static void write_macro(struct arena *a, draft_visitor *visit, void *context) {
     SCOPED(buf_free) struct buf text = { 0 };
-    buf_add_str(&text, "def cedar " SECRET_MACRO "(?path) {\n  ");
+    buf_add_str(&text, "// What no suggested rule for a directory covers. Add your own.\n"
+                       "def cedar " SECRET_MACRO "(?path) {\n  ");
     for (size_t i = 0; i < COUNT(secret_names); i++)
         add_wrapped(&text, i ? " ||" : "", "\n  ",
                     slice_of(arena_format(a, "?path like \"%s\"", secret_names[i])));

@@ -38,7 +38,8 @@ static struct rehearing as_recorded(const struct moment *m) {
 static void rule_on(struct retrial *r, struct dw_decision decision, bool granted,
                     struct rehearing *h) {
     struct verdict v = verdict_of_decision(&r->past.arena, r->rules, decision, granted, SLICE(""));
-    bool asks = false;
+    bool asks = verdict_only_asks(r->rules, decision) &&
+                verdict_would_permit(dw_decision_without_forbids(decision), granted);
     h->now = asks ? RULING_ASK : v.cause == CAUSE_PERMITTED ? RULING_PERMIT : RULING_DENY;
     h->rule = v.rules[0];
     h->by_default = v.cause == CAUSE_NO_MATCH;
@@ -50,8 +51,8 @@ static bool is_optional(const struct retrial *r, size_t rule, struct dw_uid tool
 
 /* The journal has a call's arguments, but not the tool's schema, which says what a rule for every
  * action sees of them. */
-static void try_tool(struct retrial *r, const struct shown *tool, struct rehearing *h) {
-    struct dw_decision decision = dw_engine_decide(r->engine, &tool->event);
+static void try_tool(struct retrial *r, const struct shown *tool, struct dw_decision decision,
+                     struct rehearing *h) {
     while (decision.error_count && is_optional(r, decision.errors->rule, tool->event.action))
         decision.errors++, decision.error_count--;
     if (!decision.error_count && (decision.allow || !decision.rule_count))
@@ -112,6 +113,11 @@ static void weigh_history(struct retrial *r, const struct shown *s, struct rehea
             "it was recorded when it was answered, and history may have changed as it waited";
 }
 
+static bool is_tool_call(const struct event *event) {
+    return slice_is(event->action, "mcp:call") &&
+           slice_is(event_string(event, "method"), "tools/call");
+}
+
 /* Shows the engine an event, as a run does. `h` is null unless it is to be decided. */
 static void observe(struct retrial *r, const struct moment *m, struct rehearing *h) {
     struct event event =
@@ -127,15 +133,36 @@ static void observe(struct retrial *r, const struct moment *m, struct rehearing 
         history_shape_tool(&tool, &event, m->time, NULL);
         dw_engine_observe(r->engine, &tool.event);
         if (passes) {
-            try_tool(r, &tool, h);
+            try_tool(r, &tool, dw_engine_decide(r->engine, &tool.event), h);
             weigh_history(r, &tool, h);
         }
-    } else if (passes && slice_is(event.action, "mcp:call") &&
-               slice_is(event_string(&event, "method"), "tools/call")) {
+    } else if (passes && is_tool_call(&event)) {
         foresee_tool(r, event, h);
     }
+    /* A dial carries the answer that was given for its name. */
+    if (passes && h->was == RULING_ASK && event_string(&event, "ip").len &&
+        still_asks(r->rules, h->was_rule))
+        h->now = RULING_ASK;
     if (h)
         weigh_history(r, &first, h);
+}
+
+/* A tool's call that the operator refuses is recorded without its arguments. So a held call is
+ * tried where it was held, which is no event, and not again where it was answered. */
+static struct rehearing try_held_call(struct retrial *r, const struct moment *m) {
+    struct rehearing h = { .was = RULING_ASK, .was_rule = moment_rule(m, "rules") };
+    struct shown first, tool;
+    history_shape(&first, &m->entry.event, m->time);
+    history_shape_tool(&tool, &m->entry.event, m->time, NULL);
+    dw_engine_advance(r->engine, m->time);
+    rule_on(r, dw_engine_decide_as_if(r->engine, &first.event, &(struct dw_supposition){ 0 }),
+            false, &h);
+    const struct dw_supposition after_first = { .with = &first.event, .with_count = 1 };
+    if (h.now != RULING_DENY && m->entry.event.tool.type.len)
+        try_tool(r, &tool, dw_engine_decide_as_if(r->engine, &tool.event, &after_first), &h);
+    weigh_history(r, &tool, &h);
+    weigh_history(r, &first, &h);
+    return h;
 }
 
 enum journal_step retrial_next(struct retrial *r, struct moment *m, struct rehearing *out,
@@ -146,7 +173,12 @@ enum journal_step retrial_next(struct retrial *r, struct moment *m, struct rehea
             r->has_gap = true;
             r->gap_time = m->time;
         }
-        if (m->entry.kind == ENTRY_REQUEST) {
+        bool is_call = is_tool_call(&m->entry.event);
+        if (m->entry.kind == ENTRY_HELD && is_call) {
+            *out = try_held_call(r, m);
+            break;
+        }
+        if (m->entry.kind == ENTRY_REQUEST && !(is_call && moment_string(m, "answer").len)) {
             *out = as_recorded(m);
             observe(r, m, out->stands ? NULL : out);
             break;

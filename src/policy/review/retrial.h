@@ -30,6 +30,6 @@ struct retrial {
 MUST_USE struct retrial retrial_open(const struct config *c, const struct rules *rules);
 void retrial_close(struct retrial *r); /* Fits SCOPED. */
 
-/* As past_next, but gives only requests. */
+/* As past_next, but gives only requests, each once. */
 MUST_USE enum journal_step retrial_next(struct retrial *r, struct moment *m, struct rehearing *out,
                                         struct err *e);
