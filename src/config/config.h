@@ -124,6 +124,10 @@ void config_free(struct config *c);
 MUST_USE struct config *config_inspect(const char *path, struct diags *d);
 MUST_USE struct config *config_locate(const char *path, struct diags *d);
 
+/* A directory is some box's private state if it has this name and holds this file. */
+#define BOX_PRIVATE_DIR "private"
+#define BOX_RECORD_FILE "boxwood"
+
 #define CONFIG_DEFAULT "box.toml" /* In the current directory. */
 
 /* Borrows the binding's secret. Null for an aws:// binding, and once the secrets are erased. */

@@ -45,6 +45,11 @@ static bool check_socket(struct loader *l, struct process_config *p, const char 
         return load_error(l, at, "cannot reach %s: %m; correct or remove this entry", path);
     if (!S_ISSOCK(st.st_mode))
         return load_error(l, at, "%s is not a Unix socket; name the socket's own file", path);
+    const char *dir = file_parent(l->arena, path);
+    if (strcmp(path_name(dir), BOX_PRIVATE_DIR) == 0 &&
+        access(file_join(l->arena, dir, BOX_RECORD_FILE), F_OK) == 0)
+        return load_error(l, at, "%s lies in %s, which holds private box state; remove this entry",
+                          path, dir);
     size_t count = p->sockets.count;
     *ARENA_PUSH(l->arena, p->socket_files, count) = take_fd(&fd);
     return true;

@@ -83,7 +83,3 @@ MUST_USE bool policy_tick(struct policy *p, struct err *e);
 /* Records the end of the run if it was opened, syncs, unlocks and frees. Report every permit
  * first. */
 void policy_close(struct policy *p);
-
-/* A directory is some box's private state if it has this name and holds this file. */
-#define BOX_PRIVATE_DIR "private"
-#define BOX_RECORD_FILE "boxwood"

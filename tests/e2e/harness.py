@@ -83,6 +83,7 @@ class Box:
         self.agent_env = {"PATH": PATH, "LANG": "C.UTF-8"}
         self.filesystem = {}  # The lists of [agent.filesystem].
         self.hosts = {}  # Name to "127.0.0.1:port".
+        self.agent = ""  # Further lines of [agent].
         self.gateway = ""  # Further lines of [gateway].
         self.tables = ""  # Further TOML.
         self.env = {"HOME": str(self.home), "PATH": PATH}  # The operator's.
@@ -113,7 +114,7 @@ class Box:
         self.config.write_text(
             f'name = "test"\nbox_dir = "{self.dir}"\npolicy = "policy.dw"\n'
             f"[agent]\ncommand = {json.dumps(self.command, default=str)}\n"
-            f'workspace = "{self.workspace}"\n'
+            f'workspace = "{self.workspace}"\n{self.agent}'
             f"[agent.env]\n{pairs(self.agent_env)}[agent.filesystem]\n{pairs(self.filesystem)}"
             f'[gateway]\nca_files = ["{self.authority.certificate}"]\n{self.gateway}'
             f"[gateway.hosts]\n{pairs(self.hosts)}{self.tables}")

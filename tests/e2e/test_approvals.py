@@ -3,12 +3,13 @@
 import json
 import shutil
 import signal
+import socket
 import subprocess
 
 import pytest
 
 from approver import answer, answers, approvals, ask, held
-from harness import BOX, PATIENCE, PERMIT_LAUNCHES, forbid, permit, wait_until
+from harness import BOX, PATIENCE, PERMIT_LAUNCHES, Box, forbid, permit, wait_until
 from inside import each_version
 from mcp_rig import Clerk, both_transports, denial, done, forbid_tool, wire_agent
 from wire import until
@@ -25,7 +26,8 @@ def finish(inside):
 
 
 def test_only_the_approved_push_happens(box, inside):
-    box.outside("""git init -q --bare ../remote.git; git init -q; git remote add origin ../remote.git
+    box.outside("""git init -q --bare ../remote.git; git init -q
+                   git remote add origin ../remote.git
                    git -c user.name=A -c user.email=a@example.test commit -q --allow-empty -m a""")
     box.policy += ('@description("Pushes need a look.")'
                    + ask("pushes", "shell:spawn", PUSHES)
@@ -110,7 +112,7 @@ def test_what_happened_during_the_wait_still_counts(box, inside, serve):
     chat = serve(box, "chat.test")
     box.write("~/customers/list", "")
     box.policy += ask("posts", "http:request", IS_POST) + forbid("data", "http:request", """temporal
-        { formerly within 1h Box::Action::"fs:read"::response{ input.path like "~/customers/*" } }""")
+        { formerly within 1h Box::Action::"fs:read"::response{ input.path like "~/cust*" } }""")
     inside.output(f"({POST} > reply; touch over) &> /dev/null &")
     post, = held(box)
     inside.output("cat ~/customers/list")
@@ -220,11 +222,11 @@ def test_nothing_in_the_box_can_answer(box, inside):
     box.write("own.toml", f'name = "x"\nbox_dir = "{box.dir}"\n[agent]\ncommand = ["true"]\n')
     inside.output("(touch deploy/new; touch over) &> /dev/null &")
     operation, = held(box)
-    socket = box.dir / "private/control"
-    (box.workspace / "alias").hardlink_to(socket)
+    control = box.dir / "private/control"
+    (box.workspace / "alias").hardlink_to(control)
     inside.launch(f"./box approve {operation['id']} --config own.toml")
     assert finish(inside)[0] == 1
-    for path in [socket, "alias"]:
+    for path in [control, "alias"]:
         inside.launch(f"""python3 -c 'import socket as s
 s.socket(s.AF_UNIX, s.SOCK_SEQPACKET).connect("{path}")'""")
         status, text = finish(inside)
@@ -236,6 +238,18 @@ s.socket(s.AF_UNIX, s.SOCK_SEQPACKET).connect("{path}")'""")
     wait_until((box.workspace / "deploy/new").exists)
 
 
+def test_another_box_cannot_be_given_the_socket(box, inside, authority):
+    inside.output("true")
+    other = Box(box.root / "other", authority)
+    with socket.socket(socket.AF_UNIX) as harmless:
+        harmless.bind(str(box.root / "harmless"))
+        other.agent = f'sockets = ["{box.root}/harmless"]\n'
+        assert other.output("echo ran") == "ran\n"
+    other.agent = f'sockets = ["{box.dir}/private/control"]\n'
+    result = other.run("echo ran")
+    assert (result.returncode, result.stdout) == (1, "") and "private box state" in result.stderr
+
+
 def test_hostile_text_is_shown_inert_and_never_cut_silently(box, inside):
     box.policy += ask("look", "shell:spawn", 'context.input.program == "git"')
     inside.launch(r"git $'\e[2J\n' $(printf %9000s | tr ' ' a) --force")
@@ -243,7 +257,8 @@ def test_hostile_text_is_shown_inert_and_never_cut_silently(box, inside):
     listing = box.operate("approvals").stdout
     assert "\x1b" not in listing + (box.root / "stderr").read_text() and "CUT" in listing
     assert operation["input"]["args"][::2] == ["\x1b[2J\n", "--force"]
-    assert json.loads(box.operate("deny", operation["id"], "--json").stdout)["id"] == operation["id"]
+    denied = json.loads(box.operate("deny", operation["id"], "--json").stdout)
+    assert denied["id"] == operation["id"]
     assert finish(inside)[0] == 126
 
 

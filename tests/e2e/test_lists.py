@@ -214,9 +214,8 @@ def listening(address, kind=socket.SOCK_STREAM):
 
 
 def save_with_socket(box, path):
+    box.agent = f'sockets = ["{path}"]\n'
     box.save()
-    text = box.config.read_text()
-    box.config.write_text(text.replace("[agent]\n", f'[agent]\nsockets = ["{path}"]\n'))
 
 
 @pytest.mark.parametrize("place", ["home", "root"])
