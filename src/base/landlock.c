@@ -7,23 +7,50 @@
 #include <sys/syscall.h>
 
 enum {
-    SCOPE_SOCKETS_AND_SIGNALS = 3,
+    SCOPE_SOCKETS = 1,
+    SCOPE_SIGNALS = 2,
     FILE_RIGHTS = LANDLOCK_EXECUTE | LANDLOCK_WRITE_FILE | LANDLOCK_READ_FILE | LANDLOCK_TRUNCATE |
                   LANDLOCK_IOCTL_DEV,
 };
 
-bool landlock_begin(struct landlock *l, struct err *e) {
-    long abi = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
-    if (abi < 0)
-        return err_set(e, "Landlock is not available (%m); it needs Linux 5.19 or later, with "
-                          "`landlock` among the security modules in the lsm= boot option");
-    unsigned known = abi >= 5 ? 16 : abi >= 3 ? 15 : abi == 2 ? 14 : 13;
-    struct {
-        uint64_t files, network, scopes;
-    } handled = { (1u << known) - 1, 0, abi >= 6 ? SCOPE_SOCKETS_AND_SIGNALS : 0 };
+struct handled {
+    uint64_t files, network, scopes;
+};
+
+long landlock_version(void) {
+    return syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
+}
+
+static bool create(struct landlock *l, struct handled handled, struct err *e) {
     l->handled = handled.files;
     l->fd = (int)syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0);
     return l->fd >= 0 || err_set(e, "create a Landlock ruleset: %m");
+}
+
+static bool find_version(long *abi, struct err *e) {
+    return (*abi = landlock_version()) > 0 ||
+           err_set(e, "Landlock is not available (%m); it needs Linux 5.19 or later, with "
+                      "`landlock` among the security modules in the lsm= boot option");
+}
+
+bool landlock_begin(struct landlock *l, struct err *e) {
+    long abi;
+    if (!find_version(&abi, e))
+        return false;
+    unsigned known = abi >= 5 ? 16 : abi >= 3 ? 15 : abi == 2 ? 14 : 13;
+    uint64_t scopes = abi >= LANDLOCK_SCOPES_VERSION ? SCOPE_SOCKETS | SCOPE_SIGNALS : 0;
+    return create(l, (struct handled){ (1u << known) - 1, 0, scopes }, e);
+}
+
+bool landlock_scope_signals(struct err *e) {
+    struct landlock l;
+    long abi;
+    if (!find_version(&abi, e))
+        return false;
+    if (abi < LANDLOCK_SCOPES_VERSION)
+        return err_set(e, "this kernel's Landlock cannot keep signals inside a sandbox; that needs "
+                          "Linux 6.12 or later");
+    return create(&l, (struct handled){ .scopes = SCOPE_SIGNALS }, e) && landlock_enter(&l, e);
 }
 
 bool landlock_allow(struct landlock *l, const char *path, uint64_t rights, struct err *e) {

@@ -20,6 +20,10 @@ struct landlock {
     uint64_t handled;
 };
 
+enum { LANDLOCK_SCOPES_VERSION = 6 };
+
+long landlock_version(void); /* Or -1. */
+
 MUST_USE bool landlock_begin(struct landlock *l, struct err *e);
 
 /* Gives `rights` on a file, or on everything beneath a directory. A missing path is skipped. */
@@ -28,3 +32,6 @@ MUST_USE bool landlock_allow(struct landlock *l, const char *path, uint64_t righ
 /* Sets no_new_privs and enters. Where the kernel can, it also keeps signals and abstract sockets
  * inside the new domain. Threads that already run are not affected. */
 MUST_USE bool landlock_enter(struct landlock *l, struct err *e);
+
+/* Enters a domain that restricts nothing but signals, and tracing, as every domain does. */
+MUST_USE bool landlock_scope_signals(struct err *e);

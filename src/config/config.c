@@ -87,6 +87,21 @@ static void read_box_dir(struct loader *l, const struct toml_value *value, struc
         c->box_dir = real;
 }
 
+const char *isolation_name(enum isolation isolation) {
+    static const char *const names[ISOLATIONS] = { "auto", "namespaces", "landlock" };
+    return names[isolation];
+}
+
+static void read_isolation(struct loader *l, const struct toml_value *value) {
+    for (enum isolation i = 0; value && i < ISOLATIONS; i++)
+        if (slice_is(value->text, isolation_name(i))) {
+            l->config->isolation = i;
+            return;
+        }
+    if (value)
+        load_error(l, value->at, "expected \"auto\", \"namespaces\" or \"landlock\"");
+}
+
 static void read_meaning(struct loader *l, const struct toml_value *root) {
     struct config *c = l->config;
     const struct toml_value *name = toml_get(root, "name");
@@ -97,6 +112,7 @@ static void read_meaning(struct loader *l, const struct toml_value *root) {
     read_box_dir(l, toml_get(root, "box_dir"), name->at);
     if (l->depth == DEPTH_LOCATE)
         return;
+    read_isolation(l, toml_get(root, "isolation"));
     c->agent.table = "agent";
     process_read(l, toml_get(root, "agent"), &c->agent);
     tools_read(l, toml_get(root, "tool"));

@@ -96,6 +96,11 @@ struct gateway_config {
     bool surveys; /* Not a key: the box has no agent, and lists each server's tools itself. */
 };
 
+/* How a sandbox is set apart. Every way also has Landlock and seccomp. */
+enum isolation { ISOLATION_AUTO, ISOLATION_NAMESPACES, ISOLATION_LANDLOCK, ISOLATIONS };
+
+const char *isolation_name(enum isolation isolation); /* As box.toml spells it. */
+
 struct config {
     struct arena arena; /* Owns everything here. */
     const char *name;
@@ -105,6 +110,7 @@ struct config {
     struct span box_dir_at; /* For complaints about the directory. */
     struct authority file;
     struct authority *policy; /* Null when none is named, which denies everything. */
+    enum isolation isolation;
     struct process_config agent;
     struct process_config *tools; /* Then the stdio servers, which are confined as tools are. */
     size_t tool_count;
@@ -138,6 +144,8 @@ void config_erase_secrets(const struct config *c);
 
 /* The secret that `text` would carry into a sandbox, by its variable or else its path; or null. */
 const char *config_secret_in(const struct config *c, struct slice text);
+
+bool place_is_harmless_device(const char *path); /* /dev/null and the like. */
 
 /* The credential stores, relative to the operator's home (".ssh"), ending in a null. */
 extern const char *const credential_stores[];

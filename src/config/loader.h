@@ -80,7 +80,6 @@ MUST_USE bool file_load_named(struct loader *l, const struct toml_value *value, 
 /* places.c: the parts of the filesystem that are not to be handed to a sandbox. */
 void places_find(struct loader *l);
 bool place_is_kernel(const char *path); /* At or under /proc, /sys or /dev. */
-bool place_is_harmless_device(const char *path);
 
 /* The canonical form of a directory that a process may live in, as its workspace or home, or null
  * after an error. The operator's home passes. */

@@ -136,7 +136,7 @@ static const struct key top_keys[] = {
     { "limits", TABLE, .members = limits_keys },
     { "egress", TABLES, .members = egress_keys },
     { "gateway", TABLE, .members = gateway_keys },
-    { "isolation", .shape = UNSUPPORTED },
+    { "isolation", .shape = STRING },
     { "mcp", TABLES, .members = mcp_keys },
     { "telemetry", .shape = UNSUPPORTED },
     { 0 },

@@ -13,6 +13,7 @@ call_handler on_truncate, on_chmod, on_chown, on_utime, on_utimes, on_utimens;
 call_handler on_setxattr, on_removexattr, on_watch;
 call_handler on_connect, on_bind, on_peer_name;
 call_handler on_exec, on_exit_group, on_relay;
+call_handler on_tune, on_priority;
 
 /* The result, explained, for a caller that worker_wait_begin has turned away. */
 int call_cannot_wait(struct call *c);

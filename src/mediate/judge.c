@@ -4,6 +4,9 @@
 #include "mediate/caller.h"
 #include "mediate/grants.h"
 #include "mediate/public_dirs.h"
+#include "mediate/task.h"
+#include "mediate/veil.h"
+#include "sandbox/site.h"
 
 #include <linux/magic.h>
 #include <sys/sysmacros.h>
@@ -85,17 +88,20 @@ static int judge_nameless(struct call *c, enum fs_operation operation, const str
                                                                   "that" });
 }
 
-static int judge_proc(enum fs_operation operation, const struct target *t) {
-    static const char *const about_init[] = { "1",      "task",    "stat", "statm",
-                                              "status", "cmdline", "comm", "cgroup" };
+static int judge_proc(const struct call *c, enum fs_operation operation, const struct target *t) {
+    static const char *const about_init[] = { "task",    "stat", "statm", "status",
+                                              "cmdline", "comm", "cgroup" };
     bool reads = fs_operation_action(operation) == ACTION_FS_READ;
-    if (path_within(t->path, "/proc/1")) {
-        for (size_t i = 0; reads && i < COUNT(about_init); i++)
-            if (strcmp(path_name(t->path), about_init[i]) == 0)
-                return 0;
-        return -EACCES;
+    const char *entry;
+    pid_t pid = task_of_proc_path(t->path, &entry);
+    if (pid == mediator_inner_init(c->m)) {
+        bool harmless =
+            !*entry || (path_below(entry, "/task") && !strchr(entry + strlen("/task/"), '/'));
+        for (size_t i = 0; i < COUNT(about_init); i++)
+            harmless |= strcmp(path_name(t->path), about_init[i]) == 0;
+        return reads && harmless ? 0 : -EACCES;
     }
-    if (path_below(t->path, "/proc") && t->path[6] >= '1' && t->path[6] <= '9')
+    if (pid)
         return reads || (operation == FS_WRITE_CONTENT && t->fd >= 0) ? 0 : -EACCES;
     /* These list the opener's IPC namespace, and so the machine's. Tools fall back on shmctl. */
     if (path_below(t->path, "/proc/sysvipc"))
@@ -103,10 +109,11 @@ static int judge_proc(enum fs_operation operation, const struct target *t) {
     return reads && t->st.st_mode & S_IROTH ? 0 : -EACCES;
 }
 
-static int judge_device(enum fs_operation operation, const struct target *t) {
+static int judge_device(const struct call *c, enum fs_operation operation, const struct target *t) {
     if (fs_operation_action(operation) == ACTION_FS_READ ||
         (operation == FS_WRITE_CONTENT && S_ISCHR(t->st.st_mode)) ||
-        (operation == FS_SET_PERMISSIONS && path_below(t->path, "/dev/pts")))
+        (operation == FS_SET_PERMISSIONS &&
+         (c->m->veil ? veil_owns_terminal(c->m->veil, &t->st) : path_below(t->path, "/dev/pts"))))
         return 0;
     return -EROFS;
 }
@@ -120,12 +127,27 @@ static bool is_kernel_interface(const struct target *t) {
            fs.f_type == CGROUP_SUPER_MAGIC || fs.f_type == CGROUP2_SUPER_MAGIC;
 }
 
+/* With no namespaces these are the machine's own directories, and not empty ones. */
+static int judge_skeleton(struct call *c, enum fs_operation operation, const struct target *t) {
+    const struct config *config = c->m->config;
+    if (fs_operation_action(operation) != ACTION_FS_READ)
+        return -EROFS;
+    if (!c->m->veil || S_ISLNK(t->st.st_mode) ||
+        (S_ISDIR(t->st.st_mode) && t->st.st_mode & S_IROTH && !site_is_shared_scratch(t->path) &&
+         !path_within(t->path, config->operator_home) &&
+         !path_within(t->path, config->agent.home) &&
+         !path_within(t->path, config->agent.workspace)))
+        return 0;
+    return -EACCES;
+}
+
 static int judge_with(struct call *c, enum fs_operation operation, const struct target *t,
                       enum manner manner) {
     if (t->nameless)
         return judge_nameless(c, operation, t);
     bool reads = fs_operation_action(operation) == ACTION_FS_READ;
-    enum area area = layout_find(c->m->sandbox->layout, t->path)->area;
+    const struct region *region = layout_find(&c->m->sandbox->layout, t->path);
+    enum area area = region->area;
     if (area == AREA_OFFERED && reads)
         return 0;
     struct refusal refusal = guards_check(c->m->guards, operation, t->path, &t->st);
@@ -133,7 +155,7 @@ static int judge_with(struct call *c, enum fs_operation operation, const struct 
         return judge_refuse(c, operation, t->path, refusal);
     /* The kernel protects a mount point only from its own mount namespace, and ours is another. */
     if ((operation == FS_RENAME || fs_operation_action(operation) == ACTION_FS_DELETE) &&
-        layout_pins(c->m->sandbox->layout, t->path))
+        layout_pins(&c->m->sandbox->layout, t->path))
         return -EBUSY;
 
     switch (area) {
@@ -142,7 +164,9 @@ static int judge_with(struct call *c, enum fs_operation operation, const struct 
             return judge_refuse(c, operation, t->path,
                                 (struct refusal){ "reach-floor", "is a kernel interface from "
                                                                  "outside the box" });
-        return ask(c, operation, t->path, manner);
+        return ask(c, operation, t->path, manner)
+                   ?: reads || region->writable || !c->m->veil ? 0
+                                                               : -EROFS;
     case AREA_SYSTEM:
         if (!reads)
             return -EROFS;
@@ -154,12 +178,12 @@ static int judge_with(struct call *c, enum fs_operation operation, const struct 
     case AREA_PRIVATE:
         return 0;
     case AREA_PROC:
-        return judge_proc(operation, t);
+        return judge_proc(c, operation, t);
     case AREA_DEVICES:
-        return judge_device(operation, t);
+        return judge_device(c, operation, t);
     case AREA_SKELETON:
     case AREA_LINK:
-        return reads ? 0 : -EROFS;
+        return judge_skeleton(c, operation, t);
     default:
         return -EACCES;
     }
@@ -183,7 +207,13 @@ int judge_departure(struct call *c, const struct target *t) {
 
 int judge_unresolved(struct call *c, enum fs_operation operation, const struct target *t,
                      int failure) {
-    if (failure != -EACCES || layout_find(c->m->sandbox->layout, t->path)->area != AREA_SEALED)
+    if (failure == -ENOENT && c->m->veil && fs_operation_action(operation) == ACTION_FS_WRITE &&
+        site_is_shared_scratch(t->path) && veil_check(c, t))
+        return judge_refuse(
+            c, operation, t->path,
+            (struct refusal){ "scratch", "is in the machine's shared scratch space, which is "
+                                         "closed to a box that has no namespaces; use $TMPDIR" });
+    if (failure != -EACCES || layout_find(&c->m->sandbox->layout, t->path)->area != AREA_SEALED)
         return failure;
     struct refusal refusal = guards_check(c->m->guards, operation, t->path, &t->st);
     return refusal.gate ? judge_refuse(c, operation, t->path, refusal) : failure;

@@ -11,6 +11,7 @@
 #include "mediate/public_dirs.h"
 #include "mediate/resolve.h"
 #include "mediate/task.h"
+#include "mediate/veil.h"
 #include "sandbox/aliases.h"
 #include "sandbox/filter.h"
 
@@ -41,6 +42,8 @@ static call_handler *const handlers[CALL_KINDS] = {
     [CALL_EXEC] = on_exec,
     [CALL_EXIT] = on_exit_group,
     [CALL_RELAY] = on_relay,
+    [CALL_TUNE] = on_tune,
+    [CALL_PRIORITY] = on_priority,
 };
 
 /* A thread's own memory. */
@@ -197,7 +200,8 @@ static struct mediator *mediator_new(const struct config *c, const struct proces
         denials,
         .proc = open("/proc", O_PATH | O_CLOEXEC),
         .own_fds = open("/proc/self/fd", O_PATH | O_CLOEXEC),
-        .guards = guards_new(c, process, sandbox->layout, sandbox->root),
+        .guards = guards_new(c, process, &sandbox->layout, sandbox->root),
+        .veil = veil_new(sandbox),
         .public_dirs = public_dirs_new(sandbox->root),
         .bound_sockets = bound_sockets_new(),
         .peers = peers_new(),
@@ -291,6 +295,7 @@ void mediator_stop(struct mediator *m) {
     peers_free(m->peers);
     public_dirs_free(m->public_dirs);
     guards_free(m->guards);
+    veil_free(m->veil);
     drop_fd(&m->proc);
     drop_fd(&m->own_fds);
     arena_free(&m->arena);

@@ -4,6 +4,7 @@
 #include "base/path.h"
 #include "mediate/caller.h"
 #include "mediate/task.h"
+#include "mediate/veil.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -103,7 +104,7 @@ static int adopt(struct call *c, int object, struct target *t) {
     if (fstat(object, &st) < 0 || !read_link(AT_FDCWD, fd_path(object).text, t->path))
         return -errno;
     t->nameless = t->path[0] != '/' || pin(c, t) < 0 || t->st.st_dev != st.st_dev ||
-                  t->st.st_ino != st.st_ino;
+                  t->st.st_ino != st.st_ino || (c->m->veil && veil_check(c, t));
     if (t->nameless) {
         drop_fd(&t->fd);
         t->fd = take_fd(&owned);
@@ -153,11 +154,18 @@ static int start_from(struct call *c, int dir, const char *text, struct target *
 /* A link under /proc/PID leads to an object, not to a text. Init's lead nowhere. */
 static int follow_magic(struct walk *w) {
     struct target *t = w->t;
-    if (path_within(t->path, "/proc/1"))
+    const char *entry;
+    if (task_of_proc_path(t->path, &entry) == mediator_inner_init(w->c->m))
         return -EACCES;
     const char *link = arena_str(&w->c->arena, slice_of(t->path + 1));
     int object = openat(w->c->m->sandbox->root, link, O_PATH | O_CLOEXEC);
-    int failed = object < 0 ? -errno : adopt(w->c, object, t);
+    int failed = object < 0 ? -errno : 0;
+    /* Afterwards, so that the number cannot have passed to a process outside in between. */
+    if (w->c->m->veil && veil_check(w->c, t)) {
+        drop_fd(&object);
+        return -ENOENT;
+    }
+    failed = failed ? failed : adopt(w->c, object, t);
     if (failed || !t->nameless)
         return failed;
     struct slice folder = path_parent(link);
@@ -215,7 +223,7 @@ static int follow(struct walk *w) {
     const char *path = w->t->path;
     if (++w->links > LINKS_MAX)
         return -ELOOP;
-    if (!path_below(path, "/proc") || path[6] < '0' || path[6] > '9')
+    if (!task_of_proc_path(path, &(const char *){ NULL }))
         return follow_text(w);
     w->t->via_proc = true;
     return follow_magic(w);
@@ -262,6 +270,16 @@ static int check_onward(const struct target *t, const char *rest) {
     return rest[strspn(rest, "/")] == '.' ? check_search(t->fd) : 0;
 }
 
+/* Starts again from what the path so far stands for, as if it were a link. */
+static bool is_redirected(struct walk *w) {
+    const char *other = w->c->m->veil ? veil_redirect(w->c, w->t->path) : NULL;
+    if (!other || ++w->links > LINKS_MAX)
+        return false;
+    w->rest = arena_format(&w->c->arena, "%s%s", other, w->rest);
+    memcpy(w->t->path, "/", 2);
+    return true;
+}
+
 /* Most paths hold no link, and take one leap. One that does is walked singly up to that link. */
 static int walk(struct walk *w) {
     struct target *t = w->t;
@@ -269,6 +287,8 @@ static int walk(struct walk *w) {
         const char *rest_before = w->rest, *after;
         size_t len_before = strlen(t->path);
         int taken = advance(w, leap);
+        if (taken > 0 && is_redirected(w))
+            continue;
         int failed = taken < 0 ? taken : pin(w->c, t);
         bool passed_link = failed == -ELOOP || (failed == -EACCES && path_below(t->path, "/proc"));
         if (taken < 0 ? leap : passed_link && taken > 1) {
@@ -320,7 +340,7 @@ static void follow_root_link(struct walk *w) {
 }
 
 void resolve_prepare(struct mediator *m) {
-    const struct layout *l = m->sandbox->layout;
+    const struct layout *l = &m->sandbox->layout;
     for (size_t i = 0; i < l->count; i++) {
         const char *path = l->regions[i].path;
         char text[PATH_MAX];
@@ -331,6 +351,11 @@ void resolve_prepare(struct mediator *m) {
     }
 }
 
+static int check_shown(struct call *c, const struct target *t, int failed) {
+    int hidden = c->m->veil && !t->nameless ? veil_check(c, t) : 0;
+    return hidden ? hidden : failed;
+}
+
 int resolve_text(struct call *c, int dir, const char *text, unsigned how, struct target *t) {
     reset(t);
     if (!*text)
@@ -338,7 +363,7 @@ int resolve_text(struct call *c, int dir, const char *text, unsigned how, struct
     struct walk w = { .c = c, .t = t, .rest = text, .how = how };
     follow_root_link(&w);
     int failed = *text == '/' ? 0 : start_from(c, dir, text, t);
-    return failed ? failed : walk(&w);
+    return failed ? failed : check_shown(c, t, walk(&w));
 }
 
 int resolve(struct call *c, struct path_argument arg, unsigned how, struct target *t) {
@@ -385,17 +410,29 @@ int resolve_entry(struct call *c, struct path_argument arg, struct target *t) {
     t->fd = openat(t->dir, path_name(t->path), O_PATH | O_NOFOLLOW | O_CLOEXEC);
     t->is_too_long = t->fd < 0 && errno == ENAMETOOLONG;
     if (t->fd < 0)
-        return errno == ENOENT ? 0 : -errno;
-    return (int)result_of(fstat(t->fd, &t->st));
+        return check_shown(c, t, errno == ENOENT ? 0 : -errno);
+    return check_shown(c, t, (int)result_of(fstat(t->fd, &t->st)));
 }
 
 int entry_failure(const struct target *t, int failure) {
     return faccessat(t->dir, ".", W_OK, 0) < 0 && errno == EACCES ? -EACCES : failure;
 }
 
-bool same_mount(int a, int b) {
+/* Of the target itself, or of its directory. */
+static const struct region *region_of(const struct layout *l, const struct target *t, int fd) {
+    const struct region *r = layout_find(l, t->path);
+    if (fd != t->dir || t->is_dots || strcmp(r->path, t->path) != 0)
+        return r;
+    SCOPED(drop_str) char *parent = xformat("%.*s", SLICE_ARG(path_parent(t->path)));
+    return layout_find(l, parent);
+}
+
+bool same_mount(const struct call *c, const struct target *from, int a, const struct target *to) {
+    const struct layout *l = &c->m->sandbox->layout;
+    if (c->m->veil && region_of(l, from, a) != region_of(l, to, to->dir))
+        return false;
     struct statx first, second;
     return statx(a, "", AT_EMPTY_PATH, STATX_MNT_ID, &first) == 0 &&
-           statx(b, "", AT_EMPTY_PATH, STATX_MNT_ID, &second) == 0 &&
+           statx(to->dir, "", AT_EMPTY_PATH, STATX_MNT_ID, &second) == 0 &&
            first.stx_mask & STATX_MNT_ID && first.stx_mnt_id == second.stx_mnt_id;
 }

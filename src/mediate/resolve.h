@@ -61,8 +61,9 @@ MUST_USE int resolve_entry(struct call *c, struct path_argument arg, struct targ
  * if the entry's directory cannot be written. */
 int entry_failure(const struct target *t, int failure);
 
-/* Names move and link only within one mount, and so never between the reach and another area. */
-bool same_mount(int a, int b);
+/* Names move and link only within one mount, or what would be one, and so never between the reach
+ * and another area. `a` is from->fd or from->dir, and `to` is an entry. */
+bool same_mount(const struct call *c, const struct target *from, int a, const struct target *to);
 
 /* Adds a component to t->path, or takes the last one off. */
 MUST_USE int target_push(struct target *t, struct slice name);

@@ -62,7 +62,7 @@ static bool is_among(const struct target *t, const int *fds, size_t count) {
 }
 
 static bool was_bound_inside(struct call *c, const struct target *t) {
-    if (!t->nameless && layout_find(c->m->sandbox->layout, t->path)->area == AREA_PRIVATE)
+    if (!t->nameless && layout_find(&c->m->sandbox->layout, t->path)->area == AREA_PRIVATE)
         return true;
     struct bound_sockets *b = c->m->bound_sockets;
     LOCKED(&b->mutex);
@@ -79,7 +79,7 @@ static int read_address(struct call *c, struct address *a) {
     if (a->length >= sizeof a->bytes)
         return -EINVAL;
     int failed = call_read(c, c->values[1], a->bytes, a->length);
-    if (failed || !c->m->process->direct_network || !is_abstract(a))
+    if (failed || !(c->m->process->direct_network || c->m->veil) || !is_abstract(a))
         return failed;
     buf_printf(&c->denial, "refused an abstract Unix socket, because with `contain_egress = false` "
                            "its name is shared with the whole machine.");

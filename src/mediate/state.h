@@ -36,11 +36,17 @@ struct mediator {
     _Atomic uint64_t launches_begun, launches_ended; /* Calls to execve, successful or not. */
     struct pool *pool;
     struct guards *guards;
+    struct veil *veil; /* Null with namespaces. */
     struct public_dirs *public_dirs;
     struct bound_sockets *bound_sockets;
     struct peers *peers;
     struct processes *processes; /* The agent's mediator owns this, and the tree's lock. */
 };
+
+/* As the sandbox's /proc numbers it. */
+static inline pid_t mediator_inner_init(const struct mediator *m) {
+    return m->veil ? m->sandbox->init_pid : 1;
+}
 
 static inline void drop_lock(pthread_rwlock_t **lock) {
     if (*lock)

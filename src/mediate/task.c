@@ -22,6 +22,17 @@ struct task_entry task_descriptor_entry(pid_t tid, int fd) {
     return entry;
 }
 
+pid_t task_of_proc_path(const char *path, const char **entry) {
+    struct slice name = slice_of(path);
+    uint64_t number;
+    *entry = "";
+    if (!slice_skip(&name, SLICE("/proc/")))
+        return 0;
+    *entry = strchrnul(name.ptr, '/');
+    name.len = (size_t)(*entry - name.ptr);
+    return slice_to_u64(name, INT32_MAX, &number) ? (pid_t)number : 0;
+}
+
 /* The last number on the line that `key` begins. The only text that a task controls is its name,
  * in which the kernel escapes newlines. */
 static uint64_t field(const struct buf *status, const char *key, int base) {

@@ -37,6 +37,9 @@ MUST_USE int task_own_pidfd(pid_t tid);
 /* A pidfd through which the thread's descriptors can be reached, or -1. */
 MUST_USE int task_pidfd(int proc, pid_t tid);
 
+/* The number in a canonical path at or below /proc/NUMBER, or 0. *entry is what follows it. */
+pid_t task_of_proc_path(const char *path, const char **entry);
+
 /* "TID/NAME", relative to `proc`. */
 struct task_entry {
     char text[64];

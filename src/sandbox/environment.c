@@ -1,6 +1,7 @@
 #include "sandbox/environment.h"
 
 #include "config/capture.h"
+#include "sandbox/site.h"
 
 static const char *const proxy_names[] = { "HTTP_PROXY", "HTTPS_PROXY", "http_proxy",
                                            "https_proxy" };
@@ -27,8 +28,21 @@ static void set(struct arena *a, struct strings *env, const char *name, const ch
     *ARENA_PUSH(a, env->items, env->count) = entry;
 }
 
-struct strings environment_build(struct arena *a, const struct process_config *process,
+/* The machine's /tmp is closed to a sandbox that has none of its own. Claude Code does not heed
+ * TMPDIR. */
+static void set_scratch(struct arena *a, struct strings *env, const struct sandbox *s) {
+    static const char *const names[] = { "TMPDIR", "CLAUDE_CODE_TMPDIR" };
+    for (size_t i = 0; i < COUNT(names); i++)
+        set(a, env, names[i], arena_format(a, "%s/" SITE_TMP, s->layout.site));
+    for (const struct variable *v = s->process->env; v < s->process->env + s->process->env_count;
+         v++)
+        if (!site_is_shared_scratch(v->value) || layout_shows(&s->layout, v->value))
+            set(a, env, v->name, v->value);
+}
+
+struct strings environment_build(struct arena *a, const struct sandbox *s,
                                  const struct box_settings *box) {
+    const struct process_config *process = s->process;
     struct strings env = { 0 };
     for (size_t i = 0; i < box->placeholder_count; i++)
         set(a, &env, box->placeholders[i].name, box->placeholders[i].value);
@@ -37,6 +51,8 @@ struct strings environment_build(struct arena *a, const struct process_config *p
     set(a, &env, "HOME", process->home);
     for (size_t i = 0; i < process->env_count; i++)
         set(a, &env, process->env[i].name, process->env[i].value);
+    if (s->layout.site)
+        set_scratch(a, &env, s);
 
     /* Last, so that the agent keeps its own node, say, beside a server that node runs. */
     set(a, &env, "PATH",

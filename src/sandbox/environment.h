@@ -1,7 +1,7 @@
 /* environment.h: a workload's environment, built from nothing. */
 #pragma once
 
-#include "config/config.h"
+#include "sandbox/sandbox.h"
 
 /* What the box itself tells the workload. */
 struct box_settings {
@@ -12,5 +12,5 @@ struct box_settings {
 };
 
 /* "NAME=value" strings, in the arena. */
-struct strings environment_build(struct arena *a, const struct process_config *process,
+struct strings environment_build(struct arena *a, const struct sandbox *s,
                                  const struct box_settings *box);

@@ -9,6 +9,7 @@
 #include <sched.h>
 #include <seccomp.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
@@ -24,12 +25,17 @@
              sizeof((struct scmp_arg_cmp[]){ __VA_ARGS__ }) / sizeof(struct scmp_arg_cmp))
 
 struct builder {
+    const struct sandbox_options *options;
     scmp_filter_ctx context;
     int error; /* The first, as a negative errno. */
 };
 
 int filter_call_number(const char *name) {
     return seccomp_syscall_resolve_name(name);
+}
+
+static bool has_namespaces(const struct builder *b) {
+    return b->options->isolation != ISOLATION_LANDLOCK;
 }
 
 static void add_rule(struct builder *b, uint32_t action, const char *name,
@@ -39,15 +45,20 @@ static void add_rule(struct builder *b, uint32_t action, const char *name,
         b->error = seccomp_rule_add_array(b->context, action, number, count, conditions);
 }
 
-static void add_mediated(struct builder *b, const struct mediated_call *call, bool notify_exit) {
+static void add_mediated(struct builder *b, const struct mediated_call *call) {
     const char *flags = strchr(call->shape, 'f');
     if (call->kind == CALL_OPEN && flags) {
         /* An O_PATH descriptor gives no access, and cannot be injected. */
         unsigned index = (unsigned)(flags - call->shape);
         RULE(b, SCMP_ACT_ALLOW, call->name, BITS(index, O_PATH, O_PATH));
         RULE(b, SCMP_ACT_NOTIFY, call->name, BITS(index, O_PATH, 0));
+    } else if (call->kind == CALL_TUNE && !has_namespaces(b)) {
+        RULE(b, SCMP_ACT_ALLOW, call->name, SCMP_A0(SCMP_CMP_EQ, 0));
+        RULE(b, SCMP_ACT_NOTIFY, call->name, SCMP_A0(SCMP_CMP_NE, 0));
     } else {
-        bool wanted = call->kind != CALL_EXIT || notify_exit;
+        bool wanted = call->kind == CALL_EXIT
+                          ? b->options->notify_exit
+                          : call->kind < CALL_WITHOUT_NAMESPACES || !has_namespaces(b);
         add_rule(b, wanted ? SCMP_ACT_NOTIFY : SCMP_ACT_ALLOW, call->name, NULL, 0);
     }
 }
@@ -85,8 +96,9 @@ static void add_sockets(struct builder *b, const char *name) {
              type == SOCK_STREAM || type == SOCK_SEQPACKET ? SCMP_ACT_ALLOW
                                                            : SCMP_ACT_ERRNO(EACCES),
              name, EQUALS(0, AF_UNIX), BITS(1, TYPE_BITS, type));
-    RULE(b, SCMP_ACT_ALLOW, name, EQUALS(0, AF_INET));
-    RULE(b, SCMP_ACT_ALLOW, name, EQUALS(0, AF_INET6));
+    uint32_t inet = has_namespaces(b) || b->options->direct_network ? SCMP_ACT_ALLOW : unsupported;
+    RULE(b, inet, name, EQUALS(0, AF_INET));
+    RULE(b, inet, name, EQUALS(0, AF_INET6));
     RULE(b, SCMP_ACT_ALLOW, name, EQUALS(0, AF_NETLINK), EQUALS(2, NETLINK_ROUTE));
     for (unsigned bit = 1; bit < MAX_LINKS; bit *= 2)
         RULE(b, SCMP_ACT_ERRNO(EPROTONOSUPPORT), name, EQUALS(0, AF_NETLINK), BITS(2, bit, bit));
@@ -108,13 +120,22 @@ static void add_conditional(struct builder *b) {
     RULE(b, SCMP_ACT_ALLOW, "seccomp", BITS(1, listener, 0));
     RULE(b, SCMP_ACT_ERRNO(EPERM), "seccomp", BITS(1, listener, listener));
 
+    /* Outside a user namespace of its own, a process that is not dumpable cannot be read, and so
+     * could not be served. So asking for that succeeds, and does nothing. */
+    if (has_namespaces(b)) {
+        add_rule(b, SCMP_ACT_ALLOW, "prctl", NULL, 0);
+    } else {
+        RULE(b, SCMP_ACT_ERRNO(0), "prctl", SCMP_A0(SCMP_CMP_EQ, PR_SET_DUMPABLE));
+        RULE(b, SCMP_ACT_ALLOW, "prctl", SCMP_A0(SCMP_CMP_NE, PR_SET_DUMPABLE));
+    }
+
     add_sockets(b, "socket");
     add_sockets(b, "socketpair");
     add_ioctls(b);
 }
 
-bool filter_compile(bool notify_exit, struct buf *program, struct err *e) {
-    struct builder b = { seccomp_init(SCMP_ACT_ERRNO(ENOSYS)), 0 };
+bool filter_compile(const struct sandbox_options *options, struct buf *program, struct err *e) {
+    struct builder b = { options, seccomp_init(SCMP_ACT_ERRNO(ENOSYS)), 0 };
     if (!b.context)
         return err_set(e, "start a seccomp filter");
     b.error = seccomp_attr_set(b.context, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(ENOSYS));
@@ -123,10 +144,12 @@ bool filter_compile(bool notify_exit, struct buf *program, struct err *e) {
 
     for (const char *const *name = allowed_calls; *name; name++)
         add_rule(&b, SCMP_ACT_ALLOW, *name, NULL, 0);
+    for (const char *const *name = ipc_calls; *name && has_namespaces(&b); name++)
+        add_rule(&b, SCMP_ACT_ALLOW, *name, NULL, 0);
     for (const char *const *name = forbidden_calls; *name; name++)
         add_rule(&b, SCMP_ACT_ERRNO(EPERM), *name, NULL, 0);
     for (const struct mediated_call *call = mediated_calls; call->name; call++)
-        add_mediated(&b, call, notify_exit);
+        add_mediated(&b, call);
     add_conditional(&b);
 
     SCOPED(drop_fd) int file = memfd_create("filter", MFD_CLOEXEC);

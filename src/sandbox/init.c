@@ -1,7 +1,8 @@
-/* Process 1 of a sandbox. It starts from a clean exec with the capabilities of its own user
- * namespace, builds the sandbox, gives them all up, and then only reaps, binds sockets, and relays
- * signals and published ports. It holds no secret and parses nothing from the workload, which can
- * neither trace nor kill it. When it exits, the kernel kills everything in the sandbox. */
+/* A sandbox's init: its process 1, or else the warden's child. It starts from a clean exec, with
+ * the capabilities of its own user namespace if it has one, builds the sandbox, gives them all up,
+ * and then only reaps, binds sockets, and relays signals and published ports. It holds no secret
+ * and parses nothing from the workload, which can neither trace nor kill it. When it exits, the
+ * kernel or the warden kills everything in the sandbox. */
 #include "sandbox/sandbox.h"
 
 #include "base/clock.h"
@@ -12,6 +13,7 @@
 #include "sandbox/protocol.h"
 #include "sandbox/publish.h"
 #include "sandbox/view.h"
+#include "sandbox/warden.h"
 #include "sandbox/workload.h"
 
 #include <fcntl.h>
@@ -32,7 +34,7 @@ struct init {
     struct published published;
     pid_t agent; /* 0 once it has been reaped. */
     int children;
-    bool ending;
+    bool ending, lacks_namespaces;
 };
 
 /* Exits when the monitor has gone. */
@@ -41,6 +43,29 @@ static struct order next_order(struct enclosed *with) {
     if (message_receive(CONTROL_FD, &order, sizeof order, with) != sizeof order)
         _exit(1);
     return order;
+}
+
+/* Where namespaces can be made but not used, as under Ubuntu's AppArmor or with a container's
+ * masked /proc, some step is refused. A refusal to follow one of the operator's paths is something
+ * else. */
+static bool use_namespaces(struct init *init, bool direct_network, int ways[WAYS_OUT],
+                           struct err *e) {
+    if (getpid() != 1)
+        return err_set(e, "init is not process 1 of the sandbox");
+    if ((init->lacks_namespaces = !view_take_over(e)))
+        return false;
+    if (view_enter(&init->layout, e) && limits_size_scratch(&init->limits, &init->layout, e) &&
+        (direct_network || network_open(ways, e)))
+        return true;
+    init->lacks_namespaces = errno == EPERM || errno == ENOSYS;
+    return false;
+}
+
+static bool use_warden(const struct init *init, bool direct_network, int ways[WAYS_OUT],
+                       struct err *e) {
+    const char *site = init->layout.site;
+    return (chdir("/") == 0 || err_set(e, "enter /: %m")) && warden_start(site, e) &&
+           (direct_network || network_open_site(site, ways, e));
 }
 
 static bool build(struct init *init, struct err *e) {
@@ -52,8 +77,9 @@ static bool build(struct init *init, struct err *e) {
         !plan_read_layout(with.fds[0], &init->layout, &options))
         return err_set(e, "read the sandbox's layout");
     init->limits = options.limits;
-    if (!view_enter(&init->layout, e) || !limits_size_scratch(&init->limits, &init->layout, e) ||
-        (!options.direct_network && !network_open(ways.fds, e)) || !privileges_renounce(e))
+    if (!(init->layout.site ? use_warden(init, options.direct_network, ways.fds, e)
+                            : use_namespaces(init, options.direct_network, ways.fds, e)) ||
+        !privileges_renounce(e))
         return false;
     SCOPED(drop_fd) int root = open("/", O_PATH | O_CLOEXEC);
     SCOPED(drop_fd) int sample = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
@@ -62,7 +88,7 @@ static bool build(struct init *init, struct err *e) {
     note_send(NOTE_BUILT, 0, (int[]){ root, sample }, 2);
     if (!options.direct_network)
         note_send(NOTE_LISTENING, 0, ways.fds, WAYS_OUT);
-    return filter_compile(options.notify_exit, &init->filter, e);
+    return filter_compile(&options, &init->filter, e);
 }
 
 static bool launch(struct init *init, struct err *e) {
@@ -78,9 +104,10 @@ static bool launch(struct init *init, struct err *e) {
     sigset_t child;
     sigemptyset(&child);
     sigaddset(&child, SIGCHLD);
+    if (init->layout.site)
+        sigaddset(&child, WARDEN_SIGNAL);
     init->children = signalfd(-1, &child, SFD_CLOEXEC);
-    if (init->children < 0 || sigprocmask(SIG_BLOCK, &child, NULL) < 0 ||
-        (init->agent = fork()) < 0)
+    if (init->children < 0 || (init->agent = fork()) < 0)
         return err_set(e, "start the workload: %m");
     if (init->agent == 0)
         workload_become(&plan, &init->layout, &init->limits, buf_slice(&init->filter));
@@ -112,6 +139,8 @@ static void reap(struct init *init) {
     struct signalfd_siginfo info;
     if (read(init->children, &info, sizeof info) < 0)
         _exit(1);
+    if (info.ssi_signo == WARDEN_SIGNAL)
+        warden_clear_up(init->layout.site);
     int status;
     pid_t pid;
     while ((pid = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0) {
@@ -159,14 +188,14 @@ static void bind_socket(void) {
 int sandbox_init_main(void) {
     static struct init init;
     struct err e;
-    if (getpid() != 1)
+    if (getsockopt(CONTROL_FD, SOL_SOCKET, SO_TYPE, &(int){ 0 }, &(socklen_t){ sizeof(int) }) < 0)
         die("%s is started by `box run`", SANDBOX_PROCESS_NAME);
     /* Should the monitor have died before this, its socket is closed, which also ends us. */
-    if (prctl(PR_SET_PDEATHSIG, (long)SIGKILL) < 0 || prctl(PR_SET_DUMPABLE, 0L) < 0 ||
-        prctl(PR_SET_NAME, SANDBOX_PROCESS_NAME) < 0)
+    if (prctl(PR_SET_PDEATHSIG, (long)(getpid() == 1 ? SIGKILL : WARDEN_SIGNAL)) < 0 ||
+        prctl(PR_SET_DUMPABLE, 0L) < 0 || prctl(PR_SET_NAME, SANDBOX_PROCESS_NAME) < 0)
         die("start the sandbox's init: %m");
     if (!build(&init, &e) || !launch(&init, &e))
-        note_failure(&e);
+        note_failure(&e, init.lacks_namespaces);
 
     for (;;) {
         struct pollfd fds[3 + PUBLISH_POLLS_MAX];

@@ -3,6 +3,7 @@
 #include "base/path.h"
 #include "sandbox/aliases.h"
 #include "sandbox/covers.h"
+#include "sandbox/site.h"
 
 static const char *const system_dirs[] = {
     "/usr",
@@ -19,9 +20,9 @@ static const char *const system_dirs[] = {
 };
 
 static const struct region fixed[] = {
-    { "/", AREA_SKELETON, false },   { "/proc", AREA_PROC, true },
-    { "/dev", AREA_DEVICES, false }, { "/dev/shm", AREA_PRIVATE, true },
-    { "/tmp", AREA_PRIVATE, true },  { "/var/tmp", AREA_PRIVATE, true },
+    { "/", AREA_SKELETON, false },
+    { "/proc", AREA_PROC, true },
+    { "/dev", AREA_DEVICES, false },
 };
 
 static bool in_system_dir(const char *path) {
@@ -132,11 +133,23 @@ static void set_apart(struct layout *l, const char *path) {
         add(l, path, AREA_REACH, r->writable);
 }
 
+static void add_scratch(struct layout *l) {
+    static const char *const mounts[] = { "/dev/shm", "/tmp", "/var/tmp" };
+    for (size_t i = 0; !l->site && i < COUNT(mounts); i++)
+        add(l, mounts[i], AREA_PRIVATE, true);
+    if (l->site) {
+        add(l, arena_format(&l->arena, "%s/" SITE_TMP, l->site), AREA_PRIVATE, true);
+        add(l, arena_format(&l->arena, "%s/" SITE_SHM, l->site), AREA_PRIVATE, true);
+    }
+}
+
 void layout_build(struct layout *l, const struct config *c, const struct process_config *process,
-                  const char *private_dir) {
+                  const char *site) {
     *l = (struct layout){ 0 };
+    l->site = site ? arena_str(&l->arena, slice_of(site)) : NULL;
     for (size_t i = 0; i < COUNT(fixed); i++)
         add(l, fixed[i].path, fixed[i].area, fixed[i].writable);
+    add_scratch(l);
     for (size_t i = 0; i < COUNT(system_dirs); i++)
         add(l, system_dirs[i], AREA_SYSTEM, false);
 
@@ -148,7 +161,7 @@ void layout_build(struct layout *l, const struct config *c, const struct process
         add_for_agent(l, c, process);
     show_command(l, process);
 
-    add(l, arena_str(&l->arena, slice_of(private_dir)), AREA_SEALED, false);
+    add(l, arena_format(&l->arena, "%s/" BOX_PRIVATE_DIR, c->box_dir), AREA_SEALED, false);
     add(l, arena_format(&l->arena, "%s/" BOX_TRUST_DIR, c->box_dir), AREA_OFFERED, false);
     add(l, arena_format(&l->arena, "%s/" BOX_RUN_DIR, c->box_dir), AREA_OFFERED, false);
     const char *aliases = process->tool ? NULL : aliases_dir(&l->arena, c);

@@ -35,6 +35,7 @@ struct layout {
     size_t count;
     struct cover *covers;
     size_t cover_count;
+    const char *site; /* Null with namespaces. See site.h. */
 };
 
 /* The folders of the box directory that the workload can read. */
@@ -42,10 +43,10 @@ struct layout {
 #define BOX_RUN_DIR "run"
 #define BOX_ALIAS_DIR "bin" /* The agent alone. */
 
-/* `private_dir` is the box's private state. Borrows from the config. A tool's `workspace` must be
- * set, and is an empty directory unless its lists cover it. */
+/* Borrows from the config, and copies `site`. A tool's `workspace` must be set, and is an empty
+ * directory unless its lists cover it. */
 void layout_build(struct layout *l, const struct config *c, const struct process_config *process,
-                  const char *private_dir);
+                  const char *site);
 void layout_free(struct layout *l);
 
 /* The innermost region that holds a canonical path. */

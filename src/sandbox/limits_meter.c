@@ -177,9 +177,9 @@ static void add_process(struct tally *t, pid_t pid) {
 }
 
 static bool add_scratch(struct tally *t, const struct sandbox *s, struct err *e) {
-    for (size_t i = 0; i < s->layout->count; i++) {
-        const struct region *r = &s->layout->regions[i];
-        if (!limits_is_scratch(s->layout, r))
+    for (size_t i = 0; i < s->layout.count; i++) {
+        const struct region *r = &s->layout.regions[i];
+        if (!limits_is_scratch(&s->layout, r))
             continue;
         SCOPED(drop_fd) int top = open_beneath(s->root, r->path, O_PATH);
         struct statfs fs;

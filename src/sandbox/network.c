@@ -1,9 +1,13 @@
 #include "sandbox/network.h"
 
+#include "sandbox/site.h"
+
 #include <net/if.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <stdio.h>
 #include <sys/ioctl.h>
+#include <sys/un.h>
 
 #include <linux/ipv6.h>
 
@@ -60,4 +64,14 @@ bool network_open(int ways[WAYS_OUT], struct err *e) {
             serve_v4(&ways[WAY_NAMES_TCP], SOCK_STREAM, INADDR_LOOPBACK, NAMES_PORT) &&
             serve_v4(&ways[WAY_NAMES_UDP], SOCK_DGRAM, INADDR_LOOPBACK, NAMES_PORT)) ||
            err_set(e, "set up the sandbox's loopback: %m");
+}
+
+bool network_open_site(const char *site, int ways[WAYS_OUT], struct err *e) {
+    for (int way = 0; way < WAYS_OUT; way++) {
+        struct sockaddr_un at = { .sun_family = AF_UNIX };
+        snprintf(at.sun_path, sizeof at.sun_path, "%s/" SITE_NET "/way-%d", site, way);
+        if (!serve_at(&ways[way], way == WAY_NAMES_UDP ? SOCK_DGRAM : SOCK_STREAM, &at, sizeof at))
+            return err_set(e, "listen at %s: %m", at.sun_path);
+    }
+    return true;
 }

@@ -41,8 +41,10 @@ bool privileges_carry(void) {
 bool privileges_renounce(struct err *e) {
     for (long cap = 0; prctl(PR_CAPBSET_DROP, cap, 0L, 0L, 0L) == 0; cap++)
         continue;
-    /* EINVAL is the end of the kernel's list. */
-    if (errno != EINVAL || !limit_to(0, false) || prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) < 0)
+    /* EINVAL is the end of the kernel's list. Outside a user namespace the list cannot be changed,
+     * and no_new_privs alone keeps an exec from granting what is on it. */
+    if ((errno != EINVAL && errno != EPERM) || !limit_to(0, false) ||
+        prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) < 0)
         return err_set(e, "drop capabilities: %m");
     return true;
 }

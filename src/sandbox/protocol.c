@@ -21,6 +21,7 @@ int plan_write_layout(const struct layout *l, const struct sandbox_options *opti
     wire_put_u64(&out, options->limits.tasks);
     wire_put_u64(&out, options->limits.descriptors);
     wire_put_i64(&out, options->limits.deadline_ms);
+    wire_put_str(&out, l->site ? l->site : "");
     wire_put_u64(&out, l->count);
     for (size_t i = 0; i < l->count; i++) {
         wire_put_str(&out, l->regions[i].path);
@@ -45,6 +46,9 @@ bool plan_read_layout(int file, struct layout *l, struct sandbox_options *option
     options->limits.tasks = wire_u64(&in, UINT32_MAX);
     options->limits.descriptors = wire_u64(&in, UINT64_MAX);
     options->limits.deadline_ms = wire_i64(&in);
+    const char *site = wire_str(&in, PLAN_MAX);
+    l->site = *site ? site : NULL;
+    options->isolation = l->site ? ISOLATION_LANDLOCK : ISOLATION_NAMESPACES;
     l->count = wire_u64(&in, in.rest.len);
     l->regions = arena_alloc(&l->arena, l->count, sizeof *l->regions);
     for (size_t i = 0; i < l->count; i++) {
@@ -102,8 +106,8 @@ void note_send(enum note_kind kind, int status, const int *fds, size_t fd_count)
         _exit(1);
 }
 
-void note_failure(const struct err *cause) {
-    struct note note = { .kind = NOTE_FAILED };
+void note_failure(const struct err *cause, bool lacks_namespaces) {
+    struct note note = { .kind = NOTE_FAILED, .lacks_namespaces = lacks_namespaces };
     err_format(&note.cause, "%s", cause->msg);
     if (!message_send(CONTROL_FD, &note, sizeof note, NULL, 0))
         die("%s", cause->msg);

@@ -1,6 +1,6 @@
 /* protocol.h: what the monitor and a sandbox's init say to each other. Private to this folder.
  *
- *   monitor                              init (process 1 of the sandbox)
+ *   monitor                              init
  *   ORDER_BUILD + plan file     ->       mounts, loopback, drops its capabilities
  *                               <-       NOTE_BUILT + the root, a socket of its network
  *                               <-       NOTE_LISTENING + the ways out, if it has any
@@ -36,6 +36,7 @@ struct note {
         NOTE_EXITED
     } kind;
     int status;
+    bool lacks_namespaces; /* It failed because they cannot be used here. */
     struct err cause;
 };
 
@@ -60,4 +61,4 @@ MUST_USE bool plan_read_launch(int file, struct arena *a, struct launch_plan *pl
 
 /* These are init's. note_send dies if the monitor has gone. */
 void note_send(enum note_kind kind, int status, const int *fds, size_t fd_count);
-_Noreturn void note_failure(const struct err *cause);
+_Noreturn void note_failure(const struct err *cause, bool lacks_namespaces);

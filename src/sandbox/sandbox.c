@@ -1,53 +1,19 @@
 #include "sandbox/sandbox.h"
 
 #include "base/io.h"
-#include "sandbox/privileges.h"
 #include "sandbox/protocol.h"
 #include "sandbox/publish.h"
+#include "sandbox/site.h"
+#include "sandbox/spawn.h"
+#include "sandbox/terminal.h"
+#include "sandbox/warden.h"
 
 #include <fcntl.h>
 #include <linux/openat2.h>
-#include <sched.h>
 #include <signal.h>
-#include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
-
-static bool write_setting(const char *path, const char *text) {
-    SCOPED(drop_fd) int fd = open(path, O_WRONLY | O_CLOEXEC);
-    return fd >= 0 && write_all(fd, text, strlen(text));
-}
-
-static bool adopt_streams(const int *streams) {
-    for (int fd = 0; streams && fd <= STDERR_FILENO; fd++)
-        if (dup2(streams[fd], fd) < 0)
-            return false;
-    return (streams ? setsid() : setpgid(0, 0)) >= 0;
-}
-
-/* Runs between clone and exec, so it may only make system calls. The exec leaves the monitor's
- * memory, history and descriptors behind. */
-static _Noreturn void become_init(int control, int binder, const int *streams, const char *uid_map,
-                                  const char *gid_map) {
-    control = fcntl(control, F_DUPFD, BINDER_FD + 1);
-    binder = fcntl(binder, F_DUPFD, BINDER_FD + 1);
-    if (!adopt_streams(streams) || dup2(control, CONTROL_FD) < 0 || dup2(binder, BINDER_FD) < 0)
-        _exit(1);
-    if (prctl(PR_SET_PDEATHSIG, (long)SIGKILL) == 0 && close_range(BINDER_FD + 1, ~0U, 0) == 0 &&
-        write_setting("/proc/self/setgroups", "deny") &&
-        write_setting("/proc/self/uid_map", uid_map) &&
-        write_setting("/proc/self/gid_map", gid_map) && privileges_carry())
-        execve("/proc/self/exe", (char *[]){ (char[]){ SANDBOX_PROCESS_NAME }, NULL },
-               (char *[]){ NULL });
-    struct note note = { .kind = NOTE_FAILED, .status = errno };
-    _exit(message_send(CONTROL_FD, &note, sizeof note, NULL, 0) ? 1 : 2);
-}
-
-static bool refuse_namespaces(struct err *e) {
-    return err_set(e, "create the sandbox's namespaces: %m; box needs unprivileged user "
-                      "namespaces, which AppArmor, a container's seccomp profile or the "
-                      "user.max_user_namespaces setting may be withholding");
-}
 
 /* Consumes `plan`. A failure to send shows as init's note, or its silence, at the next receive. */
 static bool send_plan(struct sandbox *s, struct order order, int plan, struct err *e) {
@@ -65,38 +31,47 @@ struct sandbox sandbox_none(void) {
     return s;
 }
 
-bool sandbox_start(struct sandbox *s, const struct layout *layout,
+static bool begin(struct sandbox *s, struct err *e) {
+    SCOPED(arena_free) struct arena a = { 0 };
+    const char *site = NULL;
+    if (!sandbox_has_namespaces(s) && !(site = site_make(&a, e)))
+        return false;
+    layout_build(&s->layout, s->config, s->process, site);
+    return spawn_init(s, e) && send_plan(s, (struct order){ .kind = ORDER_BUILD },
+                                         plan_write_layout(&s->layout, &s->options), e);
+}
+
+/* For a failure whose cause is in `e`. */
+static bool begin_without_namespaces(struct sandbox *s, struct err *e) {
+    if (!s->lacks_namespaces || !sandbox_has_namespaces(s))
+        return false;
+    const struct err cause = *e;
+    if (s->options.isolation == ISOLATION_NAMESPACES)
+        return err_set(e,
+                       "%s; `isolation = \"namespaces\"` needs unprivileged user namespaces, which "
+                       "AppArmor, a container's seccomp profile or the user.max_user_namespaces "
+                       "setting may be withholding (see `box doctor`)",
+                       cause.msg);
+    sandbox_close(s);
+    s->why_not = cause;
+    s->options.isolation = ISOLATION_LANDLOCK;
+    return begin(s, e);
+}
+
+static dev_t find_console(void) {
+    const char *path = terminal_device();
+    struct stat st;
+    return path && stat(path, &st) == 0 ? st.st_rdev : 0;
+}
+
+bool sandbox_start(struct sandbox *s, const struct config *c, const struct process_config *process,
                    const struct sandbox_options *options, struct err *e) {
     *s = sandbox_none();
-    s->layout = layout;
-    s->meter = options->meter;
-    s->direct_network = options->direct_network;
-    int control[2], binder[2];
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, control) < 0)
-        return err_set(e, "create the sandbox's channel: %m");
-    s->control = control[0];
-    SCOPED(drop_fd) int its_control = control[1];
-    if (setsockopt(s->control, SOL_SOCKET, SO_PASSCRED, &(int){ 1 }, sizeof(int)) < 0 ||
-        socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, binder) < 0)
-        return err_set(e, "create the sandbox's channel: %m");
-    s->binder = binder[0];
-    SCOPED(drop_fd) int its_binder = binder[1];
-
-    SCOPED(drop_str) char *uid_map = xformat("%u %u 1", getuid(), getuid());
-    SCOPED(drop_str) char *gid_map = xformat("%u %u 1", getgid(), getgid());
-    /* The pidfd comes back through the third argument on every architecture that we support. */
-    long pid = syscall(SYS_clone,
-                       CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID |
-                           (options->direct_network ? 0 : CLONE_NEWNET) | CLONE_NEWIPC |
-                           CLONE_NEWUTS | CLONE_NEWCGROUP | CLONE_PIDFD | SIGCHLD,
-                       NULL, &s->init, NULL, NULL);
-    if (pid < 0)
-        return refuse_namespaces(e);
-    if (pid == 0)
-        become_init(its_control, its_binder, options->streams, uid_map, gid_map);
-    s->init_pid = (pid_t)pid;
-    return send_plan(s, (struct order){ .kind = ORDER_BUILD }, plan_write_layout(layout, options),
-                     e);
+    s->config = c;
+    s->process = process;
+    s->options = *options;
+    s->console = options->streams ? 0 : find_console();
+    return begin(s, e) || begin_without_namespaces(s, e);
 }
 
 /* False at the end of the channel. A failure's cause is left in `e`. */
@@ -109,8 +84,10 @@ static bool receive_note(struct sandbox *s, struct note *note, struct enclosed *
     if (len != sizeof *note)
         return err_set(e, "the sandbox ended unexpectedly");
     errno = note->status;
+    s->lacks_namespaces |= note->kind == NOTE_FAILED && note->lacks_namespaces;
     if (note->kind == NOTE_FAILED && note->status)
-        (void)refuse_namespaces(e);
+        err_format(e, note->lacks_namespaces ? "enter the sandbox's user namespace: %m"
+                                             : "start the sandbox: %m");
     else if (note->kind == NOTE_FAILED)
         err_format(e, "%.*s", (int)sizeof note->cause.msg - 1, note->cause.msg);
     return true;
@@ -125,20 +102,35 @@ static bool expect_note(struct sandbox *s, enum note_kind kind, struct enclosed 
            err_set(e, "the sandbox ended before its workload started");
 }
 
-bool sandbox_await(struct sandbox *s, struct err *e) {
+static bool await_build(struct sandbox *s, struct err *e) {
     SCOPED(enclosed_close) struct enclosed with;
     if (!expect_note(s, NOTE_BUILT, &with, e))
         return false;
+    s->init_pid = with.sender;
     s->root = take_fd(&with.fds[0]);
     if (getsockopt(with.fds[1], SOL_SOCKET, SO_NETNS_COOKIE, &s->network,
                    &(socklen_t){ sizeof s->network }) < 0)
         return err_set(e, "examine the sandbox's network: %m");
     enclosed_close(&with);
-    if (!s->direct_network && !expect_note(s, NOTE_LISTENING, &with, e))
+    if (!s->options.direct_network && !expect_note(s, NOTE_LISTENING, &with, e))
         return false;
     for (size_t i = 0; i < WAYS_OUT; i++)
         s->ways_out[i] = take_fd(&with.fds[i]);
-    return !s->meter || meter_add(s->meter, s, e);
+    return true;
+}
+
+bool sandbox_await(struct sandbox *s, struct err *e) {
+    if (!await_build(s, e) && !(begin_without_namespaces(s, e) && await_build(s, e))) {
+        const struct err cause = *e;
+        return s->why_not.msg[0] &&
+               err_set(
+                   e,
+                   "namespaces cannot be used here (%s), and without them: %s (see `box doctor`)",
+                   s->why_not.msg, cause.msg);
+    }
+    if (s->options.isolation == ISOLATION_AUTO)
+        s->options.isolation = ISOLATION_NAMESPACES;
+    return !s->options.meter || meter_add(s->options.meter, s, e);
 }
 
 bool sandbox_publish(struct sandbox *s, uint16_t port, struct err *e) {
@@ -155,8 +147,9 @@ static const char *launch_path(const struct sandbox *s, const struct process_con
     return fd >= 0 ? process->launch : process->program;
 }
 
-bool sandbox_launch(struct sandbox *s, const struct process_config *process, struct strings argv,
-                    struct strings environment, mode_t umask, struct err *e) {
+bool sandbox_launch(struct sandbox *s, struct strings argv, struct strings environment,
+                    mode_t umask, struct err *e) {
+    const struct process_config *process = s->process;
     struct launch_plan plan = { launch_path(s, process), process->workspace, argv, environment,
                                 umask };
     if (!send_plan(s, (struct order){ .kind = ORDER_LAUNCH }, plan_write_launch(&plan), e))
@@ -209,11 +202,14 @@ int sandbox_bind(struct sandbox *s, int socket, int directory, const struct sock
 void sandbox_kill(struct sandbox *s) {
     if (s->init < 0)
         return;
-    if (s->meter)
-        meter_remove(s->meter, s);
-    /* A pid namespace's init can be reaped only after every other process in it. */
+    if (s->options.meter)
+        meter_remove(s->options.meter, s);
+    /* A pid namespace's init can be reaped only after every other process in it, and a warden ends
+     * last too. The shutdown is for one that is too young to have blocked its signal. */
     siginfo_t info;
-    syscall(SYS_pidfd_send_signal, s->init, SIGKILL, NULL, 0);
+    shutdown(s->control, SHUT_WR);
+    syscall(SYS_pidfd_send_signal, s->init, sandbox_has_namespaces(s) ? SIGKILL : WARDEN_SIGNAL,
+            NULL, 0);
     (void)TEMP_FAILURE_RETRY(waitid(P_PIDFD, (id_t)s->init, &info, WEXITED));
     drop_fd(&s->init);
 }
@@ -225,4 +221,7 @@ void sandbox_close(struct sandbox *s) {
         drop_fd(fds[i]);
     for (size_t i = 0; i < WAYS_OUT; i++)
         drop_fd(&s->ways_out[i]);
+    if (s->layout.site)
+        site_remove_unused(s->layout.site);
+    layout_free(&s->layout);
 }

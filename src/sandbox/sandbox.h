@@ -1,6 +1,6 @@
-/* sandbox.h: the monitor's handle on one sandbox: new user, mount, pid, network, IPC, UTS and
- * cgroup namespaces around an init and a workload. The steps come in the order declared here. If
- * one fails, nothing has run. */
+/* sandbox.h: the monitor's handle on one sandbox: an init and a workload, in new user, mount, pid,
+ * network, IPC, UTS and cgroup namespaces or else under a warden. The steps come in the order
+ * declared here. If one fails, nothing has run. */
 #pragma once
 
 #include "config/capture.h"
@@ -14,9 +14,28 @@
 #define SANDBOX_PROCESS_NAME "box-init"
 int sandbox_init_main(void);
 
+#define WEAKER_WITHOUT_NAMESPACES \
+    "the agent can stat any file and list process numbers; its scratch space is $TMPDIR, on " \
+    "disk, and not /tmp; it has no System V IPC, and no UDP but DNS"
+
+struct sandbox_options {
+    enum isolation isolation;
+    bool notify_exit;    /* Hand exit_group to the mediator. */
+    bool direct_network; /* Stay in the machine's network, with no way to the gateway. */
+    const int *streams;  /* Three, and no controlling terminal; or null for the monitor's own. */
+    struct limits limits;
+    struct meter *meter; /* Null, or where the sandbox is counted while it lives. */
+};
+
 struct sandbox {
-    const struct layout *layout;
-    int init;    /* A pidfd. */
+    const struct config *config;
+    const struct process_config *process;
+    struct sandbox_options options; /* Once it is built, `isolation` is the one that it has. */
+    bool lacks_namespaces;          /* They were tried, and cannot be used here. */
+    struct err why_not;             /* If so. */
+
+    struct layout layout;
+    int init;    /* A pidfd: of init, or of the warden if there is one. */
     int control; /* Readable when sandbox_next_event has something. */
     int binder;
     int root;               /* The sandbox's "/", as an O_PATH descriptor. */
@@ -25,26 +44,23 @@ struct sandbox {
     int calls;              /* The seccomp listener. */
     pid_t agent;            /* In the monitor's pid namespace; also its process group. */
     pid_t init_pid;
-    struct meter *meter;
-    bool direct_network;
+    dev_t console; /* The operator's terminal, if the workload has that; else 0. */
 };
 
-struct sandbox_options {
-    bool notify_exit;    /* Hand exit_group to the mediator. */
-    bool direct_network; /* Stay in the machine's network, with no way to the gateway. */
-    const int *streams;  /* Three, and no controlling terminal; or null for the monitor's own. */
-    struct limits limits;
-    struct meter *meter; /* Null, or where the sandbox is counted while it lives. */
-};
+static inline bool sandbox_has_namespaces(const struct sandbox *s) {
+    return s->options.isolation != ISOLATION_LANDLOCK;
+}
 
 struct sandbox sandbox_none(void); /* One that was never started, and can be closed. */
 
 /* Starts init, and does not wait for it. The sandbox dies with the thread that made it. Borrows the
- * layout. Whether or not it succeeds, call sandbox_close. */
-MUST_USE bool sandbox_start(struct sandbox *s, const struct layout *layout,
+ * config, the process and any streams. Whether or not it succeeds, call sandbox_close. */
+MUST_USE bool sandbox_start(struct sandbox *s, const struct config *c,
+                            const struct process_config *process,
                             const struct sandbox_options *options, struct err *e);
 
-/* Waits for the mounts and the network. Sets root, ways_out and network. */
+/* Waits for the mounts and the network. Under ISOLATION_AUTO, starts again without namespaces if
+ * they cannot be used. Sets layout, root, ways_out and network. */
 MUST_USE bool sandbox_await(struct sandbox *s, struct err *e);
 
 /* Offers a port of the sandbox's loopback on the machine's, for as long as the sandbox lives. */
@@ -52,9 +68,8 @@ MUST_USE bool sandbox_publish(struct sandbox *s, uint16_t port, struct err *e);
 
 /* Sets calls and agent. The workload is then confined and waits, at its first execve, for a
  * mediator. */
-MUST_USE bool sandbox_launch(struct sandbox *s, const struct process_config *process,
-                             struct strings argv, struct strings environment, mode_t umask,
-                             struct err *e);
+MUST_USE bool sandbox_launch(struct sandbox *s, struct strings argv, struct strings environment,
+                             mode_t umask, struct err *e);
 
 enum sandbox_event {
     SANDBOX_FAILED,  /* With the cause in `e`. */

@@ -1,9 +1,11 @@
 #include "sandbox/syscalls.h"
 
 #include <fcntl.h>
+#include <linux/ioprio.h>
+#include <sys/resource.h>
 
 /* A name that this architecture lacks is skipped. filter.c adds the calls that depend on an
- * argument: clone, seccomp, socket and socketpair. */
+ * argument: clone, prctl, seccomp, socket and socketpair. */
 
 /* clang-format off */
 const struct mediated_call mediated_calls[] = {
@@ -49,8 +51,16 @@ const struct mediated_call mediated_calls[] = {
     { "getpeername",       CALL_PEER_NAME,   "...",   0 },
     { "execveat",          CALL_EXEC,        "dp..f", 0 },
     { "execve",            CALL_EXEC,        "p..",   0 },
-    { "acct",              CALL_RELAY,       "",      0 }, /* Borrowed: see mediate/tools.h. */
+    { "remap_file_pages",  CALL_RELAY,       "",      0 }, /* Borrowed: see mediate/tools.h. */
     { "exit_group",        CALL_EXIT,        ".",     0 }, /* Only where pidfds give no status. */
+
+    { "prlimit64",          CALL_TUNE,       ".",     0 },
+    { "sched_setaffinity",  CALL_TUNE,       ".",     0 },
+    { "sched_setparam",     CALL_TUNE,       ".",     0 },
+    { "sched_setscheduler", CALL_TUNE,       ".",     0 },
+    { "sched_setattr",      CALL_TUNE,       ".",     0 },
+    { "setpriority",        CALL_PRIORITY,   "..",    PRIO_PROCESS },
+    { "ioprio_set",         CALL_PRIORITY,   "..",    IOPRIO_WHO_PROCESS },
     { 0 },
 };
 
@@ -77,27 +87,30 @@ const char *const allowed_calls[] = {
     "clock_getres", "gettimeofday", "time", "times", "alarm", "pause", "getitimer", "setitimer",
     "timer_create", "timer_delete", "timer_settime", "timer_gettime", "timer_getoverrun",
     "timerfd_create", "timerfd_settime", "timerfd_gettime", "restart_syscall",
-    /* Processes and signals, which the pid namespace and Landlock keep inside the sandbox. */
+    /* Processes and signals, which Landlock and any pid namespace keep inside the sandbox. */
     "fork", "vfork", "exit", "wait4", "waitid", "getpid", "getppid", "gettid", "getpgid", "getpgrp",
     "setpgid", "getsid", "setsid", "kill", "tkill", "tgkill", "rt_sigaction", "rt_sigprocmask",
     "rt_sigreturn", "rt_sigpending", "rt_sigsuspend", "rt_sigtimedwait", "rt_sigqueueinfo",
     "rt_tgsigqueueinfo", "sigaltstack", "signalfd", "signalfd4", "pidfd_open", "pidfd_send_signal",
-    "pidfd_getfd", "ptrace", "process_vm_readv", "process_vm_writev", "kcmp", "prctl", "arch_prctl",
+    "pidfd_getfd", "ptrace", "process_vm_readv", "process_vm_writev", "kcmp", "arch_prctl",
     "personality", "set_tid_address", "set_robust_list", "get_robust_list", "rseq",
     /* Identity and resources. The workload has one user, one group and no capabilities. */
     "getuid", "geteuid", "getresuid", "getgid", "getegid", "getresgid", "getgroups", "setuid",
     "setreuid", "setresuid", "setfsuid", "setgid", "setregid", "setresgid", "setfsgid", "setgroups",
-    "capget", "capset", "getrlimit", "setrlimit", "prlimit64", "getrusage", "getpriority",
-    "setpriority", "ioprio_get", "ioprio_set", "sched_yield", "sched_getaffinity",
-    "sched_setaffinity", "sched_getparam", "sched_setparam", "sched_getscheduler",
-    "sched_setscheduler", "sched_getattr", "sched_setattr", "sched_get_priority_max",
-    "sched_get_priority_min", "sched_rr_get_interval", "getcpu", "uname", "sysinfo", "getrandom",
-    /* Sockets and IPC, inside their own namespaces. */
-    "listen", "accept", "accept4", "shutdown", "getsockname", "getsockopt",
-    "setsockopt", "sendto", "sendmsg", "sendmmsg", "recvfrom", "recvmsg", "recvmmsg", "shmget",
-    "shmat", "shmdt", "shmctl", "semget", "semop", "semtimedop", "semctl", "msgget", "msgsnd",
-    "msgrcv", "msgctl", "mq_open", "mq_unlink", "mq_timedsend", "mq_timedreceive", "mq_notify",
-    "mq_getsetattr",
+    "capget", "capset", "getrlimit", "setrlimit", "getrusage", "getpriority", "ioprio_get",
+    "sched_yield", "sched_getaffinity", "sched_getparam", "sched_getscheduler", "sched_getattr",
+    "sched_get_priority_max", "sched_get_priority_min", "sched_rr_get_interval", "getcpu", "uname",
+    "sysinfo", "getrandom",
+    /* Sockets, which were contained when they were made, bound and connected. */
+    "listen", "accept", "accept4", "shutdown", "getsockname", "getsockopt", "setsockopt", "sendto",
+    "sendmsg", "sendmmsg", "recvfrom", "recvmsg", "recvmmsg",
+    NULL,
+};
+
+const char *const ipc_calls[] = {
+    "shmget", "shmat", "shmdt", "shmctl", "semget", "semop", "semtimedop", "semctl", "msgget",
+    "msgsnd", "msgrcv", "msgctl", "mq_open", "mq_unlink", "mq_timedsend", "mq_timedreceive",
+    "mq_notify", "mq_getsetattr",
     NULL,
 };
 

@@ -28,6 +28,11 @@ enum call_kind {
     CALL_EXEC,
     CALL_EXIT,
     CALL_RELAY,
+
+    /* The rest are allowed as they are where there are namespaces. */
+    CALL_WITHOUT_NAMESPACES,
+    CALL_TUNE = CALL_WITHOUT_NAMESPACES,
+    CALL_PRIORITY,
     CALL_KINDS
 };
 
@@ -51,5 +56,6 @@ struct value_range {
 /* Each table ends in a null name, or in a range whose `last` is 0. */
 extern const struct mediated_call mediated_calls[];
 extern const char *const allowed_calls[];
+extern const char *const ipc_calls[];             /* Allowed only in an IPC namespace. */
 extern const char *const forbidden_calls[];       /* EPERM */
 extern const struct value_range ioctl_requests[]; /* By type and number; others get ENOTTY. */

@@ -166,11 +166,13 @@ static bool harden(const struct view *v, const struct region *r) {
     return top >= 0 && restrict_mount(top, 0, MOUNT_ATTR_RDONLY);
 }
 
+bool view_take_over(struct err *e) {
+    return mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0 ||
+           err_set(e, "take over the mount namespace: %m");
+}
+
 bool view_enter(const struct layout *l, struct err *e) {
     const struct region *regions = l->regions;
-    if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
-        return err_set(e, "take over the mount namespace: %m; if AppArmor restricts user "
-                          "namespaces here, give box a profile that allows `userns`");
     /* The new root is stacked on the old, which stays reachable through its descriptor. */
     SCOPED(drop_fd) int old_root = open("/", O_PATH | O_CLOEXEC);
     SCOPED(drop_fd) int new_root = new_tmpfs("0755", INERT);

@@ -8,8 +8,8 @@
 #include <sys/stat.h>
 
 /* The monitor opens and changes files on the workload's behalf, so the workload itself needs only
- * what the kernel does for it: loading programs, and opening terminals. Whatever slips past the
- * filter can therefore list, write, create and remove nothing. */
+ * what the kernel does for it: loading programs, and opening terminals, where those in view are its
+ * own. Whatever slips past the filter can therefore list, write, create and remove nothing. */
 static uint64_t rights_in(enum area area) {
     switch (area) {
     case AREA_SYSTEM:
@@ -26,7 +26,7 @@ static bool restrict_files(const struct layout *layout, struct err *e) {
     const uint64_t terminal = LANDLOCK_READ_FILE | LANDLOCK_WRITE_FILE | LANDLOCK_IOCTL_DEV;
     struct landlock rules;
     if (!landlock_begin(&rules, e) || !landlock_allow(&rules, "/dev/tty", terminal, e) ||
-        !landlock_allow(&rules, "/dev/pts", terminal, e) ||
+        (!layout->site && !landlock_allow(&rules, "/dev/pts", terminal, e)) ||
         !landlock_allow(&rules, "/proc/self/exe", rights_in(AREA_SYSTEM), e)) /* A tool's relay. */
         return false;
     for (size_t i = 0; i < layout->count; i++) {
@@ -54,7 +54,7 @@ void workload_become(const struct launch_plan *plan, const struct layout *layout
     int listener;
     if (!prepare(plan, &e) || !restrict_files(layout, &e) || !limits_enter(limits, &e) ||
         !filter_install(filter, &listener, &e))
-        note_failure(&e);
+        note_failure(&e, false);
     note_send(NOTE_CONFINED, 0, &listener, 1);
     close(listener);
 
@@ -64,5 +64,5 @@ void workload_become(const struct launch_plan *plan, const struct layout *layout
                                  "interpreter in box.toml: under `exec` for the agent, or `read` "
                                  "for a tool"
                                : "");
-    note_failure(&e);
+    note_failure(&e, false);
 }

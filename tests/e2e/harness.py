@@ -11,6 +11,7 @@ import pytest
 BOX = os.environ["BOX"]
 PROJECT = Path(__file__).resolve().parents[2]
 PATH = "/usr/local/bin:/usr/bin:/bin"
+ISOLATION = os.environ.get("BOX_TEST_ISOLATION", "namespaces")
 PATIENCE = 60  # Seconds after which something is taken to hang.
 
 PERMIT_ALL = "permit (principal, action, resource);\n"
@@ -78,6 +79,7 @@ class Box:
         self.workspace.mkdir(parents=True)
         self.config_dir.mkdir()
         self.authority = authority
+        self.isolation = ISOLATION
         self.policy = PERMIT_ALL
         self.command = ["bash", "-c"]
         self.agent_env = {"PATH": PATH, "LANG": "C.UTF-8"}
@@ -113,6 +115,7 @@ class Box:
         (self.config_dir / "policy.dw").write_text(self.policy)
         self.config.write_text(
             f'name = "test"\nbox_dir = "{self.dir}"\npolicy = "policy.dw"\n'
+            f'isolation = "{self.isolation}"\n'
             f"[agent]\ncommand = {json.dumps(self.command, default=str)}\n"
             f'workspace = "{self.workspace}"\n{self.agent}'
             f"[agent.env]\n{pairs(self.agent_env)}[agent.filesystem]\n{pairs(self.filesystem)}"

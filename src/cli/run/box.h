@@ -14,10 +14,10 @@ struct box {
     struct arena arena;
     const struct config *config;
     struct policy *policy;
+    bool quiet;
     const char *private_dir;
     struct sandbox_options options; /* These two are the agent's; a tool's start from them. */
     struct box_settings settings;
-    struct layout layout;
     struct gateway gateway;
     struct sandbox sandbox;
     struct terminal terminal;
@@ -46,7 +46,10 @@ MUST_USE bool box_survey(struct box *b, mode_t umask, size_t *failed, struct err
 void box_stop(struct box *b);
 
 /* Says how [limits] is enforced. If `quiet`, only where that is weaker than a hard limit. */
-void box_disclose_limits(const struct box *b, bool quiet);
+void box_disclose_limits(const struct box *b);
+
+/* Says what is weaker without namespaces. If `quiet`, only where the config did not choose that. */
+void box_disclose_isolation(const struct box *b);
 
 /* Sets the limits and the meter of `options`, and starts the clock. */
 void box_set_limits(struct box *b);

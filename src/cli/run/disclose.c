@@ -138,3 +138,14 @@ void box_disclose(const struct box *b) {
     if (!c->policy)
         say("warning: no `policy` is named, so everything that is not granted is refused");
 }
+
+void box_disclose_isolation(const struct box *b) {
+    const struct sandbox *s = &b->sandbox;
+    if (sandbox_has_namespaces(s) || (b->quiet && !s->lacks_namespaces))
+        return;
+    if (s->lacks_namespaces)
+        say("warning: namespaces cannot be used here (%s), so the box runs on Landlock and seccomp "
+            "alone; `box doctor` has the remedy",
+            s->why_not.msg);
+    say("isolation = \"landlock\": " WEAKER_WITHOUT_NAMESPACES);
+}

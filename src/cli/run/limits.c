@@ -43,7 +43,8 @@ static void disclose_processes(const struct config *c, bool quiet) {
         say("[limits] processes = %" PRIu64 ", threads included: starting another fails", n);
 }
 
-void box_disclose_limits(const struct box *b, bool quiet) {
+void box_disclose_limits(const struct box *b) {
+    bool quiet = b->quiet;
     const struct limits_config *limits = &b->config->limits;
     if (limits->memory_bytes)
         say("warning: [limits] memory = \"%s\" is sampled, up to ten times a second: the box is "

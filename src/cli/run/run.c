@@ -77,7 +77,6 @@ static int run_agent(struct box *b, const struct options *o, mode_t operator_uma
     int status = 0;
     if (!o->quiet)
         box_disclose(b);
-    box_disclose_limits(b, o->quiet);
     struct summary *summary = summary_begin(b->config, b->policy);
     bool ran = box_start(b, o->arguments, operator_umask, &e) && box_supervise(b, &status, &e);
     box_stop(b);
@@ -104,7 +103,8 @@ int command_run(int argc, char **argv) {
     struct policy *p = c && check_arguments(c, o.arguments, &d) ? policy_load(c, &d) : NULL;
     bool open = p && policy_open(p, &d);
     diags_print(&d);
-    status = open ? run_agent(&(struct box){ .config = c, .policy = p }, &o, operator_umask)
+    status = open ? run_agent(&(struct box){ .config = c, .policy = p, .quiet = o.quiet }, &o,
+                              operator_umask)
                   : EXIT_BOX_FAILED;
     if (p)
         policy_close(p);

@@ -50,6 +50,7 @@ static bool start_gateway(struct box *b, struct err *e) {
     b->denials = denials_new(denials);
     policy_cry_misses(b->policy, tell_of_miss, b->denials);
     b->private_dir = arena_format(&b->arena, "%s/" BOX_PRIVATE_DIR, c->box_dir);
+    b->options.isolation = c->isolation;
     b->options.notify_exit = mediator_needs_exit_calls();
     b->has_gateway = gateway_start(&b->gateway, c, e);
     return b->has_gateway;
@@ -83,13 +84,15 @@ static bool build(struct box *b, struct err *e) {
     if (!trust_begin(&trust, c, e) || !covers_write_resolver(c, e) || !aliases_write(c, e))
         return false;
     b->settings.aliases_dir = aliases_dir(&b->arena, c);
-    layout_build(&b->layout, c, &c->agent, b->private_dir);
     b->has_sandbox = true;
-    if (!sandbox_start(&b->sandbox, &b->layout, &b->options, e))
+    if (!sandbox_start(&b->sandbox, c, &c->agent, &b->options, e))
         return err_wrap(e, "cannot contain the agent");
     trust_gather(&trust);
     if (!sandbox_await(&b->sandbox, e))
         return err_wrap(e, "cannot contain the agent");
+    b->options.isolation = b->sandbox.options.isolation;
+    box_disclose_isolation(b);
+    box_disclose_limits(b);
     return join_gateway(b, &trust, e);
 }
 
@@ -162,7 +165,7 @@ bool box_start(struct box *b, struct strings arguments, mode_t umask, struct err
         *ARENA_PUSH(&b->arena, argv.items, argv.count) = agent->command.items[i];
     for (size_t i = 0; i < arguments.count; i++)
         *ARENA_PUSH(&b->arena, argv.items, argv.count) = arguments.items[i];
-    if (!sandbox_launch(&b->sandbox, agent, argv, environment_build(&b->arena, agent, &b->settings),
+    if (!sandbox_launch(&b->sandbox, argv, environment_build(&b->arena, &b->sandbox, &b->settings),
                         umask, e))
         return err_wrap(e, "cannot contain the agent");
 
@@ -191,7 +194,6 @@ void box_stop(struct box *b) {
     meter_free(b->options.meter);
     policy_end_obligations(b->policy);
     denials_free(b->denials);
-    layout_free(&b->layout);
     drop_fd(&b->terminal.fd);
     drop_fd(&b->signals);
     arena_free(&b->arena);

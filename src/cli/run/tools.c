@@ -26,7 +26,6 @@ struct run {
     struct tools *tools;
     struct tool_launch *launch;
     struct process_config process;
-    struct layout layout;
     struct sandbox sandbox;
     struct mediator *mediator;
     struct brokerage brokerage; /* Of a server. A tool's holds no descriptor. */
@@ -38,17 +37,17 @@ static bool contain(struct run *r, const int *streams, struct err *e) {
     struct tool_launch *l = r->launch;
     r->process = *l->tool;
     r->process.workspace = l->cwd;
-    layout_build(&r->layout, b->config, &r->process, b->private_dir);
     struct sandbox_options options = b->options;
     options.direct_network = r->process.direct_network;
     options.streams = streams;
-    if (!sandbox_start(&r->sandbox, &r->layout, &options, e) || !sandbox_await(&r->sandbox, e) ||
+    if (!sandbox_start(&r->sandbox, b->config, &r->process, &options, e) ||
+        !sandbox_await(&r->sandbox, e) ||
         (!options.direct_network &&
          !entrance_offer(&b->gateway, l->tool->table, r->sandbox.ways_out, e)))
         return false;
 
-    return sandbox_launch(&r->sandbox, &r->process, l->argv,
-                          environment_build(&l->arena, &r->process, &b->settings), l->umask, e) &&
+    return sandbox_launch(&r->sandbox, l->argv,
+                          environment_build(&l->arena, &r->sandbox, &b->settings), l->umask, e) &&
            (r->mediator = mediator_start_beside(b->mediator, &r->process, &r->sandbox, e));
 }
 
@@ -195,7 +194,6 @@ static void *run_tool(void *argument) {
         wait_status = W_EXITCODE(!r->brokerage.done, 0);
     finish(t, r->launch, wait_status, ran ? NULL : &e);
     sandbox_close(&r->sandbox);
-    layout_free(&r->layout);
     free(r);
     leave(t);
     return NULL;

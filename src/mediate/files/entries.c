@@ -74,7 +74,7 @@ long on_link(struct call *c) {
         return judge_unresolved(c, FS_READ_CONTENT, &source, failed);
     if ((failed = find_vacancy(c, c->second, S_IFREG, &link)))
         return failed;
-    if (!same_mount(source.fd, link.dir))
+    if (!same_mount(c, &source, source.fd, &link))
         return -EXDEV;
     if (S_ISDIR(source.st.st_mode))
         return entry_failure(&link, -EPERM);

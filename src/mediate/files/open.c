@@ -7,6 +7,7 @@
 #include "mediate/judge.h"
 #include "mediate/pool.h"
 #include "mediate/task.h"
+#include "mediate/veil.h"
 
 #include <fcntl.h>
 #include <sys/sysmacros.h>
@@ -80,7 +81,7 @@ static int open_existing(struct call *c, struct target *t) {
     bool device = S_ISCHR(t->st.st_mode) && !t->nameless;
     bool own_terminal = device && strcmp(t->path, "/dev/tty") == 0;
     int access = c->flags & O_ACCMODE;
-    if ((own_terminal || (device && path_below(t->path, "/dev/pts"))) &&
+    if ((own_terminal || (device && !c->m->veil && path_below(t->path, "/dev/pts"))) &&
         (access == O_WRONLY || access == O_RDWR)) {
         /* Only the caller can acquire a controlling terminal. Should it change the path meanwhile,
          * Landlock lets it open no file but a terminal for writing. The fourth access mode asks
@@ -93,8 +94,12 @@ static int open_existing(struct call *c, struct target *t) {
         return failed;
 
     int flags = c->flags & ~(O_CREAT | O_NOFOLLOW);
-    if (!S_ISFIFO(t->st.st_mode) || flags & O_NONBLOCK)
-        return (int)result_of(call_reopen(c, t->fd, flags, 0));
+    if (!S_ISFIFO(t->st.st_mode) || flags & O_NONBLOCK) {
+        int fd = (int)result_of(call_reopen(c, t->fd, flags, 0));
+        if (fd >= 0 && device && c->m->veil)
+            veil_note_device(c->m->veil, fd);
+        return fd;
+    }
     if (!worker_wait_begin(c->worker))
         return call_cannot_wait(c);
     int fd = call_reopen(c, t->fd, flags, 0);
@@ -133,7 +138,7 @@ static int open_once(struct call *c, struct target *t, bool *raced) {
 
 /* Programs do not lock the system's files, nor those that they race through. */
 static bool is_unlikely_locked(const struct call *c, const struct target *t) {
-    return caller_is_hurried(c->known) || layout_is_system(c->m->sandbox->layout, t->path);
+    return caller_is_hurried(c->known) || layout_is_system(&c->m->sandbox->layout, t->path);
 }
 
 long on_open(struct call *c) {

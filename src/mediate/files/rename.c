@@ -89,7 +89,7 @@ static int judge_subtree(struct call *c, const struct target *from, const struct
 }
 
 static int judge_rename(struct call *c, const struct target *from, const struct target *to) {
-    const struct layout *layout = c->m->sandbox->layout;
+    const struct layout *layout = &c->m->sandbox->layout;
     struct subtree below = { 0 };
     /* A guarded directory is refused as such, not sent off to be copied for its size. */
     bool decided = layout_find(layout, from->path)->area == AREA_REACH &&
@@ -101,9 +101,10 @@ static int judge_rename(struct call *c, const struct target *from, const struct 
 }
 
 /* The errors that the kernel would give before it looks at permissions. */
-static int check_ends(int flags, const struct target *from, const struct target *to) {
+static int check_ends(const struct call *c, const struct target *from, const struct target *to) {
+    int flags = c->flags;
     bool directory = S_ISDIR(from->st.st_mode), exchange = flags & RENAME_EXCHANGE;
-    if (!same_mount(from->dir, to->dir))
+    if (!same_mount(c, from, from->dir, to))
         return -EXDEV;
     if (from->is_dots || to->is_dots)
         return !from->is_dots && flags & RENAME_NOREPLACE ? -EEXIST : -EBUSY;
@@ -136,7 +137,7 @@ long on_rename(struct call *c) {
         return judge_unresolved(c, FS_RENAME, &from, failed);
     if ((failed = resolve_entry(c, c->second, &to)) && !to.is_too_long)
         return judge_unresolved(c, FS_RENAME, &to, failed);
-    if ((failed = check_ends(c->flags, &from, &to)) || (failed = judge_rename(c, &from, &to)) ||
+    if ((failed = check_ends(c, &from, &to)) || (failed = judge_rename(c, &from, &to)) ||
         (c->flags & RENAME_EXCHANGE && (failed = judge_rename(c, &to, &from))))
         return failed;
     return result_of(renameat2(from.dir, from.name, to.dir, to.name, (unsigned)c->flags));

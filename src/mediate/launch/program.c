@@ -74,7 +74,7 @@ static bool is_on_search_path(const struct call *c, struct slice dir) {
 /* Follows the last component link by link. The first step that lies in a trusted directory gives
  * the name, so npm's is not npm-cli.js, and a link from elsewhere cannot choose one. */
 static int follow_and_name(struct call *c, struct program *p) {
-    const struct layout *layout = c->m->sandbox->layout;
+    const struct layout *layout = &c->m->sandbox->layout;
     struct target *t = &p->file;
     int failed =
         resolve_text(c, c->first.dir, p->spelling, resolve_how(c->flags) & RESOLVE_EMPTY, t);
@@ -185,7 +185,7 @@ int program_predict(struct call *c, const struct program *p, bool granted, struc
 
     out->file = file->st;
     out->path = arena_str(&c->arena, slice_of(file->path));
-    out->is_system = !file->nameless && layout_is_system(c->m->sandbox->layout, file->path);
+    out->is_system = !file->nameless && layout_is_system(&c->m->sandbox->layout, file->path);
     bool env =
         depth && out->is_system && strcmp(path_name(lines[depth - 1].interpreter), "env") == 0;
     for (size_t i = depth; i-- > 0;) {

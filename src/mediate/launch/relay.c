@@ -153,5 +153,6 @@ bool relay_is_self(void) {
 }
 
 int relay_connect(void) {
-    return acct(""); /* With a path, this is harmless even where no mediator answers it. */
+    /* An obsolete call, which containers allow, and which is harmless where no mediator answers. */
+    return (int)syscall(SYS_remap_file_pages, 0L, 0L, 0L, 0L, 0L);
 }

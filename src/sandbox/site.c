@@ -1,0 +1,62 @@
+#include "sandbox/site.h"
+
+#include "base/mem.h"
+#include "base/path.h"
+
+#include <fcntl.h>
+#include <fts.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+static const char *const shared_dirs[] = { "/tmp", "/var/tmp" };
+static const char *const parts[] = { SITE_TMP, SITE_SHM, SITE_NET };
+
+static const char *make_in(struct arena *a, const char *dir) {
+    SCOPED(drop_str) char *real = realpath(dir, NULL);
+    char *site = real ? mkdtemp(arena_format(a, "%s/box-XXXXXX", real)) : NULL;
+    for (size_t i = 0; site && i < COUNT(parts); i++)
+        if (mkdir(arena_format(a, "%s/%s", site, parts[i]), 0700) < 0) {
+            int cause = errno;
+            site_remove_unused(site);
+            errno = cause;
+            return NULL;
+        }
+    return site;
+}
+
+const char *site_make(struct arena *a, struct err *e) {
+    for (size_t i = 0; i < COUNT(shared_dirs); i++) {
+        const char *site = make_in(a, shared_dirs[i]);
+        if (site)
+            return site;
+    }
+    err_format(e, "make a directory in /tmp or /var/tmp: %m; without namespaces, one of them must "
+                  "be writable");
+    return NULL;
+}
+
+void site_remove(const char *site) {
+    FTS *walk = fts_open((char *[]){ (char *)site, NULL }, FTS_PHYSICAL | FTS_XDEV, NULL);
+    for (const FTSENT *entry; walk && (entry = fts_read(walk));)
+        if (entry->fts_info != FTS_D)
+            remove(entry->fts_accpath);
+        else if (~entry->fts_statp->st_mode & S_IRWXU)
+            fchmodat(AT_FDCWD, entry->fts_accpath, S_IRWXU, AT_SYMLINK_NOFOLLOW);
+    if (walk)
+        fts_close(walk);
+}
+
+void site_remove_unused(const char *site) {
+    for (size_t i = 0; i < COUNT(parts); i++) {
+        SCOPED(drop_str) char *part = xformat("%s/%s", site, parts[i]);
+        rmdir(part);
+    }
+    rmdir(site);
+}
+
+bool site_is_shared_scratch(const char *path) {
+    for (size_t i = 0; i < COUNT(shared_dirs); i++)
+        if (path_within(path, shared_dirs[i]))
+            return true;
+    return false;
+}
