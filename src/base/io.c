@@ -97,7 +97,7 @@ ssize_t message_receive(int sock, void *bytes, size_t cap, struct enclosed *with
     struct iovec iov = { bytes, cap };
     struct msghdr msg = { .msg_iov = &iov, .msg_iovlen = 1 };
     if (with) {
-        *with = (struct enclosed){ .fds = { -1, -1, -1, -1 } };
+        *with = ENCLOSED_NONE;
         msg.msg_control = control.bytes;
         msg.msg_controllen = sizeof control;
     }

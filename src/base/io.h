@@ -15,13 +15,15 @@ MUST_USE bool read_file(int dir_fd, const char *path, size_t limit, struct buf *
 /* Fills `out` from the kernel's generator, or dies. */
 void random_bytes(void *out, size_t n);
 
-enum { MESSAGE_MAX_FDS = 4 };
+enum { MESSAGE_MAX_FDS = 5 };
 
 /* What comes with one message on a SOCK_SEQPACKET socket. */
 struct enclosed {
     int fds[MESSAGE_MAX_FDS]; /* Close-on-exec; -1 past the last. */
     pid_t sender;             /* 0 unless the receiver set SO_PASSCRED. */
 };
+
+#define ENCLOSED_NONE ((struct enclosed){ .fds = { -1, -1, -1, -1, -1 } })
 
 MUST_USE bool message_send(int sock, const void *bytes, size_t n, const int *fds, size_t fd_count);
 

@@ -1,6 +1,7 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "gateway/courier/courier.h"
 #include "gateway/credentials/aws/helper.h"
 #include "gateway/gateway.h"
 #include "mcp/broker/broker.h"
@@ -156,6 +157,8 @@ int main(int argc, char **argv) {
         return sandbox_init_main();
     if (argc == 1 && strcmp(argv[0], GATEWAY_PROCESS_NAME) == 0)
         return gateway_main();
+    if (argc == 1 && strcmp(argv[0], COURIER_PROCESS_NAME) == 0)
+        return courier_main();
     if (argc > 1 && strcmp(argv[0], AWS_HELPER_PROCESS_NAME) == 0)
         return aws_helper_main(argv + 1, (size_t)argc - 1);
     if (argc > 1 && strcmp(argv[0], BROKER_PROCESS_NAME) == 0)

@@ -4,10 +4,11 @@
 #include "config/destination.h"
 
 /* Outside, an ordinary user can bind none of these, so no server of the workload's wants one. */
-enum { NAMES_PORT = 53, PROXY_PORT = 1021, CAPTURE_PORT = 1022 };
+enum { NAMES_PORT = 53, PROXY_PORT = 1021, CAPTURE_PORT = 1022, RECEIVER_PORT = 1023 };
+#define RECEIVER_URL "http://127.0.0.1:1023" /* Takes the sandbox's own telemetry. */
 
 /* The sockets that listen inside a sandbox and are served by the gateway. */
-enum way_out { WAY_PROXY, WAY_CAPTURE, WAY_NAMES_TCP, WAY_NAMES_UDP, WAYS_OUT };
+enum way_out { WAY_PROXY, WAY_CAPTURE, WAY_NAMES_TCP, WAY_NAMES_UDP, WAY_RECEIVER, WAYS_OUT };
 
 /* Names resolve into 198.18.0.0/15, which is reserved for benchmarks (RFC 2544). */
 #define SYNTHETIC_FIRST UINT32_C(0xc6120000)

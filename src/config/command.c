@@ -7,22 +7,38 @@
 
 enum { SCRIPT_HEAD = 256, INTERPRETERS_MAX = 8 };
 
-static bool check_argument(struct loader *l, const struct toml_value *arg) {
-    static const char *const tokens[] = {
-        "${OTEL_EXPORTER_OTLP_ENDPOINT}",
-        "${OTEL_EXPORTER_OTLP_TRACES_ENDPOINT}",
-        "${OTEL_EXPORTER_OTLP_PROTOCOL}",
-    };
-    const char *token = strstr(arg->text.ptr, "${");
-    if (!token)
-        return true;
-    for (size_t i = 0; i < COUNT(tokens); i++)
-        if (slice_starts(slice_of(token), slice_of(tokens[i])))
-            return load_error(l, arg->at, "`%s` is not supported by this version of box; remove it",
-                              tokens[i]);
-    return load_error(l, arg->at,
-                      "`${` is reserved in `command`, which expands no variables; write the value "
-                      "out, write $NAME for a shell to expand, or pass the argument after `--`");
+/* Consumes the "NAME}" of one of the receiver's variables, and gives its value; or null. */
+static const char *take_variable(struct slice *in) {
+    for (const struct variable *v = receiver_variables; v->name; v++) {
+        struct slice rest = *in;
+        if (slice_skip(&rest, slice_of(v->name)) && slice_skip(&rest, SLICE("}"))) {
+            *in = rest;
+            return v->value;
+        }
+    }
+    return NULL;
+}
+
+/* Null after an error. The program's own name takes no variable. */
+static const char *expand(struct loader *l, const struct toml_value *arg, bool is_program) {
+    SCOPED(buf_free) struct buf done = { 0 };
+    struct slice rest = arg->text;
+    for (const char *token; (token = strstr(rest.ptr, "${"));) {
+        buf_add(&done, (struct slice){ rest.ptr, (size_t)(token - rest.ptr) });
+        rest = slice_of(token + 2);
+        const char *value = is_program ? NULL : take_variable(&rest);
+        if (!value) {
+            load_error(l, arg->at,
+                       "`${` is reserved in `command`, where only an argument's "
+                       "${OTEL_EXPORTER_OTLP_ENDPOINT}, ${OTEL_EXPORTER_OTLP_TRACES_ENDPOINT} and "
+                       "${OTEL_EXPORTER_OTLP_PROTOCOL} are expanded; write the value out, write "
+                       "$NAME for a shell to expand, or pass the argument after `--`");
+            return NULL;
+        }
+        buf_add_str(&done, value);
+    }
+    buf_add(&done, rest);
+    return arena_str(l->arena, buf_slice(&done));
 }
 
 /* Sets errno if not. */
@@ -105,8 +121,9 @@ void command_read(struct loader *l, const struct toml_value *command, struct str
     }
     for (size_t i = 0; i < command->count; i++) {
         const struct toml_value *arg = command->items[i];
-        if (check_argument(l, arg) && i == 0)
+        const char *text = expand(l, arg, i == 0);
+        if (text && i == 0)
             find_program(l, arg, dirs, out);
-        *ARENA_PUSH(l->arena, out->command.items, out->command.count) = arg->text.ptr;
+        *ARENA_PUSH(l->arena, out->command.items, out->command.count) = text ? text : arg->text.ptr;
     }
 }

@@ -105,6 +105,7 @@ static void read_meaning(struct loader *l, const struct toml_value *root) {
     fields_read(l, toml_get(toml_get(root, "gateway"), "fields"), &c->gateway);
     gateway_read(l, toml_get(root, "gateway"), &c->gateway);
     servers_read(l, toml_get(root, "mcp"));
+    telemetry_read(l, toml_get(root, "telemetry"), &c->telemetry);
     egress_check_grants(l);
 }
 

@@ -7,6 +7,7 @@
 #include "config/fields.h"
 #include "config/mcp.h"
 #include "config/routing.h"
+#include "config/telemetry.h"
 
 #include <sys/types.h>
 
@@ -52,6 +53,9 @@ static inline bool grant_writes(const struct grant *g) {
 struct variable {
     const char *name, *value;
 };
+
+/* What leads a sandbox's own telemetry to the box's receiver. Ends in a null name. */
+extern const struct variable receiver_variables[];
 
 struct process_config {
     const char *tool;        /* NAME of [tool.NAME] or [mcp.NAME]. Null for the agent. */
@@ -110,6 +114,7 @@ struct config {
     size_t tool_count;
     struct limits_config limits;
     struct gateway_config gateway;
+    struct telemetry_config telemetry;
     struct secret_file *secret_files;
     struct protected_files *protected; /* See protected.h. */
 };
@@ -138,6 +143,9 @@ void config_erase_secrets(const struct config *c);
 
 /* The secret that `text` would carry into a sandbox, by its variable or else its path; or null. */
 const char *config_secret_in(const struct config *c, struct slice text);
+
+/* Whether sandboxes find a placeholder in this variable. A telemetry target's secret has none. */
+bool config_has_placeholder(const struct config *c, const char *variable);
 
 /* The credential stores, relative to the operator's home (".ssh"), ending in a null. */
 extern const char *const credential_stores[];

@@ -1,4 +1,5 @@
 /* The [egress.NAME] tables: which secret goes where, and how. */
+#include "base/path.h"
 #include "base/text.h"
 #include "config/loader.h"
 #include "config/protected.h"
@@ -100,7 +101,7 @@ static bool check_has_placeholder(struct loader *l, const struct binding *b, str
                                      "secret.variable = \"NAME\", or remove this");
 }
 
-static void read_header(struct loader *l, const struct toml_value *v, struct binding *out) {
+void binding_read_header(struct loader *l, const struct toml_value *v, struct binding *out) {
     out->header = v->text.ptr;
     if (!slice_is_nocase(v->text, "Authorization"))
         out->prefix = "";
@@ -150,7 +151,7 @@ static const struct option {
     enum placement only_with; /* Or PLACEMENTS, for any. */
 } options[] = {
     { "placement", read_placement, PLACEMENTS },
-    { "header", read_header, PLACEMENT_HEADER },
+    { "header", binding_read_header, PLACEMENT_HEADER },
     { "prefix", read_prefix, PLACEMENT_HEADER },
     { "param", read_param, PLACEMENT_QUERY },
     { "variable", read_variable, PLACEMENTS },
@@ -256,15 +257,23 @@ static void read_only(struct loader *l, const struct toml_value *list, struct bi
     }
 }
 
+static void check_grant(struct loader *l, const struct grant *g) {
+    const struct protected_files *all = l->config->protected;
+    for (const struct protected_file *f = all->items; f < all->items + all->count; f++)
+        if (path_within(g->path, f->file.path)) {
+            load_error(l, g->at, "%s %s, which no grant can open; remove this entry%s", g->path,
+                       f->holds_records ? "holds the box's records"
+                                        : "is a source of a bound secret",
+                       f->holds_records ? "" : ", and the gateway supplies the secret");
+            return;
+        }
+}
+
 /* One that lies around a source still gives all the rest. One within it could give nothing. */
 static void check_grants(struct loader *l, const struct process_config *p) {
     for (const struct grant *g = p->grants; g < p->grants + p->grant_count; g++)
-        if (g->kind != GRANT_DENY && g->kind != GRANT_METADATA &&
-            config_protects(l->config, g->path))
-            load_error(l, g->at,
-                       "%s is a source of a bound secret, which no grant can open; remove this "
-                       "entry, and the gateway supplies the secret",
-                       g->path);
+        if (g->kind != GRANT_DENY && g->kind != GRANT_METADATA)
+            check_grant(l, g);
 }
 
 void egress_check_grants(struct loader *l) {

@@ -52,6 +52,9 @@ struct secret_file *source_load_file(struct loader *l, const char *path);
 bool source_check_variable(struct loader *l, const char *name, struct span at);
 void source_read(struct loader *l, const struct toml_value *ref, struct binding *out);
 
+/* For a secret that is sent as it is: secret:// stands for env://, and aws:// is refused. */
+void source_read_plain(struct loader *l, const struct toml_value *ref, struct binding *out);
+
 /* shape.c: which keys exist, which are required, and their types. */
 MUST_USE bool shape_check(struct loader *l, const struct toml_value *root);
 enum { NAME_BYTES_MAX = 32 };
@@ -116,12 +119,17 @@ struct process_config *tool_read(struct loader *l, const char *kind,
 /* mcp.c. Needs the tools, and all else that names a host. */
 void servers_read(struct loader *l, const struct toml_value *tables);
 
+/* telemetry.c. Needs box_dir, the secrets' sources and the routes. */
+void telemetry_read(struct loader *l, const struct toml_value *tables,
+                    struct telemetry_config *out);
+
 /* fields.c */
 bool is_policy_word(const char *name); /* The policy language reserves it. */
 
 /* egress.c. binding_read is false once there is no room for another. */
 bool binding_read(struct loader *l, const char *kind, const struct toml_entry *e,
                   struct gateway_config *out);
+void binding_read_header(struct loader *l, const struct toml_value *v, struct binding *out);
 void egress_check_grants(struct loader *l); /* Once every table is read. */
 
 /* listed.c: what every list of paths asks of its entries. */

@@ -7,7 +7,8 @@
 struct protected_file {
     struct authority file; /* Has no text, and need not exist. A directory covers all below it. */
     bool readable;
-    int pin; /* O_PATH, which keeps its inode number its own; or -1. */
+    bool holds_records; /* It is no source, but a file of a telemetry target. */
+    int pin;            /* O_PATH, which keeps its inode number its own; or -1. */
 };
 
 struct protected_files {

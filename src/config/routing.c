@@ -91,7 +91,8 @@ static bool read_published(struct loader *l, const struct toml_value *v,
                            struct routing_config *out) {
     if (v->integer < 1 || v->integer > UINT16_MAX)
         return load_error(l, v->at, "expected a port from 1 to 65535");
-    if (v->integer == NAMES_PORT || v->integer == PROXY_PORT || v->integer == CAPTURE_PORT)
+    if (v->integer == NAMES_PORT || v->integer == PROXY_PORT || v->integer == CAPTURE_PORT ||
+        v->integer == RECEIVER_PORT)
         return load_error(
             l, v->at,
             "inside the box this port is the gateway's, and must stay there; serve on "

@@ -21,6 +21,8 @@ struct finding {
 struct screen {
     struct loader *l;
     struct strings bound; /* The variables that references name, set or not. */
+    size_t placeheld;     /* The first so many of them hold a placeholder inside. */
+    bool for_collectors;  /* The references now being read are those of [telemetry]. */
     struct secret *secrets;
     size_t secret_count;
     struct finding *findings;
@@ -59,9 +61,16 @@ static void add_finding(struct screen *s, struct span at, const char *message) {
     *ARENA_PUSH(s->l->arena, s->findings, s->finding_count) = (struct finding){ at, message };
 }
 
+static bool is_placeheld(const struct screen *s, const char *name) {
+    for (size_t i = 0; i < s->placeheld; i++)
+        if (strcmp(s->bound.items[i], name) == 0)
+            return true;
+    return false;
+}
+
 static void add_leak(struct screen *s, struct span at, const struct secret *secret) {
     const char *instead =
-        secret->name[0] == '/'
+        !is_placeheld(s, secret->name)
             ? ""
             : arena_format(s->l->arena, ", and the agent finds a placeholder in $%s", secret->name);
     add_finding(s, at,
@@ -123,7 +132,8 @@ static void screen_reference(struct screen *s, const struct toml_value *ref) {
     if (!ref || ref->type != TOML_STRING)
         return;
     struct slice rest = ref->text;
-    if (slice_skip(&rest, SLICE("env://"))) {
+    if (slice_skip(&rest, SLICE("env://")) ||
+        (s->for_collectors && slice_skip(&rest, SLICE("secret://")))) {
         note_variable(s, rest.ptr);
         *ARENA_PUSH(s->l->arena, s->bound.items, s->bound.count) = rest.ptr;
     } else if (slice_skip(&rest, SLICE("file://"))) {
@@ -145,9 +155,9 @@ static void screen_process(struct screen *s, const struct toml_value *table) {
         if (shadow && !was_masked(shadow) && !variable_is_inherited(name))
             add_finding(s, shadow->at,
                         arena_format(s->l->arena,
-                                     "%s is a bound secret, so the box sets it to a placeholder; "
-                                     "remove it from `env`",
-                                     name));
+                                     "%s is a bound secret, so %s; remove it from `env`", name,
+                                     is_placeheld(s, name) ? "the box sets it to a placeholder"
+                                                           : "no sandbox may have it"));
     }
     search_value(s, env, true);
     search_value(s, toml_get(table, "command"), true);
@@ -175,6 +185,9 @@ bool secrets_screen(struct loader *l, const struct toml_value *root) {
     l->root = root;
     screen_bindings(&s, toml_get(root, "egress"));
     screen_bindings(&s, toml_get(root, "mcp"));
+    s.placeheld = s.bound.count;
+    s.for_collectors = true;
+    screen_bindings(&s, toml_get(root, "telemetry"));
     screen_process(&s, toml_get(root, "agent"));
     for (const struct toml_entry *e = toml_entries(toml_get(root, "tool")); e; e = e->next)
         screen_process(&s, e->value);
@@ -193,7 +206,7 @@ void secrets_mask(struct loader *l) {
     while (slice_cut(&rest, ':', &before)) {
         if (!slice_skip(&rest, SLICE("//")))
             continue;
-        if (slice_ends(before, SLICE("env")))
+        if (slice_ends(before, SLICE("env")) || slice_ends(before, SLICE("secret")))
             note_variable(
                 &s, arena_str(l->arena,
                               (struct slice){ rest.ptr, strspn(rest.ptr, ALPHANUMERIC "_") }));
@@ -208,9 +221,25 @@ const char *config_secret_of(const struct binding *b) {
     return b->file ? b->file->value : b->variable ? getenv(b->variable) : NULL;
 }
 
-const char *config_secret_in(const struct config *c, struct slice text) {
+/* The gateway's bindings, then the telemetry targets'. Null past the last. */
+static const struct binding *binding_at(const struct config *c, size_t i) {
+    if (i < c->gateway.binding_count)
+        return &c->gateway.bindings[i];
+    i -= c->gateway.binding_count;
+    return i < c->telemetry.target_count ? &c->telemetry.targets[i].secret : NULL;
+}
+
+bool config_has_placeholder(const struct config *c, const char *variable) {
     const struct gateway_config *g = &c->gateway;
-    for (const struct binding *b = g->bindings; b < g->bindings + g->binding_count; b++) {
+    for (const struct binding *b = g->bindings; b < g->bindings + g->binding_count; b++)
+        if (b->variable && strcmp(b->variable, variable) == 0)
+            return true;
+    return false;
+}
+
+const char *config_secret_in(const struct config *c, struct slice text) {
+    const struct binding *b;
+    for (size_t i = 0; (b = binding_at(c, i)); i++) {
         const char *value = config_secret_of(b);
         if (value &&
             (slice_is(text, value) || find_in(text, &(struct secret){ .value = slice_of(value) })))
@@ -227,28 +256,29 @@ static void erase_files(const struct config *c) {
 }
 
 /* Ambient AWS keys are never used, but may be the very ones that a profile holds. */
-static bool is_source(const struct gateway_config *g, struct slice name, const char *value) {
-    for (size_t i = 0; i < g->binding_count; i++)
-        if (config_secret_of(&g->bindings[i]) == value)
+static bool is_source(const struct config *c, struct slice name, const char *value) {
+    const struct binding *b;
+    for (size_t i = 0; (b = binding_at(c, i)); i++)
+        if (config_secret_of(b) == value)
             return true;
-    return g->aws_config_file &&
+    return c->gateway.aws_config_file &&
            (slice_is(name, "AWS_SECRET_ACCESS_KEY") || slice_is(name, "AWS_SESSION_TOKEN"));
 }
 
 /* unsetenv alone would leave the bytes where /proc/PID/environ shows them. The sources go last,
  * because the other variables are compared with them. */
 void config_erase_secrets(const struct config *c) {
-    const struct gateway_config *g = &c->gateway;
     for (int last = 0; last <= 1; last++)
         for (char **entry = environ; entry && *entry; entry++) {
             struct slice value = slice_of(*entry), name;
-            if (slice_cut(&value, '=', &name) && is_source(g, name, value.ptr) == last &&
+            if (slice_cut(&value, '=', &name) && is_source(c, name, value.ptr) == last &&
                 (last || config_secret_in(c, value)))
                 explicit_bzero(*entry + name.len + 1, value.len);
         }
-    for (size_t i = 0; i < g->binding_count; i++)
-        if (g->bindings[i].variable)
-            unsetenv(g->bindings[i].variable);
+    const struct binding *b;
+    for (size_t i = 0; (b = binding_at(c, i)); i++)
+        if (b->variable)
+            unsetenv(b->variable);
     erase_files(c);
 }
 

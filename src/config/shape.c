@@ -127,6 +127,21 @@ static const struct key gateway_keys[] = {
     { "upstream_proxy", .shape = STRING },    { 0 },
 };
 
+static const struct key collector_secret_keys[] = {
+    { "ref", STRING, .required = "secret.ref = \"env://NAME\"" },
+    { "header", .shape = STRING },
+    { 0 },
+};
+
+static const struct key telemetry_keys[] = {
+    { "kind", STRING, .required = "kind = \"file\" or kind = \"otlp\"" },
+    { "destination", STRING,
+      .required = "destination = \"http://localhost:4318\", or a file's path" },
+    { "include", .shape = STRINGS },
+    { "secret", TABLE, .members = collector_secret_keys },
+    { 0 },
+};
+
 static const struct key top_keys[] = {
     { "name", STRING, .required = "name = \"my-box\"" },
     { "box_dir", .shape = STRING },
@@ -138,7 +153,7 @@ static const struct key top_keys[] = {
     { "gateway", TABLE, .members = gateway_keys },
     { "isolation", .shape = UNSUPPORTED },
     { "mcp", TABLES, .members = mcp_keys },
-    { "telemetry", .shape = UNSUPPORTED },
+    { "telemetry", TABLES, .members = telemetry_keys },
     { 0 },
 };
 

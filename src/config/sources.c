@@ -82,8 +82,9 @@ static void read_env_source(struct loader *l, const char *name, struct span at,
     if (!source_check_variable(l, name, at))
         return;
     out->variable = name;
-    for (const struct binding *b = l->config->gateway.bindings; b < out; b++)
-        if (!b->file && b->variable && strcmp(b->variable, name) == 0)
+    const struct gateway_config *g = &l->config->gateway;
+    for (const struct binding *b = g->bindings; b < g->bindings + g->binding_count; b++)
+        if (b != out && !b->file && b->variable && strcmp(b->variable, name) == 0)
             return;
     const char *value = getenv(name), *fault = value ? fault_of(slice_of(value)) : "is not set";
     if (fault && l->depth == DEPTH_LOAD)
@@ -158,4 +159,14 @@ bool source_is_reference(struct slice ref) {
 void source_read(struct loader *l, const struct toml_value *ref, struct binding *out) {
     const struct scheme *s = scheme_of(ref->text);
     s->read(l, ref->text.ptr + strlen(s->prefix), ref->at, out);
+}
+
+void source_read_plain(struct loader *l, const struct toml_value *ref, struct binding *out) {
+    struct slice rest = ref->text;
+    if (slice_skip(&rest, SLICE("env://")) || slice_skip(&rest, SLICE("secret://")))
+        read_env_source(l, rest.ptr, ref->at, out);
+    else if (slice_skip(&rest, SLICE("file://")))
+        read_file_source(l, rest.ptr, ref->at, out);
+    else
+        load_error(l, ref->at, "a collector's secret is sent as it is; write \"env://NAME\"");
 }

@@ -1,9 +1,11 @@
 /* gateway.h: the monitor's handle on the gateway, the confined process that holds the secrets and
- * speaks to the network. The monitor parses nothing from it but policy/channel.h's messages. */
+ * speaks to the network. The monitor parses nothing from it but policy/channel.h's messages
+ * and the lines of otlp/conduit.h. */
 #pragma once
 
 #include "base/err.h"
 #include "gateway/credentials/vault.h"
+#include "gateway/otlp/intake.h"
 
 /* The monitor starts the gateway by executing itself under this argv[0]. */
 #define GATEWAY_PROCESS_NAME "box-gateway"
@@ -18,12 +20,15 @@ struct gateway {
     /* The rest is the handle's own. */
     struct child process;
     struct vault vault;
+    struct intake *intake;
     int control;
 };
 
 /* Starts the gateway, hands it the secrets, and erases them from this process and its environment.
- * Does not wait for it. Call from the main thread: the gateway dies with its parent thread. */
-MUST_USE bool gateway_start(struct gateway *g, const struct config *c, struct err *e);
+ * Does not wait for it. Call from the main thread: the gateway dies with its parent thread. The
+ * sandboxes' own telemetry goes to `targets`. */
+MUST_USE bool gateway_start(struct gateway *g, const struct config *c, struct targets *targets,
+                            struct err *e);
 
 /* Waits until the gateway is confined, and appends the PEM certificate of this run's CA. Then see
  * capture/offer.h. */

@@ -3,6 +3,7 @@
 #include "gateway/capture/entrance.h"
 #include "gateway/confine.h"
 #include "gateway/gateway.h"
+#include "gateway/otlp/conduit.h"
 #include "gateway/remote/survey.h"
 
 #include <malloc.h>
@@ -51,18 +52,16 @@ static void before_waiting(uv_prepare_t *prepare) {
     if (full != p->channel_full)
         uv_poll_start(&p->channel, UV_READABLE | (full ? UV_WRITABLE : 0), on_channel);
     p->channel_full = full;
-    if (p->proxy.draining && p->proxy.awaited == 0 && channel_client_is_idle(p->proxy.channel))
+    if (p->proxy.draining && p->proxy.awaited == 0 && channel_client_is_idle(p->proxy.channel) &&
+        conduit_is_idle())
         _exit(0);
 }
 
 static bool prepare(struct process *p, struct buf *ca_pem, struct err *e) {
     const struct settings *s = &p->proxy.settings;
     if (!settings_receive(CONTROL_FD, &p->proxy.settings, e) || !entrances_prepare(&p->proxy, e) ||
-        !tls_init(&p->proxy.tls, e) || !ca_add_pem(p->proxy.tls.ca, ca_pem, e))
+        !settings_start_tls(s, &p->proxy.tls, e) || !ca_add_pem(p->proxy.tls.ca, ca_pem, e))
         return false;
-    for (size_t i = 0; i < s->ca_file_count; i++)
-        if (!tls_trust(&p->proxy.tls, s->ca_files[i].text, e))
-            return err_wrap(e, "%s", s->ca_files[i].name);
     p->proxy.channel = channel_client_new(CHANNEL_FD);
     for (size_t i = 0; i < s->servers.count; i++)
         s->servers.items[i].mcp.channel = p->proxy.channel;
@@ -92,6 +91,7 @@ int gateway_main(void) {
 
     watch(&p, &p.control, CONTROL_FD, on_control);
     watch(&p, &p.channel, CHANNEL_FD, on_channel);
+    conduit_start(&p.proxy.loop, CONDUIT_FD);
     credentials_start(p.proxy.settings.credentials, &p.proxy.loop, KEYS_FD);
     if (p.proxy.settings.servers.surveyed)
         surveys_start(&p.proxy);

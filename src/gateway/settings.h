@@ -12,9 +12,10 @@
 #include "gateway/fields/fields.h"
 #include "gateway/net/routes.h"
 #include "gateway/remote/servers.h"
+#include "gateway/tls/tls.h"
 
 /* In the gateway. KEYS_FD leads to the AWS helper, if there is one. */
-enum { CONTROL_FD = CHILD_FIRST_FD, CHANNEL_FD, KEYS_FD };
+enum { CONTROL_FD = CHILD_FIRST_FD, CHANNEL_FD, CONDUIT_FD, KEYS_FD };
 enum { CONTROL_READY = 'R', CONTROL_FAILED = 'F', CONTROL_REPLY_MAX = 4096 };
 
 struct settings {
@@ -32,3 +33,13 @@ MUST_USE bool settings_send(int control, const struct gateway_config *c, const s
                             struct err *e);
 
 MUST_USE bool settings_receive(int control, struct settings *out, struct err *e);
+
+/* The part that a courier needs too: whom to trust, and where to dial. */
+void settings_put_network(struct buf *out, const struct gateway_config *c);
+MUST_USE bool settings_get_network(struct wire *in, struct settings *s, struct err *e);
+MUST_USE bool settings_start_tls(const struct settings *s, struct tls *tls, struct err *e);
+
+/* A parcel is more than one message may hold: its length, then its pieces. */
+enum { PARCEL_MAX = 64 << 20 };
+MUST_USE bool parcel_send(int control, struct slice bytes);
+MUST_USE bool parcel_receive(int control, struct arena *a, struct slice *out);

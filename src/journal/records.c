@@ -3,22 +3,10 @@
 #include "base/decimal.h"
 #include "base/io.h"
 #include "base/json.h"
-#include "base/mem.h"
 
-#include <fcntl.h>
-#include <stdio.h>
-#include <sys/stat.h>
+#include <inttypes.h>
 
-enum { BUFFER_BYTES = 64 << 10 };
-
-struct records {
-    int dir_fd, fd;
-    uint64_t size, rotate_bytes;
-    struct buf opening; /* What every line begins with. */
-    struct buf pending;
-    bool failed;
-    struct err failure;
-};
+enum { SPAN_INTERNAL = 1, STATUS_UNSET = 0, STATUS_ERROR = 2 }; /* As in OTLP. */
 
 static void add_decimal(struct buf *out, int64_t n) {
     struct decimal room;
@@ -38,7 +26,7 @@ static void add_string_value(struct buf *out, struct slice s) {
 }
 
 static void add_separator(struct buf *out) {
-    if (out->ptr[out->len - 1] != '[')
+    if (out->len && out->ptr[out->len - 1] != '[')
         buf_add_char(out, ',');
 }
 
@@ -55,57 +43,27 @@ static void add_string_attribute(struct buf *out, const char *name, struct slice
     buf_add_char(out, '}');
 }
 
-/* Shrinks r->size to the end of the last whole line. */
-static bool find_last_line_end(struct records *r) {
-    char block[4096];
-    while (r->size) {
-        size_t len = r->size < sizeof block ? r->size : sizeof block;
-        ssize_t got = pread(r->fd, block, len, (off_t)(r->size - len));
-        if (got < 0)
-            return false;
-        const char *newline = memrchr(block, '\n', (size_t)got);
-        r->size -= len;
-        if (newline) {
-            r->size += (size_t)(newline - block) + 1;
-            break;
-        }
-    }
-    return true;
+void records_add_attributes(struct buf *out, const struct record_attribute *all, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        add_string_attribute(out, all[i].name, slice_of(all[i].value));
 }
 
-static bool file_open(struct records *r, struct err *e) {
-    struct stat st;
-    drop_fd(&r->fd);
-    r->fd =
-        openat(r->dir_fd, RECORDS_FILE, O_RDWR | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC, 0600);
-    if (r->fd < 0 || fstat(r->fd, &st) < 0)
-        return err_set(e, "open " RECORDS_FILE ": %m");
-    r->size = (uint64_t)st.st_size;
-    if (!find_last_line_end(r) ||
-        (r->size < (uint64_t)st.st_size && ftruncate(r->fd, (off_t)r->size) < 0))
-        return err_set(e, "remove the unfinished last line of " RECORDS_FILE ": %m");
-    return true;
-}
-
-struct records *records_open(int dir_fd, const struct record_attribute *resource,
-                             size_t resource_count, uint64_t rotate_bytes, struct err *e) {
-    struct records *r = xcalloc(1, sizeof *r);
-    r->dir_fd = dir_fd;
-    r->fd = -1;
-    r->rotate_bytes = rotate_bytes;
-    buf_add_str(&r->opening, "{\"resourceLogs\":[{\"resource\":{\"attributes\":[");
-    for (size_t i = 0; i < resource_count; i++)
-        add_string_attribute(&r->opening, resource[i].name, slice_of(resource[i].value));
-    buf_add_str(&r->opening, "]},\"scopeLogs\":[{\"scope\":{\"name\":\"");
-    if (file_open(r, e))
-        return r;
-    records_close(r);
-    return NULL;
+void records_init(struct records *r, const struct record_attribute *resource, size_t count) {
+    *r = (struct records){ 0 };
+    buf_add_str(&r->resource, OTLP_RESOURCE_OPENING);
+    records_add_attributes(&r->resource, resource, count);
+    buf_add_str(&r->resource, "]},");
 }
 
 void records_begin(struct records *r, const struct record_kind *kind, int64_t unix_nanoseconds) {
-    struct buf *out = &r->pending;
-    buf_add(out, buf_slice(&r->opening));
+    struct buf *out = &r->line;
+    buf_truncate(out, 0);
+    buf_truncate(&r->span, 0);
+    r->kind = *kind;
+    r->time = unix_nanoseconds;
+    otlp_open_line(out, OTLP_LOGS);
+    buf_add(out, buf_slice(&r->resource));
+    buf_add(out, SLICE("\"scopeLogs\":[{\"scope\":{\"name\":\""));
     buf_add_str(out, kind->scope);
     buf_add(out, SLICE("\"},\"logRecords\":[{\"timeUnixNano\":\""));
     add_decimal(out, unix_nanoseconds);
@@ -116,69 +74,74 @@ void records_begin(struct records *r, const struct record_kind *kind, int64_t un
     buf_add(out, SLICE("\",\"eventName\":\""));
     buf_add_str(out, kind->event_name);
     buf_add(out, SLICE("\",\"attributes\":["));
+    r->attributes_at = out->len;
 }
 
 void records_string(struct records *r, const char *name, struct slice value) {
-    add_string_attribute(&r->pending, name, value);
+    add_string_attribute(&r->line, name, value);
 }
 
 void records_integer(struct records *r, const char *name, int64_t value) {
-    add_key(&r->pending, name);
-    buf_add(&r->pending, SLICE("{\"intValue\":\""));
-    add_decimal(&r->pending, value);
-    buf_add(&r->pending, SLICE("\"}}"));
+    add_key(&r->line, name);
+    buf_add(&r->line, SLICE("{\"intValue\":\""));
+    add_decimal(&r->line, value);
+    buf_add(&r->line, SLICE("\"}}"));
 }
 
 void records_strings(struct records *r, const char *name, const struct slice *values,
                      size_t count) {
-    add_key(&r->pending, name);
-    buf_add(&r->pending, SLICE("{\"arrayValue\":{\"values\":["));
+    add_key(&r->line, name);
+    buf_add(&r->line, SLICE("{\"arrayValue\":{\"values\":["));
     for (size_t i = 0; i < count; i++) {
-        add_separator(&r->pending);
-        add_string_value(&r->pending, values[i]);
+        add_separator(&r->line);
+        add_string_value(&r->line, values[i]);
     }
-    buf_add(&r->pending, SLICE("]}}}"));
+    buf_add(&r->line, SLICE("]}}}"));
 }
 
-bool records_end(struct records *r, struct err *e) {
-    buf_add(&r->pending, SLICE("]}]}]}]}\n"));
-    return (!r->failed && r->pending.len < BUFFER_BYTES) || records_flush(r, e);
+void records_boolean(struct records *r, const char *name, bool value) {
+    add_key(&r->line, name);
+    buf_add_str(&r->line, value ? "{\"boolValue\":true}}" : "{\"boolValue\":false}}");
 }
 
-static bool rotate(struct records *r, struct err *e) {
-    for (unsigned n = RECORDS_KEPT_FILES; n > 0; n--) {
-        SCOPED(drop_str) char *to = xformat(RECORDS_FILE ".%u", n);
-        SCOPED(drop_str) char *numbered = xformat(RECORDS_FILE ".%u", n - 1);
-        const char *from = n > 1 ? numbered : RECORDS_FILE;
-        if (renameat(r->dir_fd, from, r->dir_fd, to) < 0 && errno != ENOENT)
-            return err_set(e, "rotate %s: %m", from);
+/* The log record so far ends in its attributes and its ids, which the span shares. */
+static void add_span(struct records *r, const struct record_span *span) {
+    struct buf *out = &r->span;
+    otlp_open_line(out, OTLP_TRACES);
+    buf_add(out, buf_slice(&r->resource));
+    buf_printf(out,
+               "\"scopeSpans\":[{\"scope\":{\"name\":\"%s\"},\"spans\":[{\"name\":", r->kind.scope);
+    json_add_string(out, span->name);
+    buf_add_str(out, ",\"traceState\":");
+    json_add_string(out, span->state);
+    buf_printf(out,
+               ",\"parentSpanId\":\"%.*s\",\"kind\":%d,\"startTimeUnixNano\":\"%" PRId64
+               "\",\"endTimeUnixNano\":\"%" PRId64
+               "\",\"status\":{\"code\":%d},\"attributes\":[%s}]}]}",
+               SLICE_ARG(span->parent_id), SPAN_INTERNAL, r->time, r->time,
+               r->kind.severity == RECORD_ERROR ? STATUS_ERROR : STATUS_UNSET,
+               r->line.ptr + r->attributes_at);
+    otlp_close_line(out);
+}
+
+void records_end(struct records *r, const struct record_span *span) {
+    buf_add_char(&r->line, ']');
+    if (span) {
+        unsigned char id[8];
+        random_bytes(id, sizeof id);
+        id[0] |= 1; /* An id of zeros is none. */
+        buf_printf(&r->line, ",\"flags\":%d,\"traceId\":\"%.*s\",\"spanId\":\"", span->sampled,
+                   SLICE_ARG(span->trace_id));
+        buf_add_hex(&r->line, id, sizeof id);
+        buf_add_char(&r->line, '"');
+        add_span(r, span);
     }
-    return file_open(r, e);
+    buf_add(&r->line, SLICE("}]}]}"));
+    otlp_close_line(&r->line);
 }
 
-static bool write_pending(struct records *r, struct err *e) {
-    if (r->size && r->size + r->pending.len > r->rotate_bytes && !rotate(r, e))
-        return false;
-    if (!write_all(r->fd, r->pending.ptr, r->pending.len))
-        return err_set(e, "append to " RECORDS_FILE ": %m");
-    r->size += r->pending.len;
-    return true;
-}
-
-bool records_flush(struct records *r, struct err *e) {
-    if (!r->failed && r->pending.len)
-        r->failed = !write_pending(r, &r->failure);
-    buf_truncate(&r->pending, 0);
-    if (r->failed)
-        *e = r->failure;
-    return !r->failed;
-}
-
-void records_close(struct records *r) {
-    if (!r)
-        return;
-    drop_fd(&r->fd);
-    buf_free(&r->opening);
-    buf_free(&r->pending);
-    free(r);
+void records_free(struct records *r) {
+    buf_free(&r->line);
+    buf_free(&r->span);
+    buf_free(&r->resource);
 }

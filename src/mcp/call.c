@@ -92,6 +92,12 @@ static bool passes_undecided(const struct mcp_server *s, enum frame_kind kind, c
            (!s->remote && strcmp(method, "initialize") == 0);
 }
 
+static struct trace_context trace_in(const json_t *meta) {
+    const char *parent = frame_text_of(json_object_get(meta, "traceparent"), TRACE_STATE_MAX);
+    const char *state = frame_text_of(json_object_get(meta, "tracestate"), TRACE_STATE_MAX);
+    return trace_context_of(slice_of(parent ? parent : ""), slice_of(state ? state : ""));
+}
+
 static void ask(struct mcp_call *c, const struct frame *f) {
     SCOPED(arena_free) struct arena a = { 0 };
     struct dw_value arguments;
@@ -99,6 +105,7 @@ static void ask(struct mcp_call *c, const struct frame *f) {
         .kind = CALL_ASK,
         .request = { .action = ACTION_MCP_CALL, .mcp = { c->server->name, c->method, f->item } },
     };
+    call.request.trace = trace_in(json_object_get(f->params, "_meta"));
     if (strcmp(c->method, "tools/call") == 0) {
         arguments = arguments_of(&a, json_object_get(f->params, "arguments"));
         call.request.mcp.arguments = &arguments;

@@ -16,7 +16,8 @@ enum guard_kind {
     GUARD_STORE,
     GUARD_AUTHORITY,
     GUARD_SETTING,
-    GUARD_SOURCE
+    GUARD_SOURCE,
+    GUARD_RECORDS
 };
 
 static const char *const reasons[] = {
@@ -28,6 +29,7 @@ static const char *const reasons[] = {
     [GUARD_SETTING] = "resolves to an authority source that this run loaded, which no policy may "
                       "change",
     [GUARD_SOURCE] = "is a source of a bound secret, which no policy or grant may open or change",
+    [GUARD_RECORDS] = "holds the box's records, which no policy or grant may open or change",
 };
 
 struct guard {
@@ -107,7 +109,11 @@ struct guards *guards_new(const struct config *c, const struct process_config *p
         add_authority(g, &c->gateway.ca_files[i], true);
     for (size_t i = 0; i < c->protected->count; i++) {
         const struct protected_file *p = &c->protected->items[i];
-        add_file(g, p->readable ? GUARD_SETTING : GUARD_SOURCE, &p->file);
+        add_file(g,
+                 p->holds_records ? GUARD_RECORDS
+                 : p->readable    ? GUARD_SETTING
+                                  : GUARD_SOURCE,
+                 &p->file);
     }
     return g;
 }

@@ -4,7 +4,8 @@
 #include "config/destination.h"
 #include "policy/channel_mcp.h"
 
-_Static_assert(CHANNEL_PATH_MAX + FIELDS_MAX * (FIELD_NAME_MAX + FIELD_TEXT_MAX + 8) + 1024 <=
+_Static_assert(CHANNEL_PATH_MAX + FIELDS_MAX * (FIELD_NAME_MAX + FIELD_TEXT_MAX + 8) +
+                       TRACE_STATE_MAX + 1024 <=
                    CHANNEL_PACKET_MAX,
                "an HTTP request must fit in a packet");
 
@@ -19,6 +20,8 @@ static void put_field(struct buf *out, const struct request_field *field) {
 
 static void put_request(struct buf *out, const struct request *r) {
     wire_put_u64(out, r->action);
+    wire_put_slice(out, r->trace.parent);
+    wire_put_slice(out, r->trace.state);
     if (r->action == ACTION_NET_CONNECT) {
         wire_put_str(out, r->net.host);
         wire_put_u64(out, r->net.port);
@@ -183,6 +186,8 @@ static bool get_http(struct wire *in, struct request *r, struct request_field *f
 static bool get_request(struct wire *in, struct arena *a, struct request *r,
                         struct request_field *fields) {
     uint64_t action = wire_u64(in, UINT8_MAX);
+    struct slice parent = wire_slice(in, TRACE_PARENT_BYTES);
+    r->trace = trace_context_of(parent, wire_slice(in, TRACE_STATE_MAX));
     if (action == ACTION_NET_CONNECT)
         return get_connect(in, r);
     if (action == ACTION_MCP_CALL)

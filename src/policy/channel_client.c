@@ -84,7 +84,7 @@ bool channel_client_send(struct channel_client *c, bool *full, struct err *e) {
 }
 
 static bool take_epoch(struct channel_client *c, struct err *e) {
-    SCOPED(enclosed_close) struct enclosed with = { .fds = { -1, -1, -1, -1 } };
+    SCOPED(enclosed_close) struct enclosed with = ENCLOSED_NONE;
     if (message_receive(c->fd, c->packet, sizeof c->packet, &with) < 0)
         return err_set(e, "read from the monitor: %m");
     c->epoch = epoch_map(with.fds[0], e);

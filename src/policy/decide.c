@@ -50,6 +50,7 @@ struct permit *permit_new(const struct policy *p, const struct request *r) {
         .note = r->action == ACTION_HTTP_REQUEST && r->http.unasked ? "secret_unasked" : NULL,
     };
     q->caller = r->caller ? arena_str(&q->arena, slice_of(r->caller)) : NULL;
+    q->trace = trace_copy(&q->arena, r->trace);
     q->event = event_of_request(&q->arena, r, p->config);
     q->subject = event_subject(&q->arena, &q->event);
     permit_fit_rules(p, q);
@@ -175,8 +176,8 @@ void permit_deny_if_failed(struct policy *p, struct permit *q) {
 }
 
 struct decided permit_decided(const struct permit *q) {
-    return (
-        struct decided){ &q->event, q->subject, q->caller, &q->verdict, q->decided_at, q->note };
+    return (struct decided){ &q->event,     q->subject, q->caller, &q->verdict,
+                             q->decided_at, q->note,    q->trace };
 }
 
 void policy_log(struct policy *p, const struct decided *d) {
@@ -184,7 +185,7 @@ void policy_log(struct policy *p, const struct decided *d) {
     if (p->witness)
         p->witness(p->witness_context, d);
     if (!scribe_decision(p->scribe, d, &e))
-        policy_fail(p, BOX_TELEMETRY_DIR, &e);
+        policy_stop(p, &e);
 }
 
 static void log_decision(struct policy *p, struct permit *q) {
@@ -261,6 +262,6 @@ bool policy_report(struct policy *p, struct permit *permit, struct outcome outco
     if (!permit->unlogged)
         permit_free(permit);
     else if (!scribe_queue(p->scribe, permit_decided(permit), permit->arena, &e))
-        return policy_fail(p, BOX_TELEMETRY_DIR, &e);
+        return policy_stop(p, &e);
     return recorded;
 }

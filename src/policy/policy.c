@@ -38,7 +38,7 @@ void policy_sync(struct policy *p, uint64_t sequence) {
 void policy_flush_log(struct policy *p) {
     struct err e;
     if (!scribe_flush(p->scribe, &e))
-        policy_fail(p, BOX_TELEMETRY_DIR, &e);
+        policy_stop(p, &e);
 }
 
 static bool reads(const struct policy *p, enum action action, const char *field) {
@@ -82,7 +82,6 @@ struct policy *policy_load(const struct config *c, struct diags *d) {
     struct policy *p = xcalloc(1, sizeof *p);
     p->config = c;
     p->dir = BOX_DIR_CLOSED;
-    p->telemetry_fd = -1;
     p->epoch = EPOCH_CLOSED;
     p->history = HISTORY_CLOSED;
     TAILQ_INIT(&p->holds);
@@ -124,8 +123,7 @@ static bool keep_up(struct policy *p, enum upkeep_moment moment, struct err *e) 
 
 bool policy_log_control(struct policy *p, struct control c) {
     struct err e;
-    return (scribe_control(p->scribe, &c, &e) && scribe_flush(p->scribe, &e)) ||
-           policy_fail(p, BOX_TELEMETRY_DIR, &e);
+    return (scribe_control(p->scribe, &c, &e) && scribe_flush(p->scribe, &e)) || policy_stop(p, &e);
 }
 
 static bool log_control(struct policy *p, const char *operation, const char *subject) {
@@ -139,13 +137,9 @@ static bool run_begin(struct policy *p) {
     random_bytes(id, sizeof id);
     buf_add_hex(&p->run_id, id, sizeof id);
 
-    p->telemetry_fd = directory_make(p->dir.private_fd, BOX_TELEMETRY_DIR);
-    if (p->telemetry_fd < 0)
-        err_format(&e, "%m");
-    else
-        p->scribe = scribe_open(p->telemetry_fd, p->dir.id, buf_str(&p->run_id), &e);
+    p->scribe = scribe_open(c, p->dir.private_fd, p->dir.id, buf_str(&p->run_id), &e);
     if (!p->scribe)
-        return policy_fail(p, BOX_TELEMETRY_DIR, &e);
+        return policy_stop(p, &e);
     misses_inherit(p);
     return policy_record_run(p, ENTRY_START) && log_control(p, "box_started", c->name) &&
            (!c->policy || log_control(p, "policy_installed", c->policy->path)) &&
@@ -194,6 +188,10 @@ void policy_witness_decisions(struct policy *p, policy_witness *seen, void *cont
     LOCKED(&p->lock);
     p->witness = seen;
     p->witness_context = context;
+}
+
+struct targets *policy_targets(const struct policy *p) {
+    return scribe_targets(p->scribe);
 }
 
 int policy_epoch_fd(const struct policy *p) {
@@ -270,7 +268,6 @@ void policy_close(struct policy *p) {
     if (p->scribe)
         run_end(p);
     scribe_close(p->scribe);
-    drop_fd(&p->telemetry_fd);
     history_close(&p->history);
     epoch_close(&p->epoch);
     box_dir_close(&p->dir);

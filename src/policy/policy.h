@@ -58,6 +58,9 @@ void policy_cry_misses(struct policy *p, policy_crier *cry, void *context);
 void policy_end_obligations(struct policy *p);
 bool policy_missed_obligation(struct policy *p); /* In this run. */
 
+/* See export/targets.h. The policy owns them. */
+struct targets *policy_targets(const struct policy *p);
+
 /* A file for epoch_map. The policy owns it. */
 int policy_epoch_fd(const struct policy *p);
 

@@ -5,6 +5,7 @@
 
 #include "config/fields.h"
 #include "dogwood/value.h"
+#include "policy/trace.h"
 
 enum action {
     ACTION_FS_READ,
@@ -69,9 +70,10 @@ struct request {
     bool granted;    /* Something stands in for a permit. A forbid still wins. */
     bool no_outcome; /* If the operation succeeds, OUTCOME_NONE will be reported. */
     bool withheld;   /* Nothing comes of it before its outcome is reported. See policy.h. */
-    struct petition *petition; /* For policy_ask. With none, an `@ask` rule just forbids. */
-    bool can_wait;             /* It can be held. Otherwise only an earlier answer counts. */
-    const char *caller;        /* The calling program's path, for the log; may be null. */
+    struct petition *petition;  /* For policy_ask. With none, an `@ask` rule just forbids. */
+    bool can_wait;              /* It can be held. Otherwise only an earlier answer counts. */
+    const char *caller;         /* The calling program's path, for the log; may be null. */
+    struct trace_context trace; /* For the log. */
     union {
         struct {
             const char *path;

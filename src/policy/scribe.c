@@ -15,8 +15,9 @@ struct queued {
 };
 
 struct scribe {
-    pthread_mutex_t writing; /* Guards `records`. Taken before `queueing`. */
-    struct records *records;
+    pthread_mutex_t writing; /* Guards these two. Taken before `queueing`. */
+    struct records records;
+    struct targets *targets;
     atomic_bool failed;
 
     pthread_mutex_t queueing; /* Guards what follows. */
@@ -27,17 +28,29 @@ struct scribe {
     bool started, closing;
 };
 
-struct scribe *scribe_open(int dir_fd, const char *box_id, const char *run_id, struct err *e) {
-    struct records *records = telemetry_open(dir_fd, box_id, run_id, e);
-    if (!records)
+struct scribe *scribe_open(const struct config *c, int private_fd, const char *box_id,
+                           const char *run_id, struct err *e) {
+    struct targets *targets = targets_open(c, private_fd, box_id, run_id, e);
+    if (!targets)
         return NULL;
     struct scribe *s = xcalloc(1, sizeof *s);
-    s->records = records;
+    s->targets = targets;
+    telemetry_init(&s->records, box_id, run_id);
     s->end = &s->first;
     pthread_mutex_init(&s->writing, NULL);
     pthread_mutex_init(&s->queueing, NULL);
     pthread_cond_init(&s->due, NULL);
     return s;
+}
+
+struct targets *scribe_targets(const struct scribe *s) {
+    return s->targets;
+}
+
+static bool write_decision(struct scribe *s, const struct decided *d, struct err *e) {
+    telemetry_decision(&s->records, d);
+    return targets_add(s->targets, d->verdict->cause == CAUSE_PERMITTED ? TOPIC_PERMIT : TOPIC_DENY,
+                       &s->records, e);
 }
 
 static struct queued *take_queue(struct scribe *s) {
@@ -49,12 +62,12 @@ static struct queued *take_queue(struct scribe *s) {
     return all;
 }
 
-/* Needs `writing`. The records keep a failure, and give it again on the next write. */
+/* Needs `writing`. The targets keep a failure, and give it again on the next write. */
 static void write_queue(struct scribe *s) {
     for (struct queued *q = take_queue(s); q;) {
         SCOPED(arena_free) struct arena owner = q->owner;
         struct err e;
-        if (!telemetry_decision(s->records, &q->decided, &e))
+        if (!write_decision(s, &q->decided, &e))
             s->failed = true;
         q = q->next;
     }
@@ -99,19 +112,20 @@ bool scribe_queue(struct scribe *s, struct decided d, struct arena owner, struct
 bool scribe_decision(struct scribe *s, const struct decided *d, struct err *e) {
     LOCKED(&s->writing);
     write_queue(s);
-    return telemetry_decision(s->records, d, e);
+    return write_decision(s, d, e);
 }
 
 bool scribe_control(struct scribe *s, const struct control *c, struct err *e) {
     LOCKED(&s->writing);
     write_queue(s);
-    return telemetry_control(s->records, c, e);
+    telemetry_control(&s->records, c);
+    return targets_add(s->targets, TOPIC_TRACE, &s->records, e);
 }
 
 bool scribe_flush(struct scribe *s, struct err *e) {
     LOCKED(&s->writing);
     write_queue(s);
-    return records_flush(s->records, e);
+    return targets_flush(s->targets, e);
 }
 
 void scribe_close(struct scribe *s) {
@@ -124,7 +138,8 @@ void scribe_close(struct scribe *s) {
     if (s->started)
         pthread_join(s->thread, NULL);
     write_queue(s);
-    records_close(s->records);
+    targets_close(s->targets);
+    records_free(&s->records);
     pthread_cond_destroy(&s->due);
     pthread_mutex_destroy(&s->queueing);
     pthread_mutex_destroy(&s->writing);

@@ -3,13 +3,15 @@
  * free. Thread-safe. Once a write has failed, every call that can fail does, with that cause. */
 #pragma once
 
+#include "policy/export/targets.h"
 #include "policy/telemetry.h"
 
 struct scribe;
 
-/* Borrows the directory. Null after an error. */
-MUST_USE struct scribe *scribe_open(int dir_fd, const char *box_id, const char *run_id,
-                                    struct err *e);
+/* As targets_open. */
+MUST_USE struct scribe *scribe_open(const struct config *c, int private_fd, const char *box_id,
+                                    const char *run_id, struct err *e);
+struct targets *scribe_targets(const struct scribe *s);
 void scribe_close(struct scribe *s); /* Does not flush. */
 
 /* Takes over `owner`, which holds all that `d` points to. */

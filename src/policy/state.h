@@ -34,7 +34,6 @@ struct policy {
     unsigned needs;
 
     struct box_dir dir;
-    int telemetry_fd;
     struct scribe *scribe;
     struct buf run_id;
     char *journal_path, *full_reason;
@@ -65,6 +64,7 @@ struct permit {
     bool native;               /* It launches a tool whose traffic is not decided. */
     const char *gate, *reason; /* Set if a fixed check has already refused it. */
     const char *caller, *note;
+    struct trace_context trace;
     struct event event;
     struct slice subject;
     struct verdict verdict;

@@ -5,18 +5,19 @@
 #include "policy/fields.h"
 
 #define POLICY(name) "strands.box.policy." name
+#define TRACE(name) "strands.box.trace." name
 #define CONTROL(name) "strands.box.control." name
 
 enum { LOGGED_WORDS_MAX = 64 };
 
-struct records *telemetry_open(int dir_fd, const char *box_id, const char *run_id, struct err *e) {
+void telemetry_init(struct records *r, const char *box_id, const char *run_id) {
     const struct record_attribute resource[] = {
         { "service.name", "strands-box" },
         { "strands.box.name", box_id },
         { "strands.box.run.id", run_id },
         { "strands.box.source", "box" },
     };
-    return records_open(dir_fd, resource, COUNT(resource), RECORDS_ROTATE_BYTES, e);
+    records_init(r, resource, COUNT(resource));
 }
 
 static void add_if_any(struct records *r, const char *name, struct slice value) {
@@ -72,7 +73,17 @@ static void add_category(struct records *r, const struct event *event) {
             categories[i].add(r, event);
 }
 
-bool telemetry_decision(struct records *r, const struct decided *d, struct err *e) {
+static void end_in_trace(struct records *r, const struct decided *d) {
+    const struct trace_context *t = &d->trace;
+    const struct record_span span = { d->event->action, trace_id(t), trace_parent_id(t), t->state,
+                                      trace_is_sampled(t) };
+    records_string(r, TRACE("parent_span_id"), span.parent_id);
+    records_boolean(r, TRACE("parent_sampled"), span.sampled);
+    add_if_any(r, TRACE("state"), span.state);
+    records_end(r, &span);
+}
+
+void telemetry_decision(struct records *r, const struct decided *d) {
     const struct verdict *v = d->verdict;
     const struct record_kind kind = {
         .scope = "strands-box.policy",
@@ -105,10 +116,13 @@ bool telemetry_decision(struct records *r, const struct decided *d, struct err *
         struct decimal room;
         records_string(r, "strands.box.request.id", decimal_of(&room, (int64_t)d->event->request));
     }
-    return records_end(r, e);
+    if (d->trace.parent.len)
+        end_in_trace(r, d);
+    else
+        records_end(r, NULL);
 }
 
-bool telemetry_control(struct records *r, const struct control *c, struct err *e) {
+void telemetry_control(struct records *r, const struct control *c) {
     static const struct record_kind kind = {
         .scope = "strands-box.control",
         .event_name = "strands.box.control",
@@ -123,5 +137,5 @@ bool telemetry_control(struct records *r, const struct control *c, struct err *e
         records_string(r, CONTROL("reason"), slice_of(c->refusal));
     if (c->detail)
         records_string(r, CONTROL("detail"), slice_of(c->detail));
-    return records_end(r, e);
+    records_end(r, NULL);
 }

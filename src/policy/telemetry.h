@@ -3,11 +3,10 @@
 
 #include "journal/records.h"
 #include "policy/event.h"
+#include "policy/trace.h"
 #include "policy/verdict.h"
 
-/* Borrows the directory. Null after an error. */
-MUST_USE struct records *telemetry_open(int dir_fd, const char *box_id, const char *run_id,
-                                        struct err *e);
+void telemetry_init(struct records *r, const char *box_id, const char *run_id);
 
 struct decided {
     const struct event *event;
@@ -16,6 +15,7 @@ struct decided {
     const struct verdict *verdict;
     int64_t time;     /* By the wall clock. */
     const char *note; /* May be null. */
+    struct trace_context trace;
 };
 
 struct control {
@@ -23,6 +23,6 @@ struct control {
     const char *refusal, *detail; /* Each may be null. */
 };
 
-/* Neither flushes. */
-MUST_USE bool telemetry_decision(struct records *r, const struct decided *d, struct err *e);
-MUST_USE bool telemetry_control(struct records *r, const struct control *c, struct err *e);
+/* Each leaves its lines in `r`. */
+void telemetry_decision(struct records *r, const struct decided *d);
+void telemetry_control(struct records *r, const struct control *c);

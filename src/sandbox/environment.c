@@ -56,6 +56,8 @@ struct strings environment_build(struct arena *a, const struct process_config *p
     set(a, &env, "NO_PROXY", inside);
     set(a, &env, "no_proxy", inside);
     set(a, &env, "NODE_USE_ENV_PROXY", "1");
+    for (const struct variable *v = receiver_variables; v->name; v++)
+        set(a, &env, v->name, v->value);
     for (size_t i = 0; i < COUNT(ca_names); i++)
         set(a, &env, ca_names[i], box->ca_path);
     return env;

@@ -45,7 +45,7 @@ static struct order next_order(struct enclosed *with) {
 
 static bool build(struct init *init, struct err *e) {
     SCOPED(enclosed_close) struct enclosed with;
-    SCOPED(enclosed_close) struct enclosed ways = { .fds = { -1, -1, -1, -1 } };
+    SCOPED(enclosed_close) struct enclosed ways = ENCLOSED_NONE;
     _Static_assert(COUNT(ways.fds) == WAYS_OUT, "one note carries them all");
     struct sandbox_options options = { 0 };
     if (next_order(&with).kind != ORDER_BUILD ||

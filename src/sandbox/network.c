@@ -57,6 +57,7 @@ static bool serve_capture(int *fd) {
 bool network_open(int ways[WAYS_OUT], struct err *e) {
     return (raise_loopback() && serve_capture(&ways[WAY_CAPTURE]) &&
             serve_v4(&ways[WAY_PROXY], SOCK_STREAM, INADDR_LOOPBACK, PROXY_PORT) &&
+            serve_v4(&ways[WAY_RECEIVER], SOCK_STREAM, INADDR_LOOPBACK, RECEIVER_PORT) &&
             serve_v4(&ways[WAY_NAMES_TCP], SOCK_STREAM, INADDR_LOOPBACK, NAMES_PORT) &&
             serve_v4(&ways[WAY_NAMES_UDP], SOCK_DGRAM, INADDR_LOOPBACK, NAMES_PORT)) ||
            err_set(e, "set up the sandbox's loopback: %m");

@@ -29,7 +29,7 @@ static bool reach_run(const struct config *c, int *out, struct err *e) {
 static bool relay_reply(int sock, int *status, struct err *e) {
     if (poll(&(struct pollfd){ sock, POLLIN, 0 }, 1, PATIENCE_MS) == 0)
         say("waiting for the box to answer; if it is suspended, resume it with `fg`");
-    SCOPED(enclosed_close) struct enclosed with = { .fds = { -1, -1, -1, -1 } };
+    SCOPED(enclosed_close) struct enclosed with = ENCLOSED_NONE;
     SCOPED(buf_free) struct buf output = { 0 };
     SCOPED(buf_free) struct buf messages = { 0 };
     unsigned char code;

@@ -45,6 +45,11 @@ MUST_USE bool box_survey(struct box *b, mode_t umask, size_t *failed, struct err
 
 void box_stop(struct box *b);
 
+/* Starts a courier for each OTLP target, which lasts until the policy is closed. Call it before the
+ * gateway starts, since that erases the secrets. */
+MUST_USE bool box_start_couriers(struct box *b, struct err *e);
+void box_disclose_telemetry(const struct config *c);
+
 /* Says how [limits] is enforced. If `quiet`, only where that is weaker than a hard limit. */
 void box_disclose_limits(const struct box *b, bool quiet);
 

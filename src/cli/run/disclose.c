@@ -133,6 +133,7 @@ void box_disclose(const struct box *b) {
     for (size_t i = 0; i < c->gateway.server_count; i++)
         disclose_remote(&c->gateway.servers[i]);
     disclose_routing(&c->gateway.routing, policy_needs(b->policy) & NEEDS_ADDRESS);
+    box_disclose_telemetry(c);
     say("runtime minimum, added to each sandbox: world-readable system files, harmless devices, "
         "its own /proc and a private /tmp");
     if (!c->policy)

@@ -58,11 +58,14 @@ static bool check_arguments(const struct config *c, struct strings arguments, st
                               "argument %zu holds the secret in %s, which must not enter the "
                               "sandbox",
                               i + 1, source);
+        bool placeheld = source && config_has_placeholder(c, source);
         if (source)
             return diag_error(d, (struct span){ 0 },
                               "argument %zu holds the value of %s, which must not enter the "
-                              "sandbox; the agent finds a placeholder in $%s",
-                              i + 1, source, source);
+                              "sandbox%s%s",
+                              i + 1, source,
+                              placeheld ? "; the agent finds a placeholder in $" : "",
+                              placeheld ? source : "");
     }
     return true;
 }

@@ -51,7 +51,8 @@ static bool start_gateway(struct box *b, struct err *e) {
     policy_cry_misses(b->policy, tell_of_miss, b->denials);
     b->private_dir = arena_format(&b->arena, "%s/" BOX_PRIVATE_DIR, c->box_dir);
     b->options.notify_exit = mediator_needs_exit_calls();
-    b->has_gateway = gateway_start(&b->gateway, c, e);
+    b->has_gateway =
+        box_start_couriers(b, e) && gateway_start(&b->gateway, c, policy_targets(b->policy), e);
     return b->has_gateway;
 }
 

@@ -5,6 +5,7 @@
 #include "gateway/capture/stub.h"
 #include "gateway/client/session.h"
 #include "gateway/exchange/exchange.h"
+#include "gateway/otlp/receiver.h"
 
 #include <sys/resource.h>
 
@@ -12,7 +13,8 @@ enum {
     CONNECTIONS_MAX = 2048,
     TURNED_AWAY_MAX = 32, /* Connections past the limit that are being told so. */
     SANDBOXES_MAX = 129,  /* The agent's, and the tools'. */
-    SPARE_FDS = 32 + SANDBOXES_MAX * WAYS_OUT + STUB_CONNECTIONS_MAX + TURNED_AWAY_MAX,
+    SPARE_FDS = 32 + SANDBOXES_MAX * WAYS_OUT + STUB_CONNECTIONS_MAX + TURNED_AWAY_MAX +
+                RECEIVER_CONNECTIONS_MAX,
     FDS_MIN = 384,
     ARRIVALS_PER_TURN = 32,
 };
@@ -66,6 +68,8 @@ static bool take_one(const struct entrance *in, enum way_out way) {
         return false;
     if (way == WAY_NAMES_TCP)
         stub_serve_stream(&shared.stub, &in->proxy->loop, fd);
+    else if (way == WAY_RECEIVER)
+        receiver_serve(&in->proxy->loop, fd);
     else if (way == WAY_PROXY)
         admit(in, fd, NULL);
     else if (read_preamble(fd, &to))

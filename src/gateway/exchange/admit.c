@@ -71,6 +71,18 @@ static bool hold_if_needed(struct exchange *x) {
     return exchange_enter(x, PHASE_HOLD);
 }
 
+/* A repeated `tracestate` is one list. */
+static struct trace_context trace_in(struct arena *a, const struct http_head *h) {
+    SCOPED(buf_free) struct buf state = { 0 };
+    struct slice parent;
+    if (http_field_count(h, "traceparent", &parent) != 1)
+        return (struct trace_context){ 0 };
+    for (const struct http_field *f = h->fields; f < h->fields + h->field_count; f++)
+        if (slice_is_nocase(f->name, "tracestate"))
+            buf_printf(&state, "%s%.*s", state.len ? "," : "", SLICE_ARG(f->value));
+    return trace_copy(a, trace_context_of(parent, buf_slice(&state)));
+}
+
 bool step_check(struct exchange *x) {
     const struct credentials *credentials = x->proxy->settings.credentials;
     const struct visitor *v = x->visitor;
@@ -92,6 +104,7 @@ bool step_check(struct exchange *x) {
     const struct endpoint *to = &x->target.endpoint;
     x->asked = (struct request){
         .action = ACTION_HTTP_REQUEST,
+        .trace = trace_in(x->arena, h),
         .http = { .host = to->host.text,
                   .port = to->port,
                   .method = arena_str(x->arena, h->method),

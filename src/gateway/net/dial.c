@@ -20,7 +20,8 @@ struct dial {
     size_t hops_tried;
 
     bool name_only;
-    bool routed; /* The operator gave the targets. */
+    bool undecided; /* See dial_for_operator. */
+    bool routed;    /* The operator gave the targets. */
     bool proxied, greeted;
     bool asking, abandoned;
     bool unreported; /* result.permit awaits its outcome. */
@@ -37,6 +38,10 @@ static void settle(struct dial *d, enum dial_state state) {
 
 /* The channel keeps order, so this is recorded before whatever the connection is next used for. */
 static void report(struct dial *d, enum outcome_kind kind, bool keep) {
+    if (d->undecided) {
+        d->unreported = false;
+        return;
+    }
     struct channel_call call = {
         .kind = CALL_REPORT,
         .permit = d->result.permit,
@@ -199,10 +204,7 @@ static bool is_literal(const struct host *host, struct addresses *out) {
     return out->count > 0;
 }
 
-static void on_target_decided(void *context, const struct channel_answer *answer) {
-    struct dial *d = context;
-    if (!heed(d, answer, answer->yes))
-        return;
+static void reach_target(struct dial *d) {
     const struct host *proxy = &d->routes->proxy;
     d->hops_tried = d->hops.count = 0;
     /* A name may truly resolve there, behind a VPN that hands out such addresses too. */
@@ -220,6 +222,20 @@ static void on_target_decided(void *context, const struct channel_answer *answer
     }
 }
 
+static void on_target_decided(void *context, const struct channel_answer *answer) {
+    if (heed(context, answer, answer->yes))
+        reach_target(context);
+}
+
+static void reach_undecided(struct dial *d, bool allowed) {
+    if ((d->unreported = allowed)) {
+        reach_target(d);
+        return;
+    }
+    note_failure(d, "connect to", "its address is link-local or not unicast; see allow_link_local");
+    try_next_target(d);
+}
+
 static void decide(struct dial *d, enum address_class class) {
     static const enum refusal refusals[] = {
         [ADDRESS_NOT_UNICAST] = REFUSAL_NOT_UNICAST,
@@ -232,8 +248,12 @@ static void decide(struct dial *d, enum address_class class) {
         .relies_on = { d->name_permit },
         .relies_count = 1,
     };
-    if (class == ADDRESS_ORDINARY || (class == ADDRESS_LOOPBACK && d->routed) ||
-        (class == ADDRESS_LINK_LOCAL && d->routes->allow_link_local))
+    bool allowed = class == ADDRESS_ORDINARY ||
+                   (class == ADDRESS_LOOPBACK && (d->routed || d->undecided)) ||
+                   (class == ADDRESS_LINK_LOCAL && d->routes->allow_link_local);
+    if (d->undecided)
+        reach_undecided(d, allowed);
+    else if (allowed)
         call_about(d, ask, ip, on_target_decided);
     else
         call_about(d, (struct channel_call){ .kind = CALL_REFUSE, .refusal = refusals[class] }, ip,
@@ -269,23 +289,40 @@ static struct dial *dial_new(struct proxy *p, const struct endpoint *to, struct 
     return d;
 }
 
-struct dial *dial_connect(struct proxy *p, const struct endpoint *to, uint32_t name_permit,
-                          struct waker waker) {
-    struct dial *d = dial_new(p, to, waker);
-    d->name_permit = name_permit;
-    d->routed = routes_find(d->routes, &to->host, &d->targets);
+static struct dial *set_out(struct dial *d) {
+    const struct endpoint *to = &d->to;
     d->proxied = d->routes->proxy_port && !d->routed;
     if (d->routed || is_literal(&to->host, &d->targets)) {
         try_next_target(d);
-    } else if (d->proxied && !channel_client_needs(p->channel, NEEDS_ADDRESS)) {
+    } else if (d->proxied &&
+               (d->undecided || !channel_client_needs(d->proxy->channel, NEEDS_ADDRESS))) {
         /* Decided again all the same, so that history counts each connection and its outcome. */
         d->judged = to->host;
         decide(d, address_classify_name(&to->host));
     } else {
         d->lookup = (struct lookup){ .done = on_resolved, .context = d };
-        lookup_start(&d->lookup, &p->loop, &to->host);
+        lookup_start(&d->lookup, &d->proxy->loop, &to->host);
     }
     return d;
+}
+
+struct dial *dial_connect(struct proxy *p, const struct endpoint *to, uint32_t name_permit,
+                          struct waker waker) {
+    struct dial *d = dial_new(p, to, waker);
+    d->name_permit = name_permit;
+    d->routed = routes_find(d->routes, &to->host, &d->targets);
+    return set_out(d);
+}
+
+struct dial *dial_for_operator(struct proxy *p, const struct endpoint *to, struct waker waker) {
+    static const struct host machine = { HOST_NAME, MACHINE_HOST };
+    struct dial *d = dial_new(p, to, waker);
+    d->undecided = true;
+    d->routed =
+        routes_find(d->routes, &to->host, &d->targets) ||
+        (target_host_is_local(&to->host) &&
+         (is_literal(&to->host, &d->targets) || routes_find(d->routes, &machine, &d->targets)));
+    return set_out(d);
 }
 
 static void on_name_decided(void *context, const struct channel_answer *answer) {

@@ -32,6 +32,11 @@ MUST_USE struct dial *dial_decide_name(struct proxy *p, const struct endpoint *t
 MUST_USE struct dial *dial_connect(struct proxy *p, const struct endpoint *to, uint32_t name_permit,
                                    struct waker waker);
 
+/* For a place that the operator named in box.toml, such as a collector. Nothing is decided, there
+ * is no permit, and `localhost` is the machine's. It may settle before it returns. */
+MUST_USE struct dial *dial_for_operator(struct proxy *p, const struct endpoint *to,
+                                        struct waker waker);
+
 /* Once it is DIAL_DONE, the first call passes the stream and the permit to the caller. `why` lasts
  * until dial_free. */
 struct dial_result dial_take(struct dial *d);

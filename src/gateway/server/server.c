@@ -49,13 +49,9 @@ static bool await_dial(struct server *s) {
 }
 
 static void fail_handshake(struct server *s) {
-    const char *certificate = tls_certificate_problem(s->stream->tls), *host = s->to.host.text;
-    SCOPED(drop_str)
-    char *why = certificate ? xformat("the certificate of %s was rejected: %s. If it comes from a "
-                                      "private CA, list that CA in [gateway] ca_files",
-                                      host, certificate)
-                            : xformat("TLS with %s failed: %s", host, s->stream->problem);
-    server_close(s, CLAIM_INSECURE, why);
+    struct err why;
+    tls_explain_failure(s->stream->tls, &s->to.host, s->stream->problem, &why);
+    server_close(s, CLAIM_INSECURE, why.msg);
 }
 
 static bool secure(struct server *s) {

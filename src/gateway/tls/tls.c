@@ -151,7 +151,19 @@ bool tls_names_another(const SSL *ssl, const struct host *host) {
     return name && (!host_parse(slice_of(name), &named) || strcmp(named.text, host->text) != 0);
 }
 
-const char *tls_certificate_problem(const SSL *ssl) {
+static const char *certificate_problem(const SSL *ssl) {
     long result = SSL_get_verify_result(ssl);
     return result == X509_V_OK ? NULL : X509_verify_cert_error_string(result);
+}
+
+void tls_explain_failure(const SSL *ssl, const struct host *host, const char *problem,
+                         struct err *why) {
+    const char *certificate = certificate_problem(ssl);
+    if (certificate)
+        err_format(why,
+                   "the certificate of %s was rejected: %s. If it comes from a private CA, list "
+                   "that CA in [gateway] ca_files",
+                   host->text, certificate);
+    else
+        err_format(why, "TLS with %s failed: %s", host->text, problem);
 }

@@ -28,8 +28,9 @@ bool tls_chose_http2(const SSL *ssl);
 /* Whether the client's handshake named a server other than `host`. */
 bool tls_names_another(const SSL *ssl, const struct host *host);
 
-/* What was wrong with the server's certificate, or null. */
-const char *tls_certificate_problem(const SSL *ssl);
+/* Says why the handshake with a server failed: for its certificate, or else for `problem`. */
+void tls_explain_failure(const SSL *ssl, const struct host *host, const char *problem,
+                         struct err *why);
 
 /* Names the cause of the last failure in OpenSSL, and forgets it. */
 const char *tls_last_error(void);

@@ -36,7 +36,9 @@ TEST(a_command_that_cannot_run_is_refused) {
         { "'@/project/policy.dw'", "Permission denied" },
         { "'${X}'", "`${` is reserved" },
         { "'agent', 'a${'", "`${` is reserved" },
-        { "'agent', 'a=${OTEL_EXPORTER_OTLP_ENDPOINT}'", "ENDPOINT}` is not supported" },
+        { "'agent', '${OTEL_EXPORTER_OTLP_ENDPOINT}${OTEL_EXPORTER_OTLP_HEADERS}'", "is reserved" },
+        { "'agent', '${OTEL_EXPORTER_OTLP_ENDPOINT'", "`${` is reserved" },
+        { "'${OTEL_EXPORTER_OTLP_PROTOCOL}'", "`${` is reserved" },
     };
     assert_each_refused("name = 'a'\nagent.command = [", cases, COUNT(cases), "]");
     assert_refused("name = 'a'\n[agent]\ncommand = ['agent']\nenv.PATH = '../bin'", "no program");

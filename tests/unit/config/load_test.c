@@ -113,7 +113,6 @@ TEST(one_mistake_gives_one_message_with_its_place_and_fix) {
 
 TEST(a_key_that_is_not_built_is_refused_by_name) {
     static const struct refusal cases[] = {
-        { "[telemetry.log]", "`telemetry` is not supported" },
         { "isolation = 'auto'", "`agent.isolation` is not supported" },
     };
     assert_each_refused(AGENT, cases, COUNT(cases), "\n");

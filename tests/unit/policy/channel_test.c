@@ -42,9 +42,46 @@ TEST(only_whole_canonical_network_requests_arrive) {
         assert_false(arrives(bad[i], 0));
 }
 
+#define IDS "4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7"
+
+TEST(only_a_valid_trace_context_arrives) {
+    static const struct {
+        const char *parent, *state;
+        bool has_parent, has_state;
+    } cases[] = {
+        { "00-" IDS "-01", "a=1", true, true },
+        { "01-" IDS "-00", "a=\n", true, false },
+        { "ff-" IDS "-01", "a=1", false, false },
+        { "00-" IDS "-0A", "", false, false },
+        { "00-" IDS "\"01", "", false, false },
+        { "00-" IDS "-1", "", false, false },
+        { "00-00000000000000000000000000000000-00f067aa0ba902b7-01", "", false, false },
+        { "00-4bf92f3577b34da6a3ce929d0e0e4736-0000000000000000-01", "", false, false },
+    };
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        SCOPED(buf_free) struct buf out = { 0 };
+        SCOPED(arena_free) struct arena a = { 0 };
+        struct channel_call call = { .kind = CALL_ASK,
+                                     .request = HTTP("a.test", "GET", "/", 443, 0, true) };
+        struct channel_received got;
+        call.request.trace =
+            (struct trace_context){ slice_of(cases[i].parent), slice_of(cases[i].state) };
+        channel_put_call(&out, 0, &call);
+        assert_true(channel_get_call(&(struct wire){ .rest = buf_slice(&out) }, &a, &got));
+        assert_true(
+            slice_is(got.call.request.trace.parent, cases[i].has_parent ? cases[i].parent : ""));
+        assert_true(
+            slice_is(got.call.request.trace.state, cases[i].has_state ? cases[i].state : ""));
+    }
+    assert_int_equal(trace_context_of(SLICE("00-" IDS "-01-more"), SLICE("")).parent.len, 0);
+    assert_true(
+        slice_is(trace_context_of(SLICE("01-" IDS "-01-more"), SLICE("")).parent, "01-" IDS "-01"));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_whole_canonical_network_requests_arrive),
+        cmocka_unit_test(only_a_valid_trace_context_arrives),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
