@@ -5,7 +5,7 @@ CMAKE_FLAGS ?=
 CONFORMANCE_DATA ?= ../shared/conformance
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all demo test test-unit test-peer test-e2e conformance bench lint format clean
+.PHONY: all demo test test-unit test-peer test-e2e test-harnesses conformance bench lint format clean
 .NOTPARALLEL:
 
 all:
@@ -41,6 +41,13 @@ test-e2e: all
 	@scripts/install-npm tests/e2e/harnesses build/harnesses
 	@scripts/install-npm tests/e2e/mcp_peers build/mcp
 	@$(PYTHON) tests/e2e/run.py $(PYTEST_FLAGS)
+
+# `make test` runs only pi. The others take about 1 GB.
+test-harnesses: all
+	@scripts/install-packages demo test
+	@scripts/install-npm tests/e2e/harnesses build/harnesses
+	@scripts/install-npm tests/e2e/harnesses/large build/harnesses-large
+	@BOX_TEST_ALL_HARNESSES=1 $(PYTHON) tests/e2e/run.py test_harnesses.py $(PYTEST_FLAGS)
 
 conformance: all
 	$(call build-sanitized,cedar_driver sigv4_driver toml_driver)

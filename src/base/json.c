@@ -37,3 +37,12 @@ void json_add_string(struct buf *out, struct slice s) {
     json_add_escaped(out, s);
     buf_add_char(out, '"');
 }
+
+void json_add_strings(struct buf *out, const char *const *items, size_t count) {
+    buf_add_char(out, '[');
+    for (size_t i = 0; i < count; i++) {
+        buf_add_str(out, i ? "," : "");
+        json_add_string(out, slice_of(items[i]));
+    }
+    buf_add_char(out, ']');
+}

@@ -9,3 +9,5 @@ void json_add_string(struct buf *out, struct slice s);
 
 /* The same without the quotes, for a string that is written in parts. */
 void json_add_escaped(struct buf *out, struct slice s);
+
+void json_add_strings(struct buf *out, const char *const *items, size_t count); /* An array. */

@@ -117,6 +117,8 @@ static bool load(struct loader *l, const char *path) {
                           "cannot read the config file %s: %s; name a box.toml with "
                           "--config, or write one with `box init`",
                           path, e.msg);
+    if (l->gate && !l->gate(file, l->diags))
+        return false;
     l->directory = file_parent(l->arena, file->path);
 
     struct toml_error error;
@@ -132,9 +134,10 @@ static bool load(struct loader *l, const char *path) {
     return l->diags->errors == before;
 }
 
-static struct config *load_to(enum depth depth, const char *path, struct diags *d) {
+static struct config *load_to(enum depth depth, const char *path, config_gate *gate,
+                              struct diags *d) {
     struct config *c = xcalloc(1, sizeof *c);
-    struct loader l = { .config = c, .arena = &c->arena, .diags = d, .depth = depth };
+    struct loader l = { .config = c, .arena = &c->arena, .diags = d, .depth = depth, .gate = gate };
     if (load(&l, path))
         return c;
     config_free(c);
@@ -142,15 +145,19 @@ static struct config *load_to(enum depth depth, const char *path, struct diags *
 }
 
 struct config *config_load(const char *path, struct diags *d) {
-    return load_to(DEPTH_LOAD, path, d);
+    return load_to(DEPTH_LOAD, path, NULL, d);
+}
+
+struct config *config_load_if(const char *path, config_gate *gate, struct diags *d) {
+    return load_to(DEPTH_LOAD, path, gate, d);
 }
 
 struct config *config_inspect(const char *path, struct diags *d) {
-    return load_to(DEPTH_INSPECT, path, d);
+    return load_to(DEPTH_INSPECT, path, NULL, d);
 }
 
 struct config *config_locate(const char *path, struct diags *d) {
-    return load_to(DEPTH_LOCATE, path, d);
+    return load_to(DEPTH_LOCATE, path, NULL, d);
 }
 
 void config_free(struct config *c) {

@@ -124,6 +124,10 @@ struct config {
 MUST_USE struct config *config_load(const char *path, struct diags *d);
 void config_free(struct config *c);
 
+/* config_load, if `gate` accepts the bytes that were read. Nothing has been parsed by then. */
+typedef bool config_gate(const struct authority *file, struct diags *d);
+MUST_USE struct config *config_load_if(const char *path, config_gate *gate, struct diags *d);
+
 /* For commands that start nothing. The first does not mind a secret that is missing. The second
  * sets only `name`, `operator_home`, `file` and the members about box_dir, and minds only those. */
 MUST_USE struct config *config_inspect(const char *path, struct diags *d);
@@ -133,7 +137,8 @@ MUST_USE struct config *config_locate(const char *path, struct diags *d);
 #define BOX_PRIVATE_DIR "private"
 #define BOX_RECORD_FILE "boxwood"
 
-#define CONFIG_DEFAULT "box.toml" /* In the current directory. */
+#define CONFIG_DEFAULT "box.toml"        /* In the current directory. */
+#define STATE_DIR ".local/state/boxwood" /* In the operator's home. No sandbox may open it. */
 
 /* Borrows the binding's secret. Null for an aws:// binding, and once the secrets are erased. */
 const char *config_secret_of(const struct binding *b);

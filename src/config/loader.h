@@ -5,7 +5,7 @@
  * field that could not be read stays null, and checks that need it are skipped. */
 #pragma once
 
-#include "config/config.h"
+#include "config/files.h"
 #include "config/toml/toml.h"
 
 enum depth { DEPTH_LOCATE, DEPTH_INSPECT, DEPTH_LOAD };
@@ -15,6 +15,7 @@ struct loader {
     struct arena *arena; /* The config's. */
     struct diags *diags;
     enum depth depth;
+    config_gate *gate;             /* May be null. */
     const struct toml_value *root; /* From secrets_screen on. */
     const char *directory;         /* Where the config really lies. */
     const char *boxes;             /* The directory that holds every default box_dir. */
@@ -61,15 +62,6 @@ enum { NAME_BYTES_MAX = 32 };
 bool shape_check_label(struct loader *l, const char *label, int max, struct span at);
 
 /* files.c */
-enum resolve { RESOLVE_EXISTING, RESOLVE_MAY_BE_MISSING };
-
-/* The canonical form of `path`, or null with errno set. Notes the links it meets, if asked. */
-const char *file_resolve(struct arena *a, const char *path, enum resolve how,
-                         struct strings *links);
-const char *file_directory(struct arena *a, const char *path); /* The same, for a directory. */
-
-const char *file_join(struct arena *a, const char *dir, const char *name);
-const char *file_parent(struct arena *a, const char *path);
 bool file_check_absolute(struct loader *l, const char *what, const char *path, struct span at);
 
 /* Reads the regular file `path`, which is also the name that it is known by. */

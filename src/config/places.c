@@ -58,7 +58,7 @@ static const char *resolved(struct loader *l, const char *path) {
 
 void places_find(struct loader *l) {
     const char *home = l->config->operator_home;
-    l->boxes = resolved(l, file_join(l->arena, home, ".local/state/boxwood"));
+    l->boxes = resolved(l, file_join(l->arena, home, STATE_DIR));
     for (const char *const *store = credential_stores; *store; store++) {
         const char *path = file_join(l->arena, home, *store);
         *ARENA_PUSH(l->arena, l->stores.items, l->stores.count) = path;

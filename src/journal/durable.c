@@ -36,3 +36,14 @@ int directory_make(int dir_fd, const char *name) {
         return -1;
     return directory_open(dir_fd, name);
 }
+
+bool directory_make_parents(const char *path, struct err *e) {
+    SCOPED(drop_str) char *prefix = xstrdup(path);
+    for (char *slash = strchr(prefix + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        if (mkdir(prefix, 0700) < 0 && errno != EEXIST)
+            return err_set(e, "create %s: %m", prefix);
+        *slash = '/';
+    }
+    return true;
+}

@@ -92,7 +92,7 @@ struct guards *guards_new(const struct config *c, const struct process_config *p
     struct guards *g = xcalloc(1, sizeof *g);
     *g = (struct guards){ .config = c, .process = process, .layout = layout, .root = root };
     add(g, GUARD_STATE, c->box_dir, NULL);
-    add_in_home(g, GUARD_STATE, ".local/state/boxwood");
+    add_in_home(g, GUARD_STATE, STATE_DIR);
     for (const char *const *store = credential_stores; *store; store++)
         add_in_home(g, GUARD_STORE, *store);
     for (size_t i = 0; i < process->grant_count; i++)

@@ -19,22 +19,12 @@
 
 enum { RECORD_VERSION = 1, RECORD_MAX = 4096, ID_BYTES = 8 };
 
-static bool make_parents(const char *path, struct err *e) {
-    SCOPED(drop_str) char *prefix = xstrdup(path);
-    for (char *slash = strchr(prefix + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        if (mkdir(prefix, 0700) < 0 && errno != EEXIST)
-            return err_set(e, "create %s: %m; set box_dir to a place that you can write", prefix);
-        *slash = '/';
-    }
-    return true;
-}
-
 static bool open_and_lock(struct box_dir *dir, const struct config *c, struct err *e) {
     const char *path = c->box_dir;
     struct stat st;
-    if (c->box_dir_is_default && !make_parents(path, e))
-        return false;
+    struct err cause;
+    if (c->box_dir_is_default && !directory_make_parents(path, &cause))
+        return err_set(e, "%s; set box_dir to a place that you can write", cause.msg);
     dir->fd = directory_make(AT_FDCWD, path);
     if (dir->fd < 0 && (errno == ENOTDIR || errno == ELOOP))
         return err_set(e, "%s is not a real directory; set box_dir to one, not to a file or a link",

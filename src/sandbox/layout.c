@@ -24,7 +24,7 @@ static const struct region fixed[] = {
     { "/tmp", AREA_PRIVATE, true },  { "/var/tmp", AREA_PRIVATE, true },
 };
 
-static bool in_system_dir(const char *path) {
+bool in_system_dir(const char *path) {
     for (size_t i = 0; i < COUNT(system_dirs); i++)
         if (path_within(path, system_dirs[i]))
             return true;

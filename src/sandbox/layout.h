@@ -60,3 +60,6 @@ bool layout_is_system(const struct layout *l, const char *path);
 /* Whether a region lies at or below the path. Moving that would take the mount along, to a place
  * that this list describes wrongly, and removing it would uncover what lies underneath. */
 bool layout_pins(const struct layout *l, const char *path);
+
+/* Whether every sandbox has this path among the system's files. */
+bool in_system_dir(const char *path);

@@ -51,7 +51,7 @@ def copy_project(stage, box):
     for file in ("README.md", "LICENSE", "CMakeLists.txt"):
         shutil.copy(PROJECT / file, copy)
     subprocess.run(["chmod", "-R", "a+rX", copy], check=True)
-    for packages in (PROJECT / "build/harnesses", PROJECT / "build/mcp"):
+    for packages in (PROJECT / "build" / name for name in ("harnesses", "harnesses-large", "mcp")):
         if packages.exists():
             flags = "-al" if packages.stat().st_dev == stage.stat().st_dev else "-a"
             subprocess.run(["cp", flags, packages, copy / "build"], check=True)

@@ -112,8 +112,8 @@ def test_a_damaged_journal_stops_the_run(box):
 
 
 @pytest.mark.parametrize("words, advice", [
-    ([], "no command"), (["rnu"], "did you mean `run`"), (["run"], "--config FILE"),
-    (["run", "--config"], "--config FILE"), (["run", "--config", "a", "-x"], "after `--`"),
+    ([], "no command"), (["rnu"], "did you mean `run`"),
+    (["run", "--config"], "needs a value"), (["run", "--config", "a", "-x"], "after `--`"),
     (["run", "--config=a", "--config", "b"], "twice"),
 ])
 def test_bad_usage_exits_2(words, advice):
