@@ -8,8 +8,7 @@ _box_words() {
     init) echo --force --json ;;
     trust) echo --json ;;
     log) echo verify --config --follow --denied --json ;;
-    approve | deny | reload) echo --config ;;
-    approvals | 'log verify' | 'policy suggest') echo --config --json ;;
+    approvals | approve | deny | reload | 'log verify' | 'policy suggest') echo --config --json ;;
     policy) echo validate replay suggest generate-schema ;;
     'policy validate') echo --config --policy-schema --event-schema --macros --json ;;
     'policy replay') echo --config --policy-schema --trace --event-schema --macros --json ;;

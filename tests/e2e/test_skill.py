@@ -5,7 +5,8 @@ import re
 import pytest
 import yaml
 
-from harness import PROJECT
+from approver import answer
+from harness import BOX, PROJECT
 from mcp_rig import Clerk, denial, done, tool, wire_agent
 from pages import blocks, policies
 
@@ -96,3 +97,34 @@ def test_the_mcp_recipe_decides_as_described(box, serve):
 def test_the_obligation_sets_the_exit_status(box, api, script, status):
     box.policy += recipe("tested")
     assert box.run(script).returncode == status
+
+
+def test_a_delete_happens_only_if_it_is_approved(box, api):
+    box.policy += recipe("ask_before_delete")
+    script = "; ".join([call("get"), call("first", "-X DELETE"), call("second", "-X DELETE")])
+    with box.start(script) as running:
+        assert answer(box, "deny")["input"]["path"] == "/first"
+        answer(box, "approve")
+    assert [request.path for request in api.requests] == ["/get", "/second"]
+
+
+def test_the_loop_turns_a_refusal_into_a_permit_while_the_box_runs(box, api):
+    steps = [" && ".join(re.findall("`(.*?)`", cell))
+             for cell in re.findall(r"^\| \d \| (.*?) \|", GUIDE.read_text(), re.M)]
+
+    def do(step):
+        return box.outside(f'cd {box.config_dir}; box() {{ {BOX} "$@"; }}\n'
+                           + step.replace("DRAFT", "~/draft.dw"))
+
+    log, suggest, validate, replay, apply = steps
+    box.write("~/reference", "text\n")
+    with box.start("while read; do cat ~/reference || echo refused; done") as running:
+        running.stdin.write("\n")
+        assert running.stdout.readline() == "refused\n"
+        assert "~/reference  [default-deny]" in do(log)
+        box.write("~/draft.dw", box.policy + do(suggest))
+        assert "no errors or warnings" in do(validate)
+        assert "deny -> permit" in do(replay)
+        do(apply)
+        running.stdin.write("\n")
+        assert running.stdout.readline() == "text\n"
