@@ -16,10 +16,10 @@ _box_words() {
     esac
 }
 
-# Prints the ids of the operations that are held in the box whose config is $1.
+# Prints the ids of the operations that are held in the box whose config is $1, as typed.
 _box_held() {
-    local line
-    "${COMP_WORDS[0]/#\~\//$HOME/}" approvals --json ${1:+--config "${1/#\~\//$HOME/}"} 2>/dev/null |
+    local line config=${1//[\\\"\']/}
+    "${COMP_WORDS[0]/#\~\//$HOME/}" approvals --json ${config:+--config "${config/#\~\//$HOME/}"} 2>/dev/null |
         while IFS= read -r line; do
             [[ $line =~ ^\{\"id\":\"?([[:alnum:]-]+) ]] && echo "${BASH_REMATCH[1]}"
         done

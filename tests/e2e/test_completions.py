@@ -132,7 +132,9 @@ def test_the_ids_of_held_operations_are_offered(box, shell):
             assert shell.offers("box approve --config ~/conf/box.toml ") == {
                 first["id"], second["id"]}
             answer(box, "deny", first)
-            assert shell.type("box deny --config=../conf/box.toml \t")[-1] == second["id"]
+            (box.workspace / "my conf").symlink_to(box.config_dir)
+            for config in (r"=my\ conf/box.toml", " 'my conf/box.toml'"):
+                assert shell.type(f"box deny --config{config} \t")[-1] == second["id"]
             assert shell.type(f"box deny {second['id'][:4]}\t")[-1] == second["id"][:4]
         finally:
             running.terminate()

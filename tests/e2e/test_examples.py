@@ -6,12 +6,13 @@ since the tests have a network namespace with only loopback.
 
 import base64
 import json
+import re
 import shlex
-import shutil
 
 import pytest
 
-from harness import PROJECT, Box
+import starter
+from harness import BOX, PROJECT, Box
 from mcp_peers import clerk
 from mcp_rig import PROGRAMS, Agent, Link, denial, done, tool
 from standin import Reply, StandIn
@@ -29,6 +30,7 @@ class Example(Box):
         super().__init__(root, authority)
         self.source = PROJECT / "examples" / name
         self.config_dir = self.workspace
+        self.files = {file: (self.source / file).read_text() for file in ("box.toml", "policy.dw")}
         self.servers = []
 
     def serve(self, *names):
@@ -38,18 +40,31 @@ class Example(Box):
         return server
 
     def save(self):
-        shutil.copy(self.source / "policy.dw", self.workspace)
-        self.config.write_text(
-            (self.source / "box.toml").read_text()
-            + f'[gateway]\nca_files = ["{self.authority.certificate}"]\n[gateway.hosts]\n'
-            + "".join(f'"{name}" = "{address}"\n' for name, address in self.hosts.items()))
+        for name, text in self.files.items():
+            self.write(name, text)
+        starter.map_hosts(self)
+
+    def adopt_harness(self):
+        """Follows "With a real agent" in examples/README.md, for a harness that runs a script."""
+        self.write("~/.local/bin/claude", '#!/bin/bash\nexec bash -c "${@: -1}"\n', 0o755)
+        self.env["ANTHROPIC_API_KEY"] = "made-up-model-key-52d1"
+        starter.init(self, "claude")
+        steps = (PROJECT / "examples/README.md").read_text()
+        policy = (self.workspace / "policy.dw").read_text()
+        for rule in re.findall(r"`(\w+)`", re.search(r"delete the permits ([^.]*)", steps)[1]):
+            policy, deleted = re.subn(rf'@id\("{rule}"\)\npermit[^;]*;', "", policy)
+            assert deleted == 1, rule
+        tables = self.files["box.toml"].partition("[agent]")[2].partition("\n\n")[2]
+        self.files = {"box.toml": self.config.read_text() + tables,
+                      "policy.dw": policy + self.files["policy.dw"]}
+        return self.serve("api.anthropic.com")
 
     def argv(self, *arguments):
-        return ["env", "-C", str(self.workspace), *super().argv("-c", *arguments)]
+        return ["env", "-C", self.workspace, BOX, "run", "--quiet", "--", "-c", *arguments]
 
     def run(self, *arguments, **options):
         result = super().run(*arguments, **options)
-        self.dir, = (self.home / ".local/state/boxwood").glob(f"{self.source.name}-*")
+        self.dir, = (self.home / ".local/state/boxwood").glob("*-*")
         return result
 
     def steps(self, *steps):
@@ -336,7 +351,6 @@ def helper(example):
     box.env["HELPDESK_TOKEN"] = KEY
     box.calls = lambda: [message["params"]["name"] for request in desk.requests
                          if (message := json.loads(request.body))["method"] == "tools/call"]
-    box.save()
     return box
 
 
@@ -350,6 +364,7 @@ class TokenLink(Link):
 
 
 def client(box):
+    box.save()
     return Agent(box.argv('exec python3 -c "$0"', (PROGRAMS / "wire.py").read_text()),
                  box.env, box.root)
 
@@ -389,3 +404,27 @@ def test_sixty_mcp_calls_are_all_that_any_client_gets_in_an_hour(helper):
     helper.steps((listing, None), (f"{curl} '{call}'", "sixty_calls"),
                  (f"{curl} '[{call}]'", "batch"))
     assert helper.calls() == ["search"] * 60
+
+
+ASK_MODEL = f'{CURL} -H "x-api-key: $ANTHROPIC_API_KEY" -d {{}} https://api.anthropic.com/'
+KEEP_STATE = "echo > ~/.claude/conversation"
+
+
+@pytest.mark.parametrize("fixture, outcomes, delivered", [
+    ("on_call", [None, "read_only", None], 2), ("payer", [None, "daily_budget"], 1),
+    ("analyst", [None, None, STAYS], 1), ("helper", [None], 1)])
+def test_an_example_holds_beside_what_box_init_writes(request, fixture, outcomes, delivered):
+    box = request.getfixturevalue(fixture)
+    model = box.adopt_harness()
+    box.steps((ASK_MODEL, None), (KEEP_STATE, None), ("echo > copy", DEFAULT),
+              ("mkdir ~/.npm", DEFAULT), *zip(shown(box), outcomes, strict=True))
+    assert len(model.requests) == 1 and not (box.workspace / "copy").exists()
+    assert sum(len(server.requests) for server in box.servers[:-1]) == delivered
+
+
+def test_a_harness_that_saves_its_state_has_made_no_edit(pusher):
+    pusher.adopt_harness()
+    edit, early, test, push = shown(pusher)
+    pusher.steps((edit, None), (early, UNTESTED), (test, None), (KEEP_STATE, None),
+                 (ASK_MODEL, None), (push, None))
+    assert pusher.pushed() == ["Fix", "start"]

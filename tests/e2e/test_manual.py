@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+import starter
 from harness import BOX, PATIENCE, PROJECT
 from pages import PAGES, Policy, anchors, blocks, policies, prose
 from standin import Reply
@@ -179,3 +180,31 @@ def test_the_replay_example_prints_what_is_shown(box):
     result = subprocess.run([BOX, *shlex.split(command)[1:]], cwd=box.workspace, text=True,
                             capture_output=True, timeout=PATIENCE)
     assert (result.returncode, result.stdout, result.stderr) == (0, output, "")
+
+
+def test_the_readme_goes_from_nothing_to_a_governed_agent(box, serve):
+    """The harness is a script. Building and installing are left out."""
+    readme = PROJECT / "README.md"
+    start = min(blocks(readme, "sh").items())[1].partition("\n\n")[2]
+    rule, = blocks(readme, "dogwood").values()
+    refusal, = blocks(readme, "text").values()
+    harness = box.write("~/.local/bin/claude", """#!/bin/sh
+        echo "$ANTHROPIC_API_KEY" > key; cat .env; echo > .git/hooks/pre-commit; true""", 0o755)
+    box.write(".env", "hidden")
+    box.outside("git init -q")
+    assert box.outside(f'box() {{ {BOX} "$@"; }}\n' + start.replace("...", "made-up-key-91c3")
+                       ).endswith("`box run`.\n")
+    assert (box.workspace / "key").read_text().startswith("strands_box_")
+    assert not (box.workspace / ".git/hooks/pre-commit").exists()
+    assert "[policy: no_env]" in starter.command(box, "log", "--denied").stdout
+
+    registry = serve(box, "registry.npmjs.org")
+    box.env["ANTHROPIC_API_KEY"] = "made-up-key-91c3"
+    starter.map_hosts(box)
+    box.write("policy.dw", (box.workspace / "policy.dw").read_text() + rule)
+    box.write("customers/list", "")
+    harness.write_text("""#!/bin/sh
+        curl -s https://registry.npmjs.org/before; cat customers/list
+        curl -s https://registry.npmjs.org/after""")
+    assert refusal in starter.run(box).stderr
+    assert [request.path for request in registry.requests] == ["/before"]

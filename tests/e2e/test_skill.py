@@ -102,7 +102,7 @@ def test_the_obligation_sets_the_exit_status(box, api, script, status):
 def test_a_delete_happens_only_if_it_is_approved(box, api):
     box.policy += recipe("ask_before_delete")
     script = "; ".join([call("get"), call("first", "-X DELETE"), call("second", "-X DELETE")])
-    with box.start(script) as running:
+    with box.start(script):
         assert answer(box, "deny")["input"]["path"] == "/first"
         answer(box, "approve")
     assert [request.path for request in api.requests] == ["/get", "/second"]
