@@ -272,14 +272,15 @@ static void account(const struct delivery *d) {
         say("warning: %s %" PRIu64 " KiB of records wait in %s for the next run: %s", d->name,
             (waiting + 1023) >> 10, d->path, d->trouble.msg);
     if (d->refusals)
-        say("warning: %s the collector refused %" PRIu64 " records with status %u; they are in "
+        say("warning: %s the collector refused %" PRIu64
+            " of the records with status %u; they are in "
             "%s/" DELIVERY_REFUSED_FILE,
             d->name, d->refusals, d->refusal_status, d->path);
     if (d->rejected)
-        say("warning: %s the collector says that it rejected %" PRIu64 " records", d->name,
+        say("warning: %s the collector says that it rejected %" PRIu64 " of the records", d->name,
             d->rejected);
     if (own)
-        say("warning: %s %" PRIu64 " records were left out of the full spool", d->name, own);
+        say("warning: %s %" PRIu64 " of the records found no room in the spool", d->name, own);
     if (guests)
         say("warning: %s %" PRIu64 " batches of the agent's own telemetry were refused or found no "
             "room",

@@ -70,6 +70,13 @@ def spool(box):
     return sorted(path.name for path in (box.dir / "private/spool/c").iterdir())
 
 
+def run_until(box, script, condition):
+    """Keeps the box running after the script until the condition holds. Gives standard error."""
+    with box.start(script + "read") as running:
+        wait_until(condition)
+        return running.communicate("\n", timeout=PATIENCE)[1]
+
+
 class Collector:
     """Answers with each of `statuses` in turn, and then with `status`."""
 
@@ -139,12 +146,12 @@ def test_a_file_that_holds_something_else_is_left_as_it_is(box):
 
 def test_a_collector_on_loopback_gets_what_a_file_gets(box, collector):
     declare(box, "f", "file", "~/all.jsonl")
-    result = box.run(be_denied(*range(1500)))
+    errors = run_until(box, be_denied(*range(1500)), lambda: 1499 in denied(collector.taken))
     assert items(collector.taken) == items(lines(box.home / "all.jsonl"))
     assert denied(collector.taken) == list(range(1500))
     assert {(request.path, request.headers["content-type"])
             for request in collector.server.requests} == {("/v1/logs", "application/json")}
-    assert "telemetry" not in result.stderr and spool(box) == []
+    assert "telemetry" not in errors and spool(box) == []
 
 
 @pytest.mark.parametrize("secret, header, value", [
@@ -236,8 +243,7 @@ def test_a_collector_that_hangs_stalls_nothing_and_loses_nothing(box, collector)
     assert len(collector.server.requests) == 1
     release.set()
     collector.server.respond = collector.respond
-    with box.start("read"):
-        wait_until(lambda: len(denied(collector.taken)) >= 2000)
+    run_until(box, "", lambda: 1999 in denied(collector.taken))
     assert denied(collector.taken) == list(range(2000))
 
 
@@ -263,9 +269,7 @@ def test_a_killed_box_or_courier_loses_no_denial(box, collector):
 
 def test_a_busy_collector_is_tried_again_within_the_run(box, collector):
     collector.statuses = [503, 429]
-    with box.start(be_denied(1, 2) + "read") as running:
-        wait_until(lambda: len(denied(collector.taken)) >= 2)
-        assert "telemetry" not in running.communicate("\n", timeout=PATIENCE)[1]
+    assert "telemetry" not in run_until(box, be_denied(1, 2), lambda: 2 in denied(collector.taken))
     assert denied(collector.taken) == [1, 2]
     assert values(collector.taken, "strands.box.control.operation")[0] == "box_started"
 
@@ -279,9 +283,7 @@ def test_retry_after_is_heeded_even_at_the_end(box, collector, wait):
 
     collector.server.RequestHandlerClass = Throttling
     collector.status = 429
-    with box.start("read") as running:
-        wait_until(lambda: collector.server.requests)
-        assert "answered 429" in running.communicate("\n", timeout=PATIENCE)[1]
+    assert "answered 429" in run_until(box, "", lambda: collector.server.requests)
     assert len(collector.server.requests) == 1
 
 
@@ -306,16 +308,17 @@ def test_what_is_refused_is_set_aside_and_not_sent_again(box, collector):
 def test_a_record_that_is_too_large_takes_no_other_with_it(box, collector):
     collector.server.respond = lambda request: (
         Reply(413) if len(request.body) > 20_000 else collector.respond(request))
-    result = box.run(be_denied(*range(50)) + "/bin/true $(printf '%04000d ' {1..9});"
-                     + be_denied(*range(50, 100)))
+    script = (be_denied(*range(50)) + "/bin/true $(printf '%04000d ' {1..9});"
+              + be_denied(*range(50, 100)))
+    errors = run_until(box, script, lambda: 99 in denied(collector.taken))
     assert denied(collector.taken) == list(range(100))
-    assert "refused 1 records with status 413" in result.stderr
+    assert "refused 1 of the records with status 413" in errors
 
 
 def test_a_partial_success_is_reported(box, collector):
     replies = [Reply(200, b'{"partialSuccess": {"rejectedLogRecords": "2"}}')]
     collector.server.respond = lambda request: replies.pop() if replies else Reply()
-    assert "says that it rejected 2 records" in box.run(":").stderr and spool(box) == []
+    assert "says that it rejected 2 of the records" in box.run(":").stderr and spool(box) == []
 
 
 def test_the_way_out_is_disclosed(box, collector):
@@ -354,8 +357,12 @@ def test_the_receiver_is_named_in_the_environment_and_in_the_command(box):
                    "x=" + ",".join(f"${{{name}}}" for name in names)]
     assert box.output().splitlines() == 2 * [
         "x=http://127.0.0.1:1023,http://127.0.0.1:1023/v1/traces,http/protobuf"]
-    with box.start() as running:
-        assert "box-courier" not in descendants(running.pid).values()
+
+
+def test_a_box_with_no_collector_has_no_process_for_one(box):
+    with box.start("echo; read") as running:
+        running.stdout.readline()
+        assert sorted(descendants(running.pid).values()) == ["bash", "box-gateway", "box-init"]
 
 
 def test_a_copy_of_a_decision_comes_out_as_the_agents_own(box):

@@ -98,6 +98,22 @@ TEST(a_long_value_is_cut_between_characters) {
     assert_true(slice_ends(string_in(1), SLICE(" … (truncated)")));
 }
 
+TEST(the_span_of_an_error_says_so) {
+    static const struct record_kind kind = { "scope", "event", "deny", RECORD_ERROR };
+    const struct record_span span = { SLICE("a"), SLICE("01"), SLICE("02"), SLICE("k=\""), true };
+    const char *trace_state;
+    int code;
+    records_begin(&r, &kind, 1);
+    records_end(&r, &span);
+    json_array_append_new(lines, json_loads(buf_str(&r.span), JSON_REJECT_DUPLICATES, NULL));
+    assert_int_equal(json_unpack(lines, "[{s:[{s:[{s:[{s:s,s:{s:i}}]}]}]}]", "resourceSpans",
+                                 "scopeSpans", "spans", "traceState", &trace_state, "status",
+                                 "code", &code),
+                     0);
+    assert_string_equal(trace_state, "k=\"");
+    assert_int_equal(code, 2);
+}
+
 #define CASE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void) {
@@ -105,6 +121,7 @@ int main(void) {
         CASE(a_line_is_an_otlp_export_request),
         CASE(every_byte_gives_valid_json),
         CASE(a_long_value_is_cut_between_characters),
+        CASE(the_span_of_an_error_says_so),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
