@@ -8,8 +8,7 @@ _box_words() {
     init) echo --force --json ;;
     trust) echo --json ;;
     log) echo verify --config --follow --denied --json ;;
-    approve | deny | reload) echo --config ;;
-    approvals | 'log verify' | 'policy suggest') echo --config --json ;;
+    approvals | approve | deny | reload | 'log verify' | 'policy suggest') echo --config --json ;;
     policy) echo validate replay suggest generate-schema ;;
     'policy validate') echo --config --policy-schema --event-schema --macros --json ;;
     'policy replay') echo --config --policy-schema --trace --event-schema --macros --json ;;
@@ -17,10 +16,10 @@ _box_words() {
     esac
 }
 
-# Prints the ids of the operations that are held in the box whose config is $1.
+# Prints the ids of the operations that are held in the box whose config is $1, as typed.
 _box_held() {
-    local line
-    "${COMP_WORDS[0]/#\~\//$HOME/}" approvals --json ${1:+--config "${1/#\~\//$HOME/}"} 2>/dev/null |
+    local line config=${1//[\\\"\']/}
+    "${COMP_WORDS[0]/#\~\//$HOME/}" approvals --json ${config:+--config "${config/#\~\//$HOME/}"} 2>/dev/null |
         while IFS= read -r line; do
             [[ $line =~ ^\{\"id\":\"?([[:alnum:]-]+) ]] && echo "${BASH_REMATCH[1]}"
         done

@@ -7,6 +7,7 @@
 #include "config/fields.h"
 #include "config/mcp.h"
 #include "config/routing.h"
+#include "config/telemetry.h"
 
 #include <sys/types.h>
 
@@ -52,6 +53,9 @@ static inline bool grant_writes(const struct grant *g) {
 struct variable {
     const char *name, *value;
 };
+
+/* What leads a sandbox's own telemetry to the box's receiver. Ends in a null name. */
+extern const struct variable receiver_variables[];
 
 struct process_config {
     const char *tool;        /* NAME of [tool.NAME] or [mcp.NAME]. Null for the agent. */
@@ -116,6 +120,7 @@ struct config {
     size_t tool_count;
     struct limits_config limits;
     struct gateway_config gateway;
+    struct telemetry_config telemetry;
     struct secret_file *secret_files;
     struct protected_files *protected; /* See protected.h. */
 };
@@ -124,6 +129,10 @@ struct config {
  * file:// bindings, which last until config_erase_secrets. Null after an error. */
 MUST_USE struct config *config_load(const char *path, struct diags *d);
 void config_free(struct config *c);
+
+/* config_load, if `gate` accepts the bytes that were read. Nothing has been parsed by then. */
+typedef bool config_gate(const struct authority *file, struct diags *d);
+MUST_USE struct config *config_load_if(const char *path, config_gate *gate, struct diags *d);
 
 /* For commands that start nothing. The first does not mind a secret that is missing. The second
  * sets only `name`, `operator_home`, `file` and the members about box_dir, and minds only those. */
@@ -134,7 +143,8 @@ MUST_USE struct config *config_locate(const char *path, struct diags *d);
 #define BOX_PRIVATE_DIR "private"
 #define BOX_RECORD_FILE "boxwood"
 
-#define CONFIG_DEFAULT "box.toml" /* In the current directory. */
+#define CONFIG_DEFAULT "box.toml"        /* In the current directory. */
+#define STATE_DIR ".local/state/boxwood" /* In the operator's home. No sandbox may open it. */
 
 /* Borrows the binding's secret. Null for an aws:// binding, and once the secrets are erased. */
 const char *config_secret_of(const struct binding *b);
@@ -146,6 +156,9 @@ void config_erase_secrets(const struct config *c);
 const char *config_secret_in(const struct config *c, struct slice text);
 
 bool place_is_harmless_device(const char *path); /* /dev/null and the like. */
+
+/* Whether sandboxes find a placeholder in this variable. A telemetry target's secret has none. */
+bool config_has_placeholder(const struct config *c, const char *variable);
 
 /* The credential stores, relative to the operator's home (".ssh"), ending in a null. */
 extern const char *const credential_stores[];

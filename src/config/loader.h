@@ -5,7 +5,7 @@
  * field that could not be read stays null, and checks that need it are skipped. */
 #pragma once
 
-#include "config/config.h"
+#include "config/files.h"
 #include "config/toml/toml.h"
 
 enum depth { DEPTH_LOCATE, DEPTH_INSPECT, DEPTH_LOAD };
@@ -15,6 +15,7 @@ struct loader {
     struct arena *arena; /* The config's. */
     struct diags *diags;
     enum depth depth;
+    config_gate *gate;             /* May be null. */
     const struct toml_value *root; /* From secrets_screen on. */
     const char *directory;         /* Where the config really lies. */
     const char *boxes;             /* The directory that holds every default box_dir. */
@@ -52,21 +53,15 @@ struct secret_file *source_load_file(struct loader *l, const char *path);
 bool source_check_variable(struct loader *l, const char *name, struct span at);
 void source_read(struct loader *l, const struct toml_value *ref, struct binding *out);
 
+/* For a secret that is sent as it is: secret:// stands for env://, and aws:// is refused. */
+void source_read_plain(struct loader *l, const struct toml_value *ref, struct binding *out);
+
 /* shape.c: which keys exist, which are required, and their types. */
 MUST_USE bool shape_check(struct loader *l, const struct toml_value *root);
 enum { NAME_BYTES_MAX = 32 };
 bool shape_check_label(struct loader *l, const char *label, int max, struct span at);
 
 /* files.c */
-enum resolve { RESOLVE_EXISTING, RESOLVE_MAY_BE_MISSING };
-
-/* The canonical form of `path`, or null with errno set. Notes the links it meets, if asked. */
-const char *file_resolve(struct arena *a, const char *path, enum resolve how,
-                         struct strings *links);
-const char *file_directory(struct arena *a, const char *path); /* The same, for a directory. */
-
-const char *file_join(struct arena *a, const char *dir, const char *name);
-const char *file_parent(struct arena *a, const char *path);
 bool file_check_absolute(struct loader *l, const char *what, const char *path, struct span at);
 
 /* Reads the regular file `path`, which is also the name that it is known by. */
@@ -115,12 +110,17 @@ struct process_config *tool_read(struct loader *l, const char *kind,
 /* mcp.c. Needs the tools, and all else that names a host. */
 void servers_read(struct loader *l, const struct toml_value *tables);
 
+/* telemetry.c. Needs box_dir, the secrets' sources and the routes. */
+void telemetry_read(struct loader *l, const struct toml_value *tables,
+                    struct telemetry_config *out);
+
 /* fields.c */
 bool is_policy_word(const char *name); /* The policy language reserves it. */
 
 /* egress.c. binding_read is false once there is no room for another. */
 bool binding_read(struct loader *l, const char *kind, const struct toml_entry *e,
                   struct gateway_config *out);
+void binding_read_header(struct loader *l, const struct toml_value *v, struct binding *out);
 void egress_check_grants(struct loader *l); /* Once every table is read. */
 
 /* listed.c: what every list of paths asks of its entries. */

@@ -25,7 +25,7 @@ static const struct region fixed[] = {
     { "/dev", AREA_DEVICES, false },
 };
 
-static bool in_system_dir(const char *path) {
+bool in_system_dir(const char *path) {
     for (size_t i = 0; i < COUNT(system_dirs); i++)
         if (path_within(path, system_dirs[i]))
             return true;

@@ -43,7 +43,7 @@ MISTAKES = [
     ("box.toml", '"test"', "test", "quot"),
     ("box.toml", '"policy.dw"', '"polcy.dw"', "polcy.dw"),
     ("box.toml", '"bash"', '"no-such-program"', "no-such-program"),
-    ("box.toml", "gateway.hosts", "telemetry", "not supported"),
+    ("box.toml", "gateway.hosts", "isolation", "not supported"),
     ("policy.dw", 'Box::Action::"fs:read"', 'Box::Action::"fs:raed"', "fs:read"),
     ("policy.dw", "path", "pth", "did you mean `path`"),
     ("policy.dw", "formerly", "formely", "did you mean `formerly`"),
@@ -112,8 +112,8 @@ def test_a_damaged_journal_stops_the_run(box):
 
 
 @pytest.mark.parametrize("words, advice", [
-    ([], "no command"), (["rnu"], "did you mean `run`"), (["run"], "--config FILE"),
-    (["run", "--config"], "--config FILE"), (["run", "--config", "a", "-x"], "after `--`"),
+    ([], "no command"), (["rnu"], "did you mean `run`"),
+    (["run", "--config"], "needs a value"), (["run", "--config", "a", "-x"], "after `--`"),
     (["run", "--config=a", "--config", "b"], "twice"),
 ])
 def test_bad_usage_exits_2(words, advice):
