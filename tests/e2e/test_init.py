@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 
 import pytest
 
@@ -43,12 +42,11 @@ def test_the_files_load_without_a_warning_and_are_trusted(box):
 
 
 def test_it_chooses_among_what_is_installed(box):
-    if any(shutil.which(name, path=PATH) for name in AGENTS):
-        pytest.skip("a harness is installed for every user")
+    box.env["PATH"] = f"{box.home}/.local/bin"
     assert init(box)["harness"] == "shell"
-    install(box, "pi")
+    box.write("~/.local/bin/pi", FAKE, 0o755)
     assert init(box, "--force")["harness"] == "pi"
-    install(box, "codex")
+    box.write("~/.local/bin/codex", FAKE, 0o755)
     report = init(box, "--force")
     assert (report["harness"], report["found"]) == ("codex", ["codex", "pi", "shell"])
     assert "also found: pi, shell" in report["notes"][0]
@@ -288,6 +286,22 @@ def test_directories_that_variables_name_may_lie_outside_the_home(box):
                          cat $CODEX_HOME/shell_snapshots/outside.sh""")
     assert result.stdout == "" and os.listdir(box.root / "XDG_CACHE_HOME") == ["pip"]
     assert sorted(os.listdir(box.root / "CODEX_HOME")) == ["shell_snapshots", "state"]
+
+
+def test_no_link_of_the_agents_redirects_settings_or_widens_the_next_init(box):
+    install(box, "claude")
+    box.write("~/private/notes", "private")
+    init(box, "claude")
+    run(box, """mkdir mine ~/.cargo; echo {} > mine/settings.json; ln -s mine .claude
+                rm -r ~/.claude; ln -s "$PWD/mine" ~/.claude; ln -s ~/private ~/.npm
+                mkdir ~/.claude; ln -s ~/private/notes ~/.claude/.credentials.json
+                ln -s ~/private ~/.cargo/.package-cache; ln -s ~/.zshenv ~/.claude/.claude.json""")
+    assert (box.home / ".claude/.claude.json").is_symlink()
+    assert not any(path.is_symlink() for path in
+                   (box.workspace / ".claude", box.home / ".claude", box.home / ".npm"))
+    init(box, "claude", "--force")
+    assert run(box, "cat ~/private/notes mine/settings.json").stdout == "{}\n"
+    assert not (box.home / ".zshenv").exists()
 
 
 def test_a_link_in_the_project_opens_nothing(box):

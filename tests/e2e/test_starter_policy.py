@@ -62,6 +62,12 @@ def test_a_repository_and_a_remote_outside_the_home_work(box):
     assert box.outside("git -C ../origin.git log -1 --format=%s linked") == "inside\n"
 
 
+def test_many_worktrees_fit_in_the_policy(clone):
+    clone.outside("for i in $(seq 130); do git worktree add -q --no-checkout ~/tree$i; done")
+    init(clone, "shell")
+    succeed(clone, "touch ~/tree{1,50,130}/new")
+
+
 def test_a_git_config_that_is_made_later_is_read(box):
     init(box, "shell")
     box.write("~/.gitconfig", GIT_CONFIG)

@@ -7,6 +7,10 @@
 
 #define NAMES(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
+const char harness_instructions[] =
+    "You run in a sandbox. When a file, program or host is refused (EACCES, permission denied, "
+    "HTTP 403), run `tail $BOX_DENIALS` to read why. Do not work around a refusal: tell the user.";
+
 /* Start-up files often export keys, so the shell is told to do without them. */
 static bool adapt_shell(struct plan *p, const char *dir, struct err *e) {
     (void)dir, (void)e;
@@ -21,7 +25,8 @@ const struct harness harnesses[HARNESS_COUNT] = {
       "CLAUDE_CONFIG_DIR", ".claude", NAMES(".claude/.credentials.json", ".claude.json"),
       NAMES("settings.json", "settings.local.json", "CLAUDE.md", "statusline*", "hooks/",
             "plugins/", "skills/", "commands/", "agents/", "local/", "rm-guard/"),
-      NAMES(".claude/settings.json", ".claude/settings.local.json", ".claude/hooks/", ".mcp.json"),
+      NAMES(".claude", ".claude/settings.json", ".claude/settings.local.json", ".claude/hooks/",
+            ".mcp.json"),
       adapt_claude },
     { "codex", "codex-cli", "Codex", "codex", "@openai/codex", "CODEX_HOME", ".codex",
       NAMES(".codex/auth.json"),
@@ -30,8 +35,8 @@ const struct harness harnesses[HARNESS_COUNT] = {
     { "gemini", "gemini-cli", "Gemini CLI", "gemini", "@google/gemini-cli", NULL, ".gemini",
       NAMES(".gemini/oauth_creds.json", ".gemini/gemini-credentials.json"),
       NAMES("settings.json", "trustedFolders.json", "GEMINI.md", "extensions/", "commands/",
-            "policies/", "skills/", "tmp/bin/"),
-      NAMES(".gemini/settings.json"), adapt_gemini },
+            "policies/", "skills/", "tmp", "tmp/bin/"),
+      NAMES(".gemini", ".gemini/settings.json"), adapt_gemini },
     { "opencode", "opencode-ai", "opencode", "opencode", "opencode-ai", NULL, NULL,
       NAMES(".local/share/opencode/auth.json"), NULL,
       NAMES("opencode.json", "opencode.jsonc", ".opencode/"), adapt_opencode },
@@ -49,12 +54,13 @@ static const char *const start_up_files[] = {
 
 const char *harness_find(struct plan *p, const struct harness *h) {
     static const char *const usual[] = {
-        "~/.local/bin",    "~/.npm-global/bin", "~/.bun/bin", "~/.opencode/bin",
-        "~/.claude/local", "/usr/local/bin",    "/usr/bin",   "/bin",
+        "~/.local/bin", "~/.npm-global/bin", "~/.bun/bin", "~/.opencode/bin", "~/.claude/local",
     };
     struct strings dirs = operator_search_dirs(p);
     for (size_t i = 0; i < COUNT(usual); i++)
         plan_push(p, &dirs, plan_path(p, p->home, usual[i]));
+    if (!h->package)
+        plan_push(p, &dirs, "/bin");
     const char *nvm = plan_path(p, p->home, ".nvm/versions/node");
     struct dirent **versions;
     int count = scandir(nvm, &versions, NULL, versionsort);

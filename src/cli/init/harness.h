@@ -7,7 +7,8 @@ struct harness {
     const char *name, *alias, *title, *program;
     const char *package; /* On npm. */
 
-    /* Its directory of settings, by plan_directory. The lists are names for plan_forbid. */
+    /* Its directory of settings, by plan_directory. The lists are names for plan_forbid; one
+     * that is a bare directory keeps a link from taking its place. */
     const char *home_variable, *home;
     const char *const *logins;           /* In the operator's home. */
     const char *const *own_settings;     /* In its directory: what can make it run a program. */
@@ -28,9 +29,7 @@ const char *harness_find(struct plan *p, const struct harness *h);
 MUST_USE bool survey_harness(struct plan *p, struct err *e);
 
 /* For the adapters. */
-#define BOX_INSTRUCTIONS \
-    "You run in a sandbox. When a file, program or host is refused (EACCES, permission denied, " \
-    "HTTP 403), run `tail $BOX_DENIALS` to read why. Do not work around a refusal: tell the user."
+extern const char harness_instructions[]; /* What the model is told about the box. */
 
 #define ARGUMENTS(p, ...) harness_add_arguments(p, (const char *const[]){ __VA_ARGS__, NULL })
 void harness_add_arguments(struct plan *p, const char *const *arguments);

@@ -158,9 +158,10 @@ static bool initialise(struct plan *p, bool force, bool json, struct buf *out, s
     if (!find_place(p, e) || !save_check(force, e))
         return false;
     struct strings found = { 0 };
-    for (const struct harness *h = harnesses; h <= shell; h++)
-        if (h == shell || harness_find(p, h))
+    for (const struct harness *h = harnesses; h < shell; h++)
+        if (harness_find(p, h))
             plan_push(p, &found, h->name);
+    *ARENA_PUSH(&p->arena, found.items, found.count) = shell->name;
     if (!p->harness)
         p->harness = choose(p, found, !json && prompt_is_possible());
     struct diags d = { 0 };

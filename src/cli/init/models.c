@@ -102,7 +102,7 @@ void models_settle_login(struct plan *p, const char *file, bool used, struct pro
             plan_note(p, "your %s login, %s, is not used and stays out of reach", title, spelt);
         return;
     }
-    plan_permit(p, &p->state, p->home, file);
+
     if (!endpoint_parse(p, example.url, &e) || !key_for(p, example, &e, &p->example_key))
         p->example_key.variable = NULL;
     if (exists) {

@@ -61,6 +61,11 @@ const char *plan_real(struct plan *p, const char *path) {
     return real ? real : path;
 }
 
+/* For a name that an agent could have made a link. */
+static const char *in_real_parent(struct plan *p, const char *path) {
+    return file_join(&p->arena, plan_real(p, file_parent(&p->arena, path)), path_name(path));
+}
+
 const char *plan_spelt(struct plan *p, const char *path) {
     SCOPED(buf_free) struct buf spelt = { 0 };
     path_add_spelt(&spelt, path, p->home);
@@ -161,7 +166,8 @@ const char *plan_directory(struct plan *p, const char *variable, const char *fal
 }
 
 static void permit(struct plan *p, struct places *list, struct place place) {
-    place.path = plan_real(p, place.path);
+    place.path =
+        place.extent == PLACE_PREFIX ? in_real_parent(p, place.path) : plan_real(p, place.path);
     if (path_within(p->home, place.path) ||
         (list != &p->work && path_within(place.path, p->project)))
         return;
@@ -218,7 +224,7 @@ const char *plan_support(struct plan *p, const char *name, const char *text) {
 
 void plan_seed(struct plan *p, const char *path, const char *text) {
     *ARENA_PUSH(&p->arena, p->support, p->support_count) =
-        (struct support_file){ plan_real(p, path), text, .is_seed = true };
+        (struct support_file){ in_real_parent(p, path), text, .is_seed = true };
 }
 
 static bool is_loopback(const struct host *h) {

@@ -3,14 +3,31 @@
 #include "base/text.h"
 #include "cli/init/plan.h"
 
-#define ACTION(name) "Box::Action::\"" name "\""
-#define PATH "path()"
-#define CHANGING ACTION("fs:write") ", " ACTION("fs:delete") ", " ACTION("fs:move")
+#define READ "Box::Action::\"fs:read\""
+#define WRITE "Box::Action::\"fs:write\""
+#define CHANGING WRITE ", Box::Action::\"fs:delete\", Box::Action::\"fs:move\""
 #define CHANGES "action in\n    [" CHANGING "]"
-#define FILES "action in [" ACTION("fs:read") ",\n    " CHANGING "]"
-#define OPERATION(kind, name) "context.input.operation == Box::Fs" kind "Operation::\"" name "\""
+#define FILES "action in [" READ ",\n    " CHANGING "]"
+#define PATH "path()"
 #define HOST "host()"
+#define MAKES_DIRECTORY "makes_directory()"
+#define MAKES_LINK "makes_link()"
 #define LIST(...) ((const char *const[]){ __VA_ARGS__, NULL })
+
+static const char preamble[] =
+    "// What no `permit` allows is refused, and a `forbid` always wins. Your home is spelt ~.\n"
+    "// `box log --denied` shows refusals, and `box policy suggest` drafts permits.\n"
+    "\n"
+    "def cedar path() { context.input.path };\n"
+    "def cedar host() { context.input.host };\n"
+    "def cedar makes_link() { context.input.operation == Box::FsWriteOperation::\"symlink\" };\n"
+    "def cedar makes_directory() { context.input.operation == "
+    "Box::FsWriteOperation::\"create_dir\" };\n"
+    "\n"
+    "// Any program may run, under the rules below.\n"
+    "@id(\"programs\")\n"
+    "permit (principal, action in [Box::Action::\"shell:exec\", Box::Action::\"shell:spawn\"], "
+    "resource);\n";
 
 /* Each link of a chain of `||` counts against the language's limit on nesting. */
 enum { WIDTH = 100, CHAIN_MAX = 50 };
@@ -118,9 +135,9 @@ static void protect_env_files(struct plan *p, struct buf *out) {
                   LIST("*.example", "*.sample", "*.template", "*/node_modules/*",
                        "*/site-packages/*", "*/pkg/mod/*", "~/.cargo/registry/*"),
                   no_places);
-    plan_push(p, &harmless, OPERATION("Read", "enumerate"));
-    plan_push(p, &harmless, OPERATION("Write", "create_dir"));
-    plan_push(p, &harmless, OPERATION("Delete", "remove_dir"));
+    plan_push(p, &harmless, "context.input.operation == Box::FsReadOperation::\"enumerate\"");
+    plan_push(p, &harmless, MAKES_DIRECTORY);
+    plan_push(p, &harmless, "context.input.operation == Box::FsDeleteOperation::\"remove_dir\"");
     add_forbid(out, "no_env", "A .env file holds secrets. Ask the operator for what you need.",
                FILES, tests_for(p, LIST("*/.env", "*/.env.*", "*/.envrc"), p->env_files), harmless);
 }
@@ -132,12 +149,9 @@ static void protect_hooks(struct plan *p, struct buf *out) {
                                           "*.git/worktrees/*/hooks/*", "*.git/commondir"),
                                      p->hooks);
     plan_push(p, &tests,
-              "(" OPERATION("Write", "symlink") " &&\n        (" PATH " like \"*/.git\" || " PATH
-                                                " like \"*.git/*hooks\"))");
+              "(" MAKES_LINK " && (" PATH " like \"*/.git\" || " PATH " like \"*.git/*hooks\"))");
     plan_push(p, &tests,
-              arena_format(&p->arena,
-                           "(" PATH
-                           " == \"%s\" &&\n        !(" OPERATION("Write", "create_dir") "))",
+              arena_format(&p->arena, "(" PATH " == \"%s\" && !" MAKES_DIRECTORY ")",
                            escaped(p, plan_spelt(p, p->git_entry), false)));
     add_forbid(out, "no_git_hooks",
                "Git hooks run outside the box, so they cannot be changed here.", CHANGES, tests,
@@ -152,25 +166,35 @@ static void collect_parents(struct plan *p, struct places places, struct strings
             plan_push(p, out, plan_spelt(p, dir));
 }
 
+/* No link may take the place of one of these, or the next `box init` would permit its target. */
+static struct strings writable_tests(struct plan *p, struct places places) {
+    struct strings tests = tests_for(p, NULL, places);
+    bool has_roots = false;
+    for (size_t i = 0; i < places.count; i++)
+        has_roots |= places.items[i].extent != PLACE_PREFIX;
+    if (has_roots)
+        tests.items[0] = arena_format(&p->arena, "(!" MAKES_LINK " && %s)", tests.items[0]);
+    return tests;
+}
+
 static void permit_files(struct plan *p, struct buf *out) {
     add_permit(out, "The project and its git repository.", "project", FILES,
-               tests_for(p, NULL, p->work));
+               writable_tests(p, p->work));
     add_permit(out, "The harness's sessions and other state.", "harness", FILES,
-               tests_for(p, NULL, p->state));
-    add_permit(out, "Installed tools and their settings.", "tools", "action == " ACTION("fs:read"),
+               writable_tests(p, p->state));
+    add_permit(out, "Installed tools and their settings.", "tools", "action == " READ,
                tests_for(p, NULL, p->tools));
     add_permit(out, "Package caches, which you also use outside the box.", "caches", FILES,
-               tests_for(p, NULL, p->caches));
+               writable_tests(p, p->caches));
     struct strings parents = { 0 };
     collect_parents(p, p->caches, &parents);
     collect_parents(p, p->state, &parents);
-    if (parents.count)
-        buf_printf(
-            out,
-            "@id(\"cache_parents\")\npermit (principal, action == " ACTION(
-                "fs:write") ", resource)\n"
-                            "when { " OPERATION("Write", "create_dir") " }\nwhen {\n    %s\n};\n",
-            one_of(p, parents, PATH));
+    if (!parents.count)
+        return;
+    const char *test =
+        arena_format(&p->arena, MAKES_DIRECTORY " &&\n    %s", one_of(p, parents, PATH));
+    add_permit(out, "The directories above those, if they are missing.", "parents",
+               "action == " WRITE, (struct strings){ &test, 1 });
 }
 
 /* Those that are whole hosts on the usual port make one set. */
@@ -201,7 +225,7 @@ static void add_requests(struct plan *p, struct buf *out, const char *comment, c
     if (!list.count)
         return;
     buf_printf(out, "\n// %s\n@id(\"%s\")\n", comment, id);
-    buf_add_str(out, "permit (principal, action == " ACTION("http:request") ", resource)");
+    buf_add_str(out, "permit (principal, action == Box::Action::\"http:request\", resource)");
     add_any(out, "when", host_tests(p, list, false));
     if (condition)
         buf_printf(out, "\nwhen {\n    %s\n}", condition);
@@ -215,7 +239,7 @@ static void permit_network(struct plan *p, struct buf *out) {
         for (size_t j = 0; j < lists[i].count; j++)
             endpoints_add(p, &all, lists[i].items[j]);
     add_permit(out, "A host needs a permit here, and one below for its requests.", "hosts",
-               "action == " ACTION("net:connect"), host_tests(p, all, true));
+               "action == Box::Action::\"net:connect\"", host_tests(p, all, true));
     add_requests(p, out, "The model.", "model", p->models, NULL);
     add_requests(p, out, "Installing and auditing packages, but not publishing them.", "registries",
                  p->registries,
@@ -228,18 +252,12 @@ static void permit_network(struct plan *p, struct buf *out) {
 }
 
 void policy_text(struct plan *p, struct buf *out) {
-    buf_add_str(out, "// What no `permit` allows is refused, and a `forbid` always wins.\n"
-                     "// `box log --denied` shows refusals; `box policy suggest` drafts permits.\n"
-                     "\ndef cedar path() { context.input.path }; // Your home is spelt ~.\n"
-                     "def cedar host() { context.input.host };\n"
-                     "\n// Any program may run, under the rules below.\n@id(\"programs\")\n"
-                     "permit (principal, action in [" ACTION("shell:exec") ", " ACTION(
-                         "shell:spawn") "], resource);\n");
+    buf_add_str(out, preamble);
     permit_files(p, out);
     permit_network(p, out);
     protect_env_files(p, out);
     protect_hooks(p, out);
-    const char *makes_directory = OPERATION("Write", "create_dir");
+    const char *makes_directory = MAKES_DIRECTORY;
     add_forbid(out, "no_start_up_files", "Your shell or git would run this outside the box.",
                CHANGES, tests_for(p, NULL, p->start_up), none);
     add_forbid(out, "no_agent_settings",

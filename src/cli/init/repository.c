@@ -133,7 +133,7 @@ static void read_user_config(struct plan *p, struct git_user *user, const char *
         return;
     plan_permit(p, &p->tools, p->home, path);
     plan_forbid(p, &p->start_up, p->home, path);
-    struct settings all = settings_read_ini(p, path);
+    struct settings all = settings_read_git(p, path);
     for (const struct setting *s = all.items; s < all.items + all.count; s++) {
         const char *named = plan_path(p, file_parent(&p->arena, path), s->value);
         if (!*s->value)
@@ -259,10 +259,13 @@ static void survey_git_dir(struct plan *p, const char *git_dir) {
     const char *borrowed =
         pointer_in(p, file_join(&p->arena, common, "objects"), "info/alternates", "");
     if (borrowed && is_repository(p, file_parent(&p->arena, borrowed)) &&
-        strcmp(path_name(borrowed), "objects") == 0)
+        strcmp(path_name(borrowed), "objects") == 0) {
         plan_permit_tree(p, &p->tools, borrowed);
+        plan_note(p, "the agent can read %s, whose objects this repository borrows",
+                  plan_spelt(p, borrowed));
+    }
 
-    struct settings all = settings_read_ini(p, file_join(&p->arena, common, "config"));
+    struct settings all = settings_read_git(p, file_join(&p->arena, common, "config"));
     for (const struct setting *s = all.items; s < all.items + all.count; s++)
         if (*s->value && (is_setting(s, "remote", "url") || is_setting(s, "remote", "pushurl")))
             add_remote(p, s->value);

@@ -1,5 +1,7 @@
 #include "cli/init/settings.h"
 
+#include "cli/run/git/settings.h"
+
 #include <ctype.h>
 
 static struct slice trimmed(struct slice s) {
@@ -17,17 +19,35 @@ static const char *lowered(struct plan *p, struct slice s) {
     return text;
 }
 
-/* By git's rules: quotes come and go, a backslash escapes, and a comment may follow. */
-static const char *value_of(struct plan *p, struct slice s) {
-    SCOPED(buf_free) struct buf value = { 0 };
-    bool quoted = false;
-    for (size_t i = 0; i < s.len && (quoted || (s.ptr[i] != '#' && s.ptr[i] != ';')); i++) {
-        if (s.ptr[i] == '"')
-            quoted = !quoted;
-        else
-            buf_add_char(&value, s.ptr[s.ptr[i] == '\\' && i + 1 < s.len ? ++i : i]);
-    }
-    return arena_str(&p->arena, trimmed(buf_slice(&value)));
+static const char *unquoted(struct plan *p, struct slice s) {
+    s = trimmed(s);
+    if (s.len >= 2 && s.ptr[0] == '"' && s.ptr[s.len - 1] == '"')
+        s = (struct slice){ s.ptr + 1, s.len - 2 };
+    return arena_str(&p->arena, s);
+}
+
+struct collector {
+    struct plan *plan;
+    struct settings found;
+};
+
+static void collect(void *context, const char *key, const char *value) {
+    struct collector *c = context;
+    const char *last_dot = strrchr(key, '.');
+    if (last_dot)
+        *ARENA_PUSH(&c->plan->arena, c->found.items, c->found.count) = (struct setting){
+            lowered(c->plan, (struct slice){ key, strcspn(key, ".") }),
+            lowered(c->plan, slice_of(last_dot + 1)),
+            arena_str(&c->plan->arena, slice_of(value ? value : "")),
+        };
+}
+
+struct settings settings_read_git(struct plan *p, const char *path) {
+    struct collector c = { .plan = p };
+    const char *text = plan_read(p, path);
+    if (text)
+        git_settings_parse(slice_of(text), collect, &c);
+    return c.found;
 }
 
 struct settings settings_read_ini(struct plan *p, const char *path) {
@@ -40,7 +60,7 @@ struct settings settings_read_ini(struct plan *p, const char *path) {
             section = lowered(p, (struct slice){ line.ptr, strcspn(line.ptr, " \t]\n") });
         else if (line.len && !strchr("#;", line.ptr[0]) && slice_cut(&line, '=', &key))
             *ARENA_PUSH(&p->arena, found.items, found.count) =
-                (struct setting){ section, lowered(p, key), value_of(p, line) };
+                (struct setting){ section, lowered(p, key), unquoted(p, line) };
     }
     return found;
 }

@@ -18,6 +18,7 @@ struct settings {
     size_t count;
 };
 
+struct settings settings_read_git(struct plan *p, const char *path);
 struct settings settings_read_ini(struct plan *p, const char *path);
 const char *settings_last(struct settings s, const char *section, const char *key); /* Or null. */
 

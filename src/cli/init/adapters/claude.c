@@ -73,7 +73,7 @@ bool adapt_claude(struct plan *p, const char *dir, struct err *e) {
     }
     ARGUMENTS(p, "--settings",
               arena_format(&p->arena, "{\"sandbox\": {\"enabled\": false}%s}", more),
-              "--append-system-prompt", BOX_INSTRUCTIONS);
+              "--append-system-prompt", harness_instructions);
     bool signs_in = !chosen.variable && !stored;
     if (signs_in)
         endpoints_add_urls(p, &p->models, anthropic->login_urls);

@@ -82,8 +82,8 @@ bool adapt_codex(struct plan *p, const char *dir, struct err *e) {
     const char *own = setting(root, "developer_instructions");
     override(p, "sandbox_mode", "\"danger-full-access\"");
     override(p, "developer_instructions",
-             harness_quoted(p, arena_format(&p->arena, "%s%s" BOX_INSTRUCTIONS, own ? own : "",
-                                            own ? "\n\n" : "")));
+             harness_quoted(p, arena_format(&p->arena, "%s%s%s", own ? own : "", own ? "\n\n" : "",
+                                            harness_instructions)));
     /* It would ask, and then fail to save the answer. */
     override(
         p, "projects",

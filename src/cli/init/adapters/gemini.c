@@ -5,7 +5,7 @@
 
 bool adapt_gemini(struct plan *p, const char *dir, struct err *e) {
     /* No option adds to its instructions, but it reads GEMINI.md in an included directory. */
-    const char *instructions = plan_support(p, "gemini/GEMINI.md", BOX_INSTRUCTIONS "\n");
+    const char *instructions = plan_support(p, "gemini/GEMINI.md", harness_instructions);
     ARGUMENTS(p, arena_format(&p->arena, "--include-directories=%s",
                               file_parent(&p->arena, instructions)));
     plan_set(p, "GEMINI_SANDBOX", "false");

@@ -57,7 +57,7 @@ bool adapt_opencode(struct plan *p, const char *dir, struct err *e) {
     plan_seed(p, plan_path(p, config, ".gitignore"),
               "node_modules\npackage.json\npackage-lock.json\nbun.lock\n.gitignore\n");
 
-    const char *instructions = plan_support(p, "instructions.md", BOX_INSTRUCTIONS "\n");
+    const char *instructions = plan_support(p, "instructions.md", harness_instructions);
     plan_set(p, "OPENCODE_CONFIG_CONTENT",
              arena_format(&p->arena, "{\"instructions\": [%s]}", harness_quoted(p, instructions)));
     plan_set(p, "OPENCODE_DISABLE_AUTOUPDATE", "1");

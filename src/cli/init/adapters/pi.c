@@ -17,7 +17,7 @@ static const char *header_for(const char *api) {
 
 bool adapt_pi(struct plan *p, const char *dir, struct err *e) {
     (void)e;
-    ARGUMENTS(p, "--append-system-prompt", BOX_INSTRUCTIONS);
+    ARGUMENTS(p, "--append-system-prompt", harness_instructions);
     plan_set(p, "PI_OFFLINE", "1"); /* No update checks; the model is still reached. */
     if (plan_exists(p, p->home, ".agents/skills"))
         plan_permit(p, &p->tools, p->home, ".agents/skills/");
