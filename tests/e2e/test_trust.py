@@ -109,6 +109,23 @@ def test_it_shows_every_setting_inertly_and_needs_no_secret(cloned):
     assert data["bindings"] == [{"secret": "env://TOKEN", "destinations": ["api.test"]}]
 
 
+def test_it_shows_the_secrets_of_collectors_and_mcp_servers(cloned):
+    cloned.write("box.toml", CONFIG + """
+        [telemetry.out]
+        kind = "otlp"
+        destination = "https://collector.test"
+        secret.ref = "env://OTHER"
+        [mcp.remote]
+        type = "http"
+        destinations = ["mcp.test"]
+        secret.ref = "file:///missing"
+        """)
+    shown = command(cloned, "trust").stdout
+    assert "env://OTHER is sent to https://collector.test" in shown
+    assert "file:///missing is sent to mcp.test" in shown
+    assert "can put anything, are sent to https://collector.test" in shown
+
+
 def test_a_config_that_does_not_load_is_not_trusted(box):
     assert "box init" in command(box, "trust").stderr
     assert "box init" in command(box, "run").stderr

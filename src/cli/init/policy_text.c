@@ -172,8 +172,8 @@ static struct strings writable_tests(struct plan *p, struct places places) {
     bool has_roots = false;
     for (size_t i = 0; i < places.count; i++)
         has_roots |= places.items[i].extent != PLACE_PREFIX;
-    if (has_roots)
-        tests.items[0] = arena_format(&p->arena, "(!" MAKES_LINK " && %s)", tests.items[0]);
+    if (has_roots && tests.count)
+        tests.items[0] = arena_format(&p->arena, "(%s && !" MAKES_LINK ")", tests.items[0]);
     return tests;
 }
 

@@ -65,6 +65,31 @@ static const char *source_of(struct arena *a, const struct binding *b) {
                         : arena_format(a, "env://%s", b->variable);
 }
 
+struct sent_secret {
+    const char *source;
+    struct strings destinations;
+};
+
+/* Ends in an entry with no source. */
+static const struct sent_secret *secrets_of(struct arena *a, const struct config *c) {
+    const struct gateway_config *g = &c->gateway;
+    const struct telemetry_config *t = &c->telemetry;
+    struct sent_secret *all = arena_alloc(a, g->binding_count + t->target_count + 1, sizeof *all);
+    struct sent_secret *s = all;
+    for (const struct binding *b = g->bindings; b < g->bindings + g->binding_count; b++, s++) {
+        s->source = source_of(a, b);
+        for (size_t i = 0; i < b->destination_count; i++)
+            *ARENA_PUSH(a, s->destinations.items, s->destinations.count) = b->destinations[i].text;
+    }
+    for (size_t i = 0; i < t->target_count; i++)
+        if (t->targets[i].secret.header) {
+            s->source = source_of(a, &t->targets[i].secret);
+            *ARENA_PUSH(a, s->destinations.items, s->destinations.count) = t->targets[i].url;
+            s++;
+        }
+    return all;
+}
+
 #define WARN(a, list, ...) \
     (*ARENA_PUSH(a, (list)->items, (list)->count) = arena_format(a, __VA_ARGS__))
 
@@ -98,6 +123,11 @@ static struct strings warnings_of(struct arena *a, const struct config *c) {
         WARN(a, &found, "no rule sees what is sent through `passthrough` or `publish`");
     if (r->allow_link_local)
         WARN(a, &found, "link-local and cloud metadata addresses can be reached");
+    for (size_t i = 0; i < c->telemetry.target_count; i++) {
+        const struct target_config *t = &c->telemetry.targets[i];
+        WARN(a, &found, "records, in which the agent can put anything, are %s %s",
+             t->path ? "written to" : "sent to", t->path ? t->path : t->url);
+    }
     return found;
 }
 
@@ -120,12 +150,11 @@ void review_add_text(struct buf *out, const struct config *c) {
                                       "without new trust)",
                                       c->policy->path)
                        : "none, so all that is not granted is refused");
-    const struct gateway_config *g = &c->gateway;
-    for (const struct binding *b = g->bindings; b < g->bindings + g->binding_count; b++) {
+    for (const struct sent_secret *s = secrets_of(&a, c); s->source; s++) {
         SCOPED(buf_free) struct buf line = { 0 };
-        buf_printf(&line, "%s is sent to", source_of(&a, b));
-        for (size_t i = 0; i < b->destination_count; i++)
-            buf_printf(&line, "%s %s", i ? "," : "", b->destinations[i].text);
+        buf_printf(&line, "%s is sent to", s->source);
+        for (size_t i = 0; i < s->destinations.count; i++)
+            buf_printf(&line, "%s %s", i ? "," : "", s->destinations.items[i]);
         add_line(out, "Secret:  ", buf_str(&line));
     }
     struct strings warnings = warnings_of(&a, c);
@@ -138,16 +167,13 @@ void review_add_json(struct buf *out, const struct config *c) {
     buf_add_str(out, "\"settings\":");
     add_value(out, document_of(&a, c));
     buf_add_str(out, ",\"bindings\":[");
-    const struct gateway_config *g = &c->gateway;
-    for (const struct binding *b = g->bindings; b < g->bindings + g->binding_count; b++) {
-        buf_add_str(out, b == g->bindings ? "{\"secret\":" : ",{\"secret\":");
-        json_add_string(out, slice_of(source_of(&a, b)));
-        buf_add_str(out, ",\"destinations\":[");
-        for (size_t i = 0; i < b->destination_count; i++) {
-            buf_add_str(out, i ? "," : "");
-            json_add_string(out, slice_of(b->destinations[i].text));
-        }
-        buf_add_str(out, "]}");
+    const struct sent_secret *all = secrets_of(&a, c);
+    for (const struct sent_secret *s = all; s->source; s++) {
+        buf_add_str(out, s == all ? "{\"secret\":" : ",{\"secret\":");
+        json_add_string(out, slice_of(s->source));
+        buf_add_str(out, ",\"destinations\":");
+        json_add_strings(out, s->destinations.items, s->destinations.count);
+        buf_add_char(out, '}');
     }
     struct strings warnings = warnings_of(&a, c);
     buf_add_str(out, "],\"warnings\":");
