@@ -30,7 +30,7 @@ class Authority:
     def __init__(self, directory: Path) -> None:
         self.directory = directory
         self.certificate = directory / "ca.pem"
-        self._make("ca", "authority", "-addext", "keyUsage=critical,keyCertSign")
+        self._make("ca", "ca", "-addext", "keyUsage=critical,keyCertSign")
 
     def _make(self, stem: str, role: str, *options: str) -> None:
         subprocess.run(
