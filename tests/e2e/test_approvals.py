@@ -8,15 +8,17 @@ import subprocess
 
 import pytest
 
-from approver import answer, answers, approvals, ask, held
+from approver import answer, answers, approvals, ask, held, reload
 from harness import BOX, PATIENCE, PERMIT_LAUNCHES, Box, forbid, permit, wait_until
 from inside import each_version
 from mcp_rig import Clerk, both_transports, denial, done, forbid_tool, wire_agent
-from wire import until
+from websocket_peers import ACCEPT, OFFER, TEXT, frame
+from wire import H1, until
 
 PUSHES = 'context.input.program == "git" && context.input.args.contains("push")'
 IN_DEPLOY = 'context.input.path like "~/my-project/deploy/*"'
 IS_POST = 'context.input.method == "POST"'
+HAS_ADDRESS = "context.input has ip"
 POST = "curl -sS https://chat.test/post -d hello"
 
 
@@ -145,6 +147,31 @@ def test_a_connection_is_asked_about_once(box, inside, serve):
     assert finish(inside)[0] != 0 and len(chat.requests) == 2
 
 
+def test_a_question_about_an_address_shows_it(box, inside, serve):
+    chat = serve(box, "chat.test")
+    box.policy += ask("addresses", "net:connect", HAS_ADDRESS)
+    inside.launch(POST)
+    held(box)
+    assert "address    127.0.0.1" in box.operate("approvals").stdout and not chat.requests
+    answer(box, "approve")
+    assert "ok" in inside.output()
+
+
+def test_an_approved_websocket_outlasts_a_reload(box, inside):
+    server = inside.serve(H1)
+    box.policy += ask("sockets", "http:request")
+    client = inside.client(H1)
+    call = client.request("/socket", OFFER)
+    answer(box, "approve", until(lambda: approvals(box))[0])
+    request = server.next()
+    request.begin(101, ACCEPT)
+    assert call.status() == 101
+    reload(box, box.policy + forbid("other", "fs:delete"))
+    client.link.send(frame(TEXT, b"hello"))
+    until(lambda: request.link.ending or b"hello" in request.link.received)
+    assert not request.link.ending
+
+
 @each_version
 def test_an_approved_request_outlasts_the_servers_patience(box, inside, version):
     server = inside.serve(version)
@@ -167,10 +194,14 @@ def test_an_approved_request_outlasts_the_servers_patience(box, inside, version)
     ("fs:write", IN_DEPLOY, "touch deploy/new"),
     ("net:connect", "true", POST),
     ("net:connect", "true", "curl -sS http://chat.test/"),
+    ("net:connect", HAS_ADDRESS, POST),
+    ("net:connect", HAS_ADDRESS, POST + " --noproxy chat.test"),
+    ("net:connect", HAS_ADDRESS, "curl -sS telnet://chat.test:5432"),
     ("http:request", IS_POST, POST + " --http1.1"),
     ("http:request", IS_POST, POST + " --http2")])
 def test_it_is_withdrawn_when_its_caller_goes(box, inside, serve, action, when, command):
     chat = serve(box, "chat.test")
+    box.gateway += 'passthrough = ["chat.test:5432"]\n'
     box.policy += ask("look", action, when)
     box.write("deploy/old", "")
     inside.output(f"{command} &> /dev/null & echo $! > /tmp/pid")

@@ -69,6 +69,7 @@ void listing_add_text(struct buf *out, const struct approval *a) {
     SCOPED(arena_free) struct arena scratch = { 0 };
     listing_add_headline(out, a);
     add_line(out, "program", event_string(a->event, "program_path"));
+    add_line(out, "address", event_string(a->event, "ip"));
     add_line(out, "in", event_string(a->event, "cwd"));
     add_value_line(out, "fields", dw_value_member(&a->event->input, SLICE("fields")));
     add_value_line(out, "arguments", a->arguments);

@@ -6,6 +6,8 @@ bool step_dial(struct session *s) {
     if (!s->dial)
         s->dial = dial_connect(v->proxy, &v->tunnel, v->pass->permit, task_waker(&s->task));
     struct dial_result r = dial_take(s->dial);
+    if (r.state == DIAL_PENDING && s->client->end != STREAM_OPEN)
+        dial_withdraw(s->dial);
     if (r.state == DIAL_PENDING)
         return false;
     if (r.state != DIAL_DONE) {

@@ -65,8 +65,10 @@ static bool step_name(struct session *s) {
 }
 
 static bool step_reach(struct session *s) {
-    const struct claim *c = &s->visitor->spare;
+    struct claim *c = &s->visitor->spare;
     enum claim_state state = claim_state(c);
+    if (state == CLAIM_DIALLING && s->client->end != STREAM_OPEN)
+        claim_desert(c);
     if (state == CLAIM_REFUSED || state == CLAIM_UNREACHABLE)
         return session_decline(s, state == CLAIM_REFUSED ? 403 : 502, claim_problem(c));
     return state != CLAIM_DIALLING && session_accept(s, STAGE_SNIFF);

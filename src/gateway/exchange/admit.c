@@ -229,6 +229,8 @@ bool step_claim(struct exchange *x) {
     enum claim_state state = claim_state(&x->claim);
     if (end_if_cut(x))
         return true;
+    if (state == CLAIM_DIALLING && exchange_is_deserted(x))
+        claim_desert(&x->claim);
     if (state == CLAIM_DIALLING)
         return false;
     if (state == CLAIM_REFUSED && x->pass->doubted && x->retries < EXCHANGE_RETRIES_MAX)

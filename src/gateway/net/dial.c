@@ -24,6 +24,7 @@ struct dial {
     bool routed;    /* The operator gave the targets. */
     bool proxied, greeted;
     bool asking, abandoned;
+    bool withdrawn;  /* Also for the questions that are still to come. */
     bool unreported; /* result.permit awaits its outcome. */
 };
 
@@ -61,6 +62,8 @@ static void call_about(struct dial *d, struct channel_call call, const char *ip,
     };
     d->asking = true;
     channel_client_call(d->proxy->channel, &call, answered, d);
+    if (d->withdrawn)
+        dial_withdraw(d);
 }
 
 /* True if the dial goes on, with a permit. Otherwise it may have been freed. */
@@ -352,6 +355,7 @@ struct dial_result dial_take(struct dial *d) {
 }
 
 void dial_withdraw(struct dial *d) {
+    d->withdrawn = true;
     channel_client_withdraw(d->proxy->channel, d);
 }
 

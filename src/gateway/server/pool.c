@@ -37,7 +37,18 @@ static bool close_oldest_idle(void) {
     return s != NULL;
 }
 
+static bool is_deserted(const struct server *s) {
+    const struct claim *c = LIST_FIRST(&s->claims);
+    while (c && c->deserted)
+        c = LIST_NEXT(c, place);
+    return !c;
+}
+
 void pool_review(struct server *s) {
+    if (s->dial && is_deserted(s)) {
+        s->retired = true; /* Or a new claim would share the refusal. */
+        dial_withdraw(s->dial);
+    }
     file(s);
     if (s->claim_count == 0 && (s->retired || s->state != CLAIM_READY) && !server_is_carrying(s))
         close_unneeded(s);
@@ -89,6 +100,7 @@ bool claim_make(struct claim *c, struct proxy *p, const struct want *w, struct c
         s = server_dial(p, w);
     if (s) {
         c->server = s;
+        c->deserted = false;
         LIST_INSERT_HEAD(&s->claims, c, place);
         s->claim_count++;
         pool_review(s);
@@ -107,6 +119,11 @@ void claim_drop(struct claim *c) {
     s->claim_count--;
     file(s);
     task_wake(&s->task);
+}
+
+void claim_desert(struct claim *c) {
+    c->deserted = true;
+    pool_review(c->server);
 }
 
 void claim_retire(struct claim *c) {

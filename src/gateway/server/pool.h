@@ -15,6 +15,7 @@ struct server;
 struct claim {
     struct task *task;
     struct server *server; /* Null while it claims nothing. */
+    bool deserted;
     LIST_ENTRY(claim) place;
 };
 
@@ -54,6 +55,9 @@ bool pool_reaches(const struct endpoint *to, const char *origin);
 enum claim_state claim_state(const struct claim *c);
 const char *claim_problem(const struct claim *c); /* The denial text, or the cause. */
 uint32_t claim_permit(const struct claim *c);
+
+/* Its client has gone. A dial that only such claims wait for is not held for the operator. */
+void claim_desert(struct claim *c);
 
 void claim_send(struct claim *c, struct leg *l); /* Once it is ready. l->out has its head. */
 void claim_retire(struct claim *c);              /* No later request is to use the connection. */
