@@ -2,6 +2,7 @@
 
 #include "base/io.h"
 #include "dogwood/limits.h"
+#include "dogwood/syntax/lexer.h"
 #include "policy/docket/adopt.h"
 #include "policy/holds/hold.h"
 #include "policy/tools/fit.h"
@@ -47,14 +48,48 @@ static struct roster *refit(const struct policy *p, const struct rules *rules, s
     return NULL;
 }
 
-static struct slice text_of(const struct rules *rules, size_t number) {
-    struct span at = dw_rule_span(rules->policy, number);
-    return (struct slice){ at.source->text.ptr + at.start, at.len };
+/* A rule, an obligation or a macro. */
+struct statement {
+    struct slice name, text;
+};
+
+struct statements {
+    struct statement *items;
+    size_t count;
+};
+
+/* A macro can change what a rule does and leave its text alone. The policy has loaded, so every
+ * statement ends at its first semicolon. */
+static void add_macros(struct arena *a, struct slice rest, struct statements *all) {
+    slice_skip(&rest, SLICE("\xef\xbb\xbf"));
+    for (struct dw_token first; (first = dw_lex(&rest)).kind != DW_TOKEN_END;) {
+        struct dw_token t = first, name = { 0 };
+        for (size_t i = 1; t.kind != DW_TOKEN_END && !slice_is(t.text, ";"); i++) {
+            t = dw_lex(&rest);
+            name = i == 2 ? t : name;
+        }
+        if (slice_is(first.text, "def"))
+            *ARENA_PUSH(a, all->items, all->count) = (struct statement){
+                slice_of(arena_format(a, "macro %.*s", SLICE_ARG(name.text))),
+                { first.text.ptr, (size_t)(rest.ptr - first.text.ptr) },
+            };
+    }
 }
 
-static bool has_text(const struct rules *rules, struct slice text) {
-    for (size_t i = 0; i < rules->statement_count; i++)
-        if (slice_eq(text_of(rules, i), text))
+static struct statements statements_of(struct arena *a, const struct rules *rules) {
+    struct statements all = { 0 };
+    for (size_t i = 0; i < rules->statement_count; i++) {
+        struct span at = dw_rule_span(rules->policy, i);
+        *ARENA_PUSH(a, all.items, all.count) =
+            (struct statement){ rules->labels[i].name, { at.source->text.ptr + at.start, at.len } };
+    }
+    add_macros(a, rules->source->text, &all);
+    return all;
+}
+
+static bool has_text(struct statements all, struct slice text) {
+    for (size_t i = 0; i < all.count; i++)
+        if (slice_eq(all.items[i].text, text))
             return true;
     return false;
 }
@@ -66,13 +101,13 @@ static bool has_name(const struct slice *names, size_t count, struct slice name)
     return false;
 }
 
-/* The names of the rules whose text `other` lacks. */
-static size_t find_own(struct arena *a, const struct rules *rules, const struct rules *other,
+/* The names of the statements whose text `other` lacks. */
+static size_t find_own(struct arena *a, struct statements own, struct statements other,
                        struct slice **names) {
     size_t count = 0;
-    for (size_t i = 0; i < rules->statement_count; i++)
-        if (!has_text(other, text_of(rules, i)))
-            *ARENA_PUSH(a, *names, count) = rules->labels[i].name;
+    for (size_t i = 0; i < own.count; i++)
+        if (!has_text(other, own.items[i].text))
+            *ARENA_PUSH(a, *names, count) = own.items[i].name;
     return count;
 }
 
@@ -80,7 +115,7 @@ static void note_change(struct rule_changes *c, enum change change, struct slice
     *ARENA_PUSH(c->arena, c->by[change].names, c->by[change].count) = name;
 }
 
-static void compare(const struct rules *old, const struct rules *new, struct rule_changes *c) {
+static void compare(struct statements old, struct statements new, struct rule_changes *c) {
     struct slice *gone = NULL, *come = NULL;
     size_t gone_count = find_own(c->arena, old, new, &gone);
     size_t come_count = find_own(c->arena, new, old, &come);
@@ -167,7 +202,8 @@ enum reload_result policy_reload(struct policy *p, struct docket *docket,
         editions_free(next);
         return result;
     }
-    compare(&next->rules, &p->rules, changes);
+    compare(statements_of(changes->arena, &next->rules), statements_of(changes->arena, &p->rules),
+            changes);
     next->earlier = p->editions;
     p->editions = next;
     return result;

@@ -9,7 +9,7 @@ enum reload_result { RELOAD_FAILED, RELOAD_REJECTED, RELOAD_DONE };
 
 enum change { RULE_ADDED, RULE_CHANGED, RULE_REMOVED, CHANGES };
 
-/* Start with { .arena = a }. The names last as long as the policy. */
+/* Start with { .arena = a }. The names live in `a`, or last as long as the policy. */
 struct rule_changes {
     struct arena *arena;
     struct {

@@ -47,6 +47,19 @@ def test_the_new_rules_apply_at_once(box, inside):
     assert controls(box, "policy_installed") == 4
 
 
+def test_a_changed_macro_is_named(box, inside):
+    def policy(name):
+        return (f'\ufeff// def\ndef cedar shy(?p) {{ ?p like "*/{name}" || ?p == ";" }};\n'
+                + PERMIT_ALL + forbid("def", "fs:read", "shy(context.input.path)"))
+
+    box.policy = policy("notes")
+    assert not can_read(inside)
+    assert "no rule's text has changed" in reload(box, policy("notes") + "// A comment.")
+    assert reload(box, policy("other")).endswith("; changed macro shy\n")
+    assert can_read(inside)
+    assert reload(box, PERMIT_ALL).endswith("; removed def, macro shy\n")
+
+
 @pytest.mark.parametrize("text, complaint", [
     (PERMIT_ALL + "forbid (", "policy.dw:2:"), (forbid("x", "fs:raed"), "fs:read"),
     ("@ask " + PERMIT_ALL, "@ask"), (b"\xff\xfe".decode("latin-1"), "error")])
