@@ -10,12 +10,12 @@ from review import command, objects, output
 from standin import Reply
 
 
-def adopt(box):
-    """Appends the suggestion, which must leave the policy free of warnings."""
+def adopt(box, warns=False):
+    """Appends the suggestion. Any permit beside one that looks at history draws a warning."""
     text = output(box, "policy", "suggest")
     box.policy += text
     box.save()
-    assert "no errors or warnings" in output(box, "policy", "validate"), box.policy
+    assert ("no errors or warnings" in output(box, "policy", "validate")) != warns, box.policy
     return text
 
 
@@ -93,7 +93,7 @@ def test_a_cache_is_opened_whole_and_the_home_never_is(box):
 def test_a_git_directory_is_opened_without_its_config_and_hooks(box):
     box.policy = ""
     box.outside("git init -q")
-    box.run("echo > .git/index.lock")
+    box.run("echo > .git/index.lock; cd .git/hooks && make")
     adopt(box)
     box.output("echo > .git/refs/x")
     for file in ("config", "hooks/pre-commit"):
@@ -118,6 +118,56 @@ def test_secrets_forbids_and_conditions_are_left_out(box):
     assert text == "".join("\n" + part["text"] for part in parts)
     assert all(line.startswith("//") for line in text.splitlines() if line)
     assert "my-project/.env, and 4 more" in text and "/since" in text and "/later" in text
+
+
+UNLOCKED = ' && temporal { formerly within 1h Box::Action::"fs:delete"::response{} }'
+
+
+def test_a_rule_for_a_program_lifts_no_condition_on_its_other_uses(box):
+    box.policy = permit("fs:read", "fs:write") + permit("shell:spawn", when="""
+        context.input.program == "git" && context.input has arg1 && context.input.arg1 == "init"
+        """ + UNLOCKED)
+    box.run("git --version; ls; make --version")
+    adopt(box, warns=True)
+    box.output("git --version && ls -l && make -v")
+    assert box.run("git init").returncode == 126 and not (box.workspace / ".git").exists()
+
+
+def test_a_rule_for_a_directory_lifts_no_condition_on_what_is_in_it(box):
+    box.policy = (permit("fs:read", when='context.input.path like "~/my-project/a/b/*"' + UNLOCKED)
+                  + permit("fs:read", when='context.input.path == "~/my-project/c/x"' + UNLOCKED))
+    asked = [box.write(name, "") for name in ("a/1", "c/1", "d/1")]
+    near = box.write("d/2", "")
+    locked = [box.write(name, "") for name in ("a/b/x", "c/x")]
+    assert not any(readable(box, *asked))
+    box.run("make")
+    adopt(box, warns=True)
+    assert readable(box, *asked, near, *locked) == [True] * 4 + [False] * 2
+
+
+def test_a_rule_for_a_request_lifts_no_cap_and_no_condition(box, serve):
+    server = serve(box, "api.test")
+    box.policy = PERMIT_LAUNCHES + permit("net:connect") + permit("http:request", when="""
+        context.input.method == "POST" && context.input.path == "/notes" &&
+        context.input.body_bytes < 3""")
+    box.policy += permit("http:request", when='context.input.path == "/later"' + UNLOCKED)
+    script = "curl https://api.test/{1..9} https://api.test/later; curl https://api.test/notes -d "
+    box.run(script + "large")
+    assert "Left out" in adopt(box, warns=True)
+    box.run(script + "large; curl https://api.test/notes -d a")
+    assert [request.path for request in server.requests] == [*(f"/{n}" for n in range(1, 10)),
+                                                             "/notes"]
+    assert server.requests[-1].body == b"a"
+
+
+def test_a_rule_for_a_host_adds_no_requests_where_a_permit_has_chosen_them(box, serve):
+    server = serve(box, "api.test")
+    box.policy = PERMIT_LAUNCHES + permit(
+        "http:request", when='context.input.host like "*.test" && context.input.path == "/open"')
+    box.run("curl https://api.test/open")
+    adopt(box)
+    box.run("curl https://api.test/{open,admin}")
+    assert [request.path for request in server.requests] == ["/open"]
 
 
 def test_a_hostile_name_neither_widens_a_rule_nor_adds_one(box):

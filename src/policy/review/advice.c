@@ -6,6 +6,7 @@
 #include "dogwood/foresee.h"
 #include "policy/fields.h"
 #include "policy/history/history.h"
+#include "policy/review/overlap.h"
 #include "policy/schema.h"
 
 #include <inttypes.h>
@@ -27,6 +28,15 @@ static const char *const toolchain[] = {
 static const char *const file_tools[] = { "mkdir", "rm", "cp", "mv", "touch", NULL };
 static const char *const fetchers[] = { "curl", "wget", NULL };
 
+/* What a suggested rule leaves open. */
+static const char *const any_operation[] = { "operation", NULL };
+static const char *const any_file[] = { "operation", "path", NULL };
+static const char *const any_place[] = { "cwd", "credential_reads", NULL };
+static const char *const any_launch[] = { "cwd",  "credential_reads", "command", "args", "arg1",
+                                          "arg2", "arg_count",        NULL };
+static const char *const any_body[] = { "body_bytes", "fields", NULL };
+static const char *const any_url[] = { "body_bytes", "fields", "intercepted", "path", NULL };
+
 /* Each run fills these with new names. So it does each folder of ~/.cache. */
 static const char *const caches[] = { "~/.npm", "~/.cargo/registry", "~/go/pkg",
                                       "~/.m2/repository" };
@@ -35,7 +45,7 @@ const char *omission_reason(enum omission why) {
     static const char *const reasons[OMISSIONS] = {
         [OMIT_SECRET] = "the path looks like a secret's",
         [OMIT_FORBIDDEN] = "a `forbid` applies",
-        [OMIT_CONDITIONAL] = "it would lift a rule's condition of history or address",
+        [OMIT_CONDITIONAL] = "it would lift a rule's condition of history, address, size or field",
         [OMIT_UNSPELLABLE] = "a policy cannot spell the name",
         [OMIT_TOO_MANY] = "there are too many for one round; add these rules and ask again",
     };
@@ -104,17 +114,40 @@ static bool needs_rule(const struct study *s, struct request r) {
     return !is_ruled_on(s, &event);
 }
 
+static const enum fs_operation samples[] = { FS_READ_CONTENT, FS_WRITE_CONTENT, FS_REMOVE_FILE,
+                                             FS_RENAME };
+
+static struct request sample_on(const struct study *s, const char *path, size_t number) {
+    return (struct request){ fs_operation_action(samples[number]),
+                             .fs = { absolute(s, path), samples[number] } };
+}
+
 /* Those of `actions` on the path that need a rule. */
 static unsigned lacking(const struct study *s, const char *path, unsigned actions) {
-    static const enum fs_operation samples[] = { FS_READ_CONTENT, FS_WRITE_CONTENT, FS_REMOVE_FILE,
-                                                 FS_RENAME };
     for (size_t i = 0; i < COUNT(samples); i++) {
-        struct request r = { fs_operation_action(samples[i]),
-                             .fs = { absolute(s, path), samples[i] } };
+        struct request r = sample_on(s, path, i);
         if (actions & ACTION_BIT(r.action) && !needs_rule(s, r))
             actions &= ~ACTION_BIT(r.action);
     }
     return actions;
+}
+
+/* Those of `actions` for which a rule for the directory, or with none for the path, would lift a
+ * condition of history. */
+static unsigned lifting(const struct study *s, const char *path, struct slice directory,
+                        unsigned actions) {
+    for (size_t i = 0; i < COUNT(samples); i++) {
+        struct request r = sample_on(s, path, i);
+        struct event sample = event_of_request(s->arena, &r, s->config);
+        struct breadth b = { &sample, directory.len ? any_file : any_operation, directory };
+        if (actions & ACTION_BIT(r.action) && !overlaps_temporal_permit(s->rules, b))
+            actions &= ~ACTION_BIT(r.action);
+    }
+    return actions;
+}
+
+static bool would_lift(const struct study *s, const struct event *sample, const char *const *any) {
+    return overlaps_temporal_permit(s->rules, (struct breadth){ sample, .any = any });
 }
 
 static bool is_secret(const struct study *s, const char *path) {
@@ -145,9 +178,12 @@ static struct slice directory_for(const struct study *s, const char *path, bool 
 static void wish_path(const struct study *s, const char *path, bool is_directory,
                       unsigned actions) {
     struct slice directory = directory_for(s, path, is_directory);
-    if (directory.len && !draft_spares(directory, path, actions))
+    if (directory.len && !draft_spares(directory, path, actions) &&
+        !lifting(s, path, directory, actions))
         wish(s, (struct wish){ actions, .directory = directory,
                                .deep = is_directory || !slice_is(directory, s->workspace) });
+    else if (lifting(s, path, SLICE(""), actions))
+        omit(s, OMIT_CONDITIONAL);
     else
         wish(s, (struct wish){ actions, .field = "path", .item = slice_of(path) });
 }
@@ -175,7 +211,7 @@ static bool is_literal(const struct dw_node *node, void *text) {
            slice_is(node->value.string, text);
 }
 
-/* A host that is opaque has no requests, and one that a permit names has the ones it should. */
+/* A host that is opaque has no requests, and one that a permit covers has the ones it should. */
 static bool lacks_requests(const struct study *s, const char *host, uint16_t port) {
     const struct routing_config *routing = &s->config->gateway.routing;
     for (size_t i = 0; i < routing->passthrough_count; i++)
@@ -189,8 +225,16 @@ static bool lacks_requests(const struct study *s, const char *host, uint16_t por
             dw_node_find(rule->condition, is_literal, (void *)host))
             return false;
     }
-    return needs_rule(s, (struct request){ ACTION_HTTP_REQUEST, .http = { host, "GET", "/", port,
-                                                                          .intercepted = true } });
+    for (const char *const *method = (const char *const[]){ "GET", "HEAD", NULL }; *method;
+         method++) {
+        const struct request r = { ACTION_HTTP_REQUEST,
+                                   .http = { host, *method, "/", port, .intercepted = true } };
+        struct event sample = event_of_request(s->arena, &r, s->config);
+        if (is_ruled_on(s, &sample) ||
+            overlaps_permit(s->rules, (struct breadth){ &sample, .any = any_url }))
+            return false;
+    }
+    return true;
 }
 
 static void wish_host(const struct study *s, const char *host, uint16_t port) {
@@ -215,13 +259,18 @@ static void advise_connection(const struct study *s) {
 
 static void advise_request(const struct study *s) {
     struct slice method = event_string(s->event, "method");
+    if (overlaps_permit(s->rules, (struct breadth){ s->event, .any = any_body })) {
+        omit(s, OMIT_CONDITIONAL);
+        return;
+    }
     wish(s, (struct wish){
                 ACTION_BIT(ACTION_HTTP_REQUEST),
                 .when = arena_format(s->arena, "%s &&\n       %s",
                                      endpoint(s, input(s, "host"), event_number(s->event, "port")),
                                      draft_equals(s->arena, "method", method)),
                 .field = "path", .item = event_string(s->event, "path"),
-                .spills = slice_is(method, "GET") || slice_is(method, "HEAD") });
+                .spills = (slice_is(method, "GET") || slice_is(method, "HEAD")) &&
+                          !would_lift(s, s->event, any_url) });
 }
 
 static void foresee_fetch(const struct study *s, struct slice url) {
@@ -240,19 +289,22 @@ static void foresee_fetch(const struct study *s, struct slice url) {
 }
 
 static void foresee_build(const struct study *s, const char *directory) {
-    if (is_project_directory(s, directory))
-        wish(s,
-             (struct wish){ lacking(s, arena_format(s->arena, "%s/a", directory), ALL_FILE_ACTIONS),
-                            .directory = slice_of(directory), .deep = true,
-                            .because = "A build reads and writes the directory that it runs in." });
+    if (!is_project_directory(s, directory) || strstr(directory, "/.git/"))
+        return;
+    const char *file = arena_format(s->arena, "%s/a", directory);
+    unsigned actions = lacking(s, file, ALL_FILE_ACTIONS);
+    wish(s, (struct wish){ actions & ~lifting(s, file, slice_of(directory), actions),
+                           .directory = slice_of(directory), .deep = true,
+                           .because = "A build reads and writes the directory that it runs in." });
 }
 
 static void foresee_launches(const struct study *s, enum action action, const char *const *names) {
     for (; *names; names++) {
         const char *path = arena_format(s->arena, "/usr/bin/%s", *names);
-        if (access(path, X_OK) == 0 &&
-            needs_rule(s, (struct request){
-                              action, .launch = { *names, path, s->config->agent.workspace } }))
+        const struct request r = { action, .launch = { *names, path, s->config->agent.workspace } };
+        struct event sample = event_of_request(s->arena, &r, s->config);
+        if (access(path, X_OK) == 0 && !is_ruled_on(s, &sample) &&
+            !would_lift(s, &sample, any_launch))
             wish(s, (struct wish){ ACTION_BIT(action), .field = "program", .item = slice_of(*names),
                                    .because = "The agent is a build tool, which starts these." });
     }
@@ -275,8 +327,15 @@ static void advise_launch(const struct study *s, enum action action) {
         omit(s, OMIT_SECRET);
         return;
     }
-    wish(s, (struct wish){ ACTION_BIT(action), .field = by_path ? "program_path" : "program",
-                           .item = slice_of(by_path ? path : program) });
+    if (would_lift(s, s->event, any_place)) {
+        omit(s, OMIT_CONDITIONAL);
+        return;
+    }
+    const char *field = would_lift(s, s->event, any_launch) ? "command"
+                        : by_path                           ? "program_path"
+                                                            : "program";
+    wish(s, (struct wish){ ACTION_BIT(action), .field = field,
+                           .item = event_string(s->event, field) });
     if (path_within(path, "~") || path_within(path, s->workspace))
         wish_path(s, path, false, lacking(s, path, READ));
     if (is_among(program, build_tools))
