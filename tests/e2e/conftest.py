@@ -6,11 +6,31 @@ from pathlib import Path
 
 import pytest
 
-from harness import PROJECT, Box
+from harness import ISOLATION, PROJECT, Box
 from inside import Inside
 from standin import Authority, StandIn
 
 SCRATCH = Path(os.environ["BOX_TEST_SCRATCH"])
+LEFT_OUT = []
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "only_with(isolation, reason): see needs_namespaces")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    for item in list(items):
+        for mark in item.iter_markers("only_with"):
+            if mark.args[0] != ISOLATION:
+                items.remove(item)
+                LEFT_OUT.append(f"only with {mark.args[0]}: {item.nodeid}: {mark.args[1]}")
+                break
+
+
+def pytest_terminal_summary(terminalreporter):
+    for line in LEFT_OUT:
+        terminalreporter.write_line(line)
 
 
 def pytest_sessionstart():

@@ -35,6 +35,16 @@ def unavailable(reason):
     (pytest.fail if os.environ.get("BOX_TEST_NO_SKIP") else pytest.skip)(reason)
 
 
+def needs_namespaces(reason):
+    """Marks a test, or one pytest.param, as an exception: the Landlock mode leaves it out."""
+    return pytest.mark.only_with("namespaces", reason)
+
+
+def needs_landlock(reason):
+    """Marks a test that pins what is different without namespaces."""
+    return pytest.mark.only_with("landlock", reason)
+
+
 def wait_until(condition):
     deadline = time.monotonic() + PATIENCE
     while not (result := condition()):
