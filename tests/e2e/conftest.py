@@ -6,31 +6,14 @@ from pathlib import Path
 
 import pytest
 
-from harness import ISOLATION, PROJECT, Box
+from harness import PROJECT, Box
 from inside import Inside
 from standin import Authority, StandIn
 
 SCRATCH = Path(os.environ["BOX_TEST_SCRATCH"])
-LEFT_OUT = []
+SHARED = Path(os.environ["BOX_TEST_SHARED"])  # With the runs of the other files.
 
-
-def pytest_configure(config):
-    config.addinivalue_line("markers", "only_with(isolation, reason): see needs_namespaces")
-
-
-@pytest.hookimpl(trylast=True)
-def pytest_collection_modifyitems(items):
-    for item in list(items):
-        for mark in item.iter_markers("only_with"):
-            if mark.args[0] != ISOLATION:
-                items.remove(item)
-                LEFT_OUT.append(f"only with {mark.args[0]}: {item.nodeid}: {mark.args[1]}")
-                break
-
-
-def pytest_terminal_summary(terminalreporter):
-    for line in LEFT_OUT:
-        terminalreporter.write_line(line)
+pytest_plugins = ["modes"]
 
 
 def pytest_sessionstart():
@@ -85,14 +68,11 @@ def inside(box):
 @pytest.fixture(scope="session")
 def program():
     """program("name") builds programs/name.c as a static binary, and gives its bytes."""
-    built = {}
-
     def build(name):
-        if name not in built:
-            binary = SCRATCH / name
-            subprocess.run(["cc", "-O1", "-static", "-pthread", "-D_GNU_SOURCE", "-o", binary,
-                            PROJECT / "tests/e2e/programs" / f"{name}.c"], check=True)
-            built[name] = binary.read_bytes()
-        return built[name]
+        if not (SHARED / name).exists():
+            subprocess.run(["cc", "-O1", "-static", "-pthread", "-D_GNU_SOURCE", "-o",
+                            SCRATCH / name, PROJECT / f"tests/e2e/programs/{name}.c"], check=True)
+            (SCRATCH / name).rename(SHARED / name)
+        return (SHARED / name).read_bytes()
 
     return build

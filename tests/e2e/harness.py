@@ -8,10 +8,13 @@ from pathlib import Path
 
 import pytest
 
-BOX = os.environ["BOX"]
+BOX = os.environ["BOX"]  # To run: it starts BINARY under the mode's wrapper.
+BINARY = Path(os.environ["BOX_TEST_BINARY"])  # To read or copy.
+SANITIZED = b"__asan_init" in BINARY.read_bytes()
 PROJECT = Path(__file__).resolve().parents[2]
 PATH = "/usr/local/bin:/usr/bin:/bin"
-ISOLATION = os.environ.get("BOX_TEST_ISOLATION", "namespaces")
+WITHIN = os.environ["BOX_TEST_WITHIN"]  # The wrapper: "docker", "ubuntu" or none.
+ISOLATION = "landlock" if WITHIN else os.environ.get("BOX_TEST_ISOLATION", "namespaces")
 PATIENCE = 60  # Seconds after which something is taken to hang.
 
 PERMIT_ALL = "permit (principal, action, resource);\n"
@@ -89,7 +92,7 @@ class Box:
         self.workspace.mkdir(parents=True)
         self.config_dir.mkdir()
         self.authority = authority
-        self.isolation = ISOLATION
+        self.isolation = "auto" if WITHIN == "ubuntu" else ISOLATION
         self.policy = PERMIT_ALL
         self.command = ["bash", "-c"]
         self.agent_env = {"PATH": PATH, "LANG": "C.UTF-8"}

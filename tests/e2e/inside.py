@@ -11,11 +11,10 @@ from pathlib import Path
 import pytest
 
 import wire
-from harness import BOX, PATIENCE, descendants
+from harness import PATIENCE, SANITIZED, descendants
 from wire import H1, H2, Link, until
 
 TOKEN = "made-up-4be07a91c6d2"
-SANITIZED = b"__asan_init" in Path(BOX).read_bytes()
 NAMES = {H1: "h1", H2: "h2"}
 
 each_version = pytest.mark.parametrize("version", [H1, H2], ids=NAMES.get)

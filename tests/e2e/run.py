@@ -1,121 +1,175 @@
 #!/usr/bin/python3
 """Runs the end-to-end tests as an ordinary user, in a network namespace with only loopback.
 
-    tests/e2e/run.py [pytest arguments]
+    tests/e2e/run.py                                  every test, in every mode
+    tests/e2e/run.py [--within docker|ubuntu] PYTEST_ARGUMENT...
 
-$BOX names the binary (default build/box). Started as root, it runs them as `nobody`, from a copy
-that this user can read. With no arguments, several files run at once, each in its own namespace.
+With --within, every box runs under that wrapper (programs/within.c), and so without namespaces.
+$BOX names the binary (default build/box). Started as root, it runs the tests as `nobody`, from a
+copy that this user can read.
 """
 
-import ctypes
-import fcntl
 import os
 import pwd
 import re
 import shutil
-import signal
-import socket
-import struct
 import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter
+from collections import Counter, defaultdict, namedtuple
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 PROJECT = Path(__file__).resolve().parents[2]
-CLONE_NEWUSER, CLONE_NEWNET = 0x10000000, 0x40000000
-SIOCSIFFLAGS, IFF_UP = 0x8914, 1
+ROOT = os.getuid() == 0
+
+# These start first, so that no core is left to finish one alone.
+LONGEST = ["test_real_work.py"]
+
+# Here Docker's profile has nothing to add: what differs is how the fall-back comes about.
+WITHIN_UBUNTU = """
+    test_files.py
+""".split()
+
+Result = namedtuple("Result", "name within failed counts exceptions cpu")
 
 
-def isolate_network():
-    uid, gid = os.getuid(), os.getgid()
-    libc = ctypes.CDLL(None, use_errno=True)
-    if libc.unshare(CLONE_NEWNET | (CLONE_NEWUSER if uid else 0)):
-        sys.exit(f"cannot make a network namespace: {os.strerror(ctypes.get_errno())}")
-    if uid:
-        Path("/proc/self/setgroups").write_text("deny")
-        Path("/proc/self/uid_map").write_text(f"{uid} {uid} 1")
-        Path("/proc/self/gid_map").write_text(f"{gid} {gid} 1")
-    with socket.socket() as handle:
-        fcntl.ioctl(handle, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
+class Stage:
+    """What the runs share: the project as the tests see it, and the programs built for them."""
+
+    def __init__(self):
+        self.project = PROJECT
+        self.binary = Path(os.environ.get("BOX", PROJECT / "build/box")).resolve()
+        # Not under /tmp, which a box replaces: most real homes are elsewhere.
+        self.dir = Path(tempfile.mkdtemp(prefix="box-e2e-",
+                                         dir="/var/cache" if ROOT else self.binary.parent))
+
+    def prepare(self):
+        self.dir.chmod(0o755)
+        if ROOT:
+            self.copy_project()
+        self.shared = self.make_dir()
+        for name in ("launcher", "within"):
+            subprocess.run(["cc", "-O1", "-static", "-D_GNU_SOURCE", "-o", self.dir / name,
+                            PROJECT / f"tests/e2e/programs/{name}.c"], check=True)
+
+    def copy_project(self):
+        copy = self.dir / "project"
+        for part in ("tests", "examples", "docs", "skills", "packaging", "src", "bench"):
+            shutil.copytree(PROJECT / part, copy / part)
+        (copy / "build").mkdir()
+        shutil.copy(self.binary, copy / "build/box")
+        for file in ("README.md", "LICENSE", "CMakeLists.txt"):
+            shutil.copy(PROJECT / file, copy)
+        subprocess.run(["chmod", "-R", "a+rX", copy], check=True)
+        for name in ("harnesses", "harnesses-large", "mcp"):
+            if (packages := PROJECT / "build" / name).exists():
+                flags = "-al" if packages.stat().st_dev == self.dir.stat().st_dev else "-a"
+                subprocess.run(["cp", flags, packages, copy / "build"], check=True)
+        self.project, self.binary = copy, copy / "build/box"
+
+    def make_dir(self):
+        path = Path(tempfile.mkdtemp(dir=self.dir))
+        if ROOT:
+            user = pwd.getpwnam("nobody")
+            os.chown(path, user.pw_uid, user.pw_gid)
+        return path
+
+    def start_pytest(self, arguments, within, env=(), **options):
+        scratch, launcher = self.make_dir(), self.make_dir() / "box"
+        os.link(self.dir / "launcher", launcher)
+        words = [self.dir / "within", within, self.binary] if within else [self.binary]
+        launcher.with_name("line").write_text("".join(f"{word}\0" for word in words))
+        env = dict(env, PATH="/usr/local/bin:/usr/bin:/bin", HOME=scratch, LANG="C.UTF-8",
+                   BOX=launcher, BOX_TEST_BINARY=self.binary, BOX_TEST_WITHIN=within,
+                   BOX_TEST_SCRATCH=scratch, BOX_TEST_SHARED=self.shared,
+                   PYTHONDONTWRITEBYTECODE="1", PYTHONPATH=self.project / "examples/demo")
+        given = {name: value for name, value in os.environ.items() if name.startswith("BOX_TEST_")}
+        return subprocess.Popen(
+            [sys.executable, "-S", "isolate.py", sys.executable, "-m", "pytest", "-q", "-ra",
+             "-p", "no:cacheprovider", *arguments],
+            cwd=self.project / "tests/e2e", env=given | env, **options)
+
+    def remove(self):
+        if not ROOT:
+            subprocess.run(["chmod", "-R", "u+rwX", self.dir], check=False)
+        shutil.rmtree(self.dir)
 
 
-def copy_project(stage, box):
-    copy = stage / "project"
-    for part in ("tests", "examples", "docs", "skills", "packaging", "src", "bench"):
-        shutil.copytree(PROJECT / part, copy / part)
-    (copy / "build").mkdir()
-    shutil.copy(box, copy / "build/box")
-    for file in ("README.md", "LICENSE", "CMakeLists.txt"):
-        shutil.copy(PROJECT / file, copy)
-    subprocess.run(["chmod", "-R", "a+rX", copy], check=True)
-    for packages in (PROJECT / "build" / name for name in ("harnesses", "harnesses-large", "mcp")):
-        if packages.exists():
-            flags = "-al" if packages.stat().st_dev == stage.stat().st_dev else "-a"
-            subprocess.run(["cp", flags, packages, copy / "build"], check=True)
-    return copy, copy / "build/box"
+def run_quietly(stage, name, arguments, within, env=()):
+    pytest = stage.start_pytest(arguments, within, env, text=True, errors="replace",
+                                stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    with pytest:
+        output = pytest.stdout.read()
+        _, status, usage = os.wait4(pytest.pid, 0)
+    cpu = usage.ru_utime + usage.ru_stime
+    summary = output.strip().rpartition("\n")[2]
+    title = f"{name} within {within}" if within else name
+    plain = status == 0 and "skipped" not in summary
+    print(f"{title}: {summary}, {cpu:.1f}s of CPU" if plain else f"{title}:\n{output}", flush=True)
+    counts = Counter({word: int(count) for count, word in re.findall(r"(\d+) (\w+)", summary)})
+    return Result(title, within, status != 0, counts, re.findall(r"^only with .*", output, re.M),
+                  cpu)
 
 
-def run_file(name):
-    result = subprocess.run([sys.executable, __file__, name], text=True, stdout=subprocess.PIPE,
-                            stderr=subprocess.STDOUT)
-    summary = result.stdout.strip().rpartition("\n")[2]
-    plain = result.returncode == 0 and "skipped" not in summary
-    print(f"{name}: {summary}" if plain else f"{name}:\n{result.stdout}", flush=True)
-    return result.returncode, summary
+def run_in_both_modes(stage, name):
+    """The first run lists the tests that started no sandbox, and the second leaves them out."""
+    ledger = stage.shared / f"{name}.once"
+    env = {"BOX_TEST_LEDGER": ledger}
+    first = run_quietly(stage, name, [name], "", env)
+    once = len(ledger.read_text().splitlines()) if ledger.exists() else 0
+    if once == first.counts.total() and not first.exceptions:
+        return [first]
+    return [first, run_quietly(stage, name, [name], "docker", env)]
 
 
-def run_all():
-    started, counts = time.monotonic(), Counter()
-    names = sorted(file.name for file in PROJECT.glob("tests/e2e/test_*.py"))
-    names.sort(key=lambda name: name != "test_real_work.py")  # The longest goes first.
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(pool.map(run_file, names))
-    for _, summary in results:
-        counts.update({word: int(count) for count, word in re.findall(r"(\d+) (\w+)", summary)})
-    failed = [name for name, (status, _) in zip(names, results) if status]
-    print(", ".join(f"{count} {word}" for word, count in counts.items()),
-          f"in {time.monotonic() - started:.0f}s", *(["; see", *failed] if failed else []))
+def report(results, seconds):
+    for line in sorted({line for result in results for line in result.exceptions}):
+        print(line)
+    counts, cpu = defaultdict(Counter), Counter()
+    for result in results:
+        counts[result.within] += result.counts
+        cpu[result.within] += result.cpu
+    for within in sorted(counts):
+        print(f"within {within}:" if within else "with namespaces:",
+              *(f"{count} {word}," for word, count in counts[within].items()),
+              f"{cpu[within]:.0f}s of CPU")
+    failed = [result.name for result in results if result.failed]
+    print(f"{seconds:.0f}s in all" + ("; see " + ", ".join(failed) if failed else ""))
     return int(bool(failed))
 
 
-def main():
-    if len(sys.argv) == 1:
-        return run_all()
-    # A shell has a background job ignore these, and the programs under test would too.
-    for number in (signal.SIGINT, signal.SIGQUIT):
-        if signal.getsignal(number) == signal.SIG_IGN:
-            signal.signal(number, signal.SIG_DFL)
-    root = os.getuid() == 0
-    project, box = PROJECT, Path(os.environ.get("BOX", PROJECT / "build/box")).resolve()
+def run_all(stage):
+    started = time.monotonic()
+    os.environ.pop("BOX_TEST_ISOLATION", None)
+    names = {file.name for file in PROJECT.glob("tests/e2e/test_*.py")}
+    # Many tests mostly wait, so each core takes two files.
+    with ThreadPoolExecutor(2 * len(os.sched_getaffinity(0))) as pool:
+        files = [pool.submit(run_in_both_modes, stage, name)
+                 for name in LONGEST + sorted(names - set(LONGEST))]
+        ubuntu = pool.submit(run_quietly, stage, "a selection", WITHIN_UBUNTU, "ubuntu")
+    results = [result for file in files for result in file.result()] + [ubuntu.result()]
+    return report(results, time.monotonic() - started)
+
+
+def main(arguments):
+    within = ""
+    if arguments[:1] == ["--within"]:
+        if arguments[1:2] not in (["docker"], ["ubuntu"]):
+            sys.exit("--within takes docker or ubuntu")
+        within, arguments = arguments[1], arguments[2:]
     os.umask(0o022)
-    # Not under /tmp, which a box replaces: most real homes are elsewhere. Some tests use /tmp too.
-    stage = Path(tempfile.mkdtemp(prefix="box-e2e-", dir="/var/cache" if root else box.parent))
+    stage = Stage()
     try:
-        scratch = stage / "s"
-        scratch.mkdir()
-        identity = {}
-        if root:
-            user = pwd.getpwnam("nobody")
-            identity = dict(user=user.pw_uid, group=user.pw_gid, extra_groups=[])
-            stage.chmod(0o755)
-            os.chown(scratch, user.pw_uid, user.pw_gid)
-            project, box = copy_project(stage, box)
-        isolate_network()
-        env = {name: value for name, value in os.environ.items() if name.startswith("BOX_TEST_")}
-        env.update(PATH="/usr/local/bin:/usr/bin:/bin", HOME=str(scratch), LANG="C.UTF-8",
-                   BOX=str(box), BOX_TEST_SCRATCH=str(scratch), PYTHONDONTWRITEBYTECODE="1",
-                   PYTHONPATH=str(project / "examples/demo"))
-        command = [sys.executable, "-m", "pytest", "-q", "-ra", "-p", "no:cacheprovider"]
-        return subprocess.run(command + sys.argv[1:], cwd=project / "tests/e2e", env=env,
-                              **identity).returncode
+        stage.prepare()
+        if not within and not arguments:
+            return run_all(stage)
+        with stage.start_pytest(arguments, within) as pytest:
+            return pytest.wait()
     finally:
-        if not root:
-            subprocess.run(["chmod", "-R", "u+rwX", stage], check=False)
-        shutil.rmtree(stage)
+        stage.remove()
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(sys.argv[1:]))

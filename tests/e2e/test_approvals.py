@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from approver import answer, answers, approvals, ask, held, reload
-from harness import BOX, PATIENCE, PERMIT_LAUNCHES, Box, forbid, permit, wait_until
+from harness import BINARY, PATIENCE, PERMIT_LAUNCHES, Box, forbid, permit, wait_until
 from inside import each_version
 from mcp_rig import Clerk, both_transports, denial, done, forbid_tool, wire_agent
 from websocket_peers import ACCEPT, OFFER, TEXT, frame
@@ -249,7 +249,7 @@ def test_a_run_can_end_while_operations_are_held(box, serve):
 def test_nothing_in_the_box_can_answer(box, inside):
     box.policy += ask("deploy", "fs:write", IN_DEPLOY)
     box.write("deploy/old", "")
-    shutil.copy(BOX, box.workspace / "box")
+    shutil.copy(BINARY, box.workspace / "box")
     box.write("own.toml", f'name = "x"\nbox_dir = "{box.dir}"\n[agent]\ncommand = ["true"]\n')
     inside.output("(touch deploy/new; touch over) &> /dev/null &")
     operation, = held(box)

@@ -10,14 +10,13 @@ from pathlib import Path
 
 import pytest
 
-from harness import BOX, PATIENCE, descendants, forbid
+from harness import PATIENCE, SANITIZED, descendants, forbid
 from standin import Reply
 
 TOKEN = "made-up-7c1e55d0a9b3"
 AUTH = '-H "Authorization: Bearer $TOKEN"'
 OK = b"HTTP/1.1 200 OK\r\n"
 CHUNKED = OK + b"Transfer-Encoding: chunked\r\n\r\n"
-SANITIZED = b"__asan_init" in Path(BOX).read_bytes()
 SIZED_RULE = forbid("big", "http:request", "context.input.body_bytes > 5")
 
 # Inside the box: tunnel() is a TLS connection to api.test, and talk() sends it raw bytes.

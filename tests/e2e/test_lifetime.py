@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from harness import BOX, PATIENCE, descendants, process_table, wait_until
+from harness import BINARY, BOX, PATIENCE, descendants, process_table, wait_until
 
 
 @pytest.mark.parametrize("script, status", [("exit 0", 0), ("exit 7", 7), ("kill -9 $$", 137)])
@@ -117,7 +117,7 @@ def test_the_workload_cannot_start_a_sandbox_of_its_own(box):
 
 
 def test_the_binary_is_hardened():
-    headers = subprocess.run(["readelf", "-hldsW", BOX], capture_output=True, text=True,
+    headers = subprocess.run(["readelf", "-hldsW", BINARY], capture_output=True, text=True,
                              check=True).stdout
     for mark in ("DYN (", "GNU_RELRO", "BIND_NOW", "__stack_chk_fail", "printf_chk"):
         assert mark in headers

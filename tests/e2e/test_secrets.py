@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BOX, descendants, unavailable
+from harness import SANITIZED, descendants, unavailable
 
 TOKEN = "xoxb-made-up-4f1c9a7be2d05583"
 CALL = 'curl -sSf -H "Authorization: Bearer $SLACK_TOKEN" https://slack.test/api/auth.test'
@@ -42,7 +42,7 @@ def readable_memory(pid):
 
 @pytest.mark.parametrize("source", ["env", "file"])
 def test_the_monitor_and_the_sandbox_keep_no_copy(box, slack, source):
-    if b"__asan_init" in Path(BOX).read_bytes():
+    if SANITIZED:
         unavailable("the sanitizer keeps its own copy of the environment")
     if source == "file":
         key = box.write("~/key", box.env.pop("SLACK_TOKEN"))

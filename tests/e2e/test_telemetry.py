@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import BOX, PATIENCE, PERMIT_ALL, descendants, forbid, unavailable, wait_until
+from harness import (BOX, PATIENCE, PERMIT_ALL, SANITIZED, descendants, forbid, unavailable,
+                     wait_until)
 from mcp_rig import Clerk, both_transports, wire_agent
 from standin import Handler, Reply, StandIn
 from test_secrets import readable_memory
@@ -175,7 +176,7 @@ def test_only_the_collector_gets_its_secret(box, serve, secret, header, value):
 
 
 def test_the_monitor_keeps_no_copy_of_the_secret_and_the_courier_is_confined(box, collector):
-    if b"__asan_init" in Path(BOX).read_bytes():
+    if SANITIZED:
         unavailable("the sanitizer keeps its own copy of the environment")
     box.env.update(OTLP_KEY=KEY, SAME_VALUE=KEY)
     box.tables += 'secret.ref = "env://OTLP_KEY"\n'
