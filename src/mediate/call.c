@@ -1,6 +1,7 @@
 #include "mediate/call.h"
 
 #include "base/decimal.h"
+#include "mediate/loan/loan.h"
 #include "mediate/task.h"
 
 #include <fcntl.h>
@@ -56,10 +57,44 @@ bool call_is_waiting(const struct call *c) {
 }
 
 int call_borrow_fd(struct call *c, int fd) {
+    if (!task_can_take_descriptors())
+        return loan_claim(c, fd);
     SCOPED(drop_fd) int process = task_pidfd(c->m->proc, c->tid);
     if (process < 0 || !call_is_waiting(c))
         return -ESRCH;
     return (int)result_of(syscall(SYS_pidfd_getfd, process, fd, 0));
+}
+
+int call_locate_fd(struct call *c, int fd, int *flags) {
+    int object = fd != AT_FDCWD && task_can_take_descriptors() ? call_borrow_fd(c, fd) : -1;
+    if (object >= 0) {
+        *flags = fcntl(object, F_GETFL);
+        return object;
+    }
+    /* Before Linux 6.9, nothing can be borrowed from a process whose first thread has ended. */
+    object = openat(c->m->proc, task_descriptor_entry(c->tid, fd).text, O_PATH | O_CLOEXEC);
+    if (object < 0)
+        return -EBADF;
+    *flags =
+        fd == AT_FDCWD
+            ? O_PATH
+            : task_descriptor_flags(c->m->proc, c->m->proc,
+                                    arena_format(&c->arena, "%d/fdinfo/%d", c->tid, fd), object);
+    if (call_is_waiting(c))
+        return object;
+    close(object);
+    return -ESRCH;
+}
+
+int descriptor_access(int flags) {
+    static const int access[] = { [O_RDONLY] = R_OK, [O_WRONLY] = W_OK, [O_RDWR] = R_OK | W_OK, 0 };
+    return flags & O_PATH ? 0 : access[flags & O_ACCMODE];
+}
+
+int call_give_fd(struct call *c, int fd) {
+    struct seccomp_notif_addfd add = { c->id, .srcfd = (uint32_t)fd, .newfd_flags = O_CLOEXEC };
+    return (int)result_of(
+        TEMP_FAILURE_RETRY(ioctl(c->m->sandbox->calls, SECCOMP_IOCTL_NOTIF_ADDFD, &add)));
 }
 
 int call_creation_mode(struct call *c, int dir, mode_t mode) {

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/beneath.h"
+#include "mediate/registers.h"
 #include "mediate/state.h"
 #include "policy/holds/petition.h"
 
@@ -18,11 +19,24 @@ struct path_argument {
     bool is_handle; /* There is no path: `dir` is the file. */
 };
 
+/* The result of a handler that has done nothing, and is to run again once the caller has lent what
+ * it asked for. No errno has this value. See loan/loan.h. */
+enum { CALL_AGAIN = -4096 };
+
+enum { BORROWED_MAX = 3 };
+
+struct borrowed {
+    size_t count;
+    int numbers[BORROWED_MAX]; /* The caller's. */
+    int fds[BORROWED_MAX];     /* The monitor's, or -1. */
+};
+
 struct call {
     struct mediator *m;
     struct worker *worker;
     uint64_t id;
     pid_t tid;
+    struct system_call made;
     uint64_t resumes_at; /* The address after the system call instruction. */
 
     /* The arguments, sorted by the call's shape. */
@@ -39,6 +53,7 @@ struct call {
     size_t permit_count;
     struct buf denial; /* Told to the caller once no lock is held. */
     struct known_caller *known;
+    struct borrowed borrowed;
     struct petition petition;
     bool awaits_operator;
 };
@@ -58,8 +73,19 @@ MUST_USE int call_peek_string(struct call *c, uint64_t address, char *out, size_
  * that was read by that id is its own. */
 MUST_USE bool call_is_waiting(const struct call *c);
 
-/* A duplicate of one of the caller's descriptors. */
+/* A duplicate of one of the caller's descriptors. The failure may be CALL_AGAIN, which the handler
+ * must return as it is, so borrow before any effect or decision. */
 MUST_USE int call_borrow_fd(struct call *c, int fd);
+
+/* A descriptor, perhaps O_PATH, of the object behind one of the caller's or behind AT_FDCWD. Never
+ * CALL_AGAIN. *flags are those of the caller's. */
+MUST_USE int call_locate_fd(struct call *c, int fd, int *flags);
+
+/* R_OK and W_OK, as a descriptor with these flags grants them. */
+int descriptor_access(int flags);
+
+/* Gives the caller a close-on-exec duplicate, and returns its number. The call still waits. */
+MUST_USE int call_give_fd(struct call *c, int fd);
 
 /* `mode` as the kernel would apply it to something that the caller creates in `dir`. */
 MUST_USE int call_creation_mode(struct call *c, int dir, mode_t mode);

@@ -221,6 +221,8 @@ static bool give_address(struct call *c, const union inet_address *a) {
 long on_peer_name(struct call *c) {
     union inet_address asked;
     SCOPED(drop_fd) int fd = call_borrow_fd(c, (int)c->values[0]);
+    if (fd == CALL_AGAIN)
+        return fd;
     bool given = fd >= 0 && is_still_turned(fd) && recall(c->m->peers, fd, &asked) &&
                  give_address(c, &asked);
     drop_fd(&fd);

@@ -90,15 +90,11 @@ static bool withstands_timer(int listener, int sample) {
 }
 
 static bool run_trial(int listener) {
-    struct sigevent event = { .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = POOL_INTERRUPT };
-    event._sigev_un._tid = gettid();
-    const struct itimerspec often = { { 0, TRIAL_PERIOD_NS }, { 0, TRIAL_PERIOD_NS } };
     SCOPED(drop_fd) int sample = open("/", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     timer_t timer;
-    if (sample < 0 || timer_create(CLOCK_MONOTONIC, &event, &timer) < 0)
+    if (sample < 0 || !worker_ticker(TRIAL_PERIOD_NS, &timer))
         return false;
-    bool survived =
-        timer_settime(timer, 0, &often, NULL) == 0 && withstands_timer(listener, sample);
+    bool survived = withstands_timer(listener, sample);
     timer_delete(timer);
     return survived;
 }

@@ -3,10 +3,12 @@
 #include "mediate/approval.h"
 #include "mediate/caller.h"
 #include "mediate/capture.h"
+#include "mediate/explain.h"
 #include "mediate/guards.h"
 #include "mediate/handlers.h"
 #include "mediate/launch/exit_status.h"
 #include "mediate/launch/processes.h"
+#include "mediate/loan/loan.h"
 #include "mediate/pool.h"
 #include "mediate/public_dirs.h"
 #include "mediate/resolve.h"
@@ -101,6 +103,7 @@ static void serve(void *context, void *scratch, struct worker *self) {
         .m = m,
         .worker = self,
         .id = desk->notice.id,
+        .made.number = number,
         .resumes_at = desk->notice.data.instruction_pointer,
         .tid = (pid_t)desk->notice.pid,
         .first.dir = AT_FDCWD,
@@ -110,6 +113,7 @@ static void serve(void *context, void *scratch, struct worker *self) {
         .denial = c->denial,
         .known = &desk->known,
     };
+    memcpy(c->made.arguments, desk->notice.data.args, sizeof c->made.arguments);
     sort_arguments(c, rule, desk->notice.data.args);
     caller_arrived(c);
 
@@ -118,10 +122,10 @@ static void serve(void *context, void *scratch, struct worker *self) {
     long result = approval_serve(c, handlers[rule->kind]);
     if (rule->kind == CALL_EXEC)
         m->launches_ended++;
-    if (c->denial.len) {
-        SCOPED(drop_fd) int stream = c->answered ? -1 : call_borrow_fd(c, STDERR_FILENO);
-        denials_tell(m->denials, buf_slice(&c->denial), stream);
-    }
+    if (result == CALL_AGAIN && !c->answered)
+        result = loan_arrange(c);
+    loan_return(c);
+    call_explain(c, result);
     if (!c->answered)
         call_answer(c, result);
     caller_answered(c->known);
@@ -200,6 +204,7 @@ static struct mediator *mediator_new(const struct config *c, const struct proces
         denials,
         .proc = open("/proc", O_PATH | O_CLOEXEC),
         .own_fds = open("/proc/self/fd", O_PATH | O_CLOEXEC),
+        .loans = loans_new(),
         .guards = guards_new(c, process, &sandbox->layout, sandbox->root),
         .veil = veil_new(sandbox),
         .public_dirs = public_dirs_new(sandbox->root),
@@ -294,6 +299,7 @@ void mediator_stop(struct mediator *m) {
     bound_sockets_free(m->bound_sockets);
     peers_free(m->peers);
     public_dirs_free(m->public_dirs);
+    loans_free(m->loans);
     guards_free(m->guards);
     veil_free(m->veil);
     drop_fd(&m->proc);

@@ -201,6 +201,18 @@ void pool_stop(struct pool *p) {
     free(p);
 }
 
+bool worker_ticker(long period_ns, timer_t *out) {
+    struct sigevent event = { .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = POOL_INTERRUPT };
+    event._sigev_un._tid = gettid();
+    const struct itimerspec often = { { 0, period_ns }, { 0, period_ns } };
+    if (timer_create(CLOCK_MONOTONIC, &event, out) < 0)
+        return false;
+    if (timer_settime(*out, 0, &often, NULL) == 0)
+        return true;
+    timer_delete(*out);
+    return false;
+}
+
 void worker_step_aside(struct worker *w) {
     struct pool *p = w->pool;
     LOCKED(&p->mutex);

@@ -5,6 +5,8 @@
 
 #include "base/err.h"
 
+#include <time.h>
+
 /* Makes a blocking call of a pool's thread fail with EINTR, and does nothing else. */
 #define POOL_INTERRUPT SIGURG
 
@@ -24,6 +26,9 @@ struct pool_work {
 
 MUST_USE struct pool *pool_start(struct pool_work work, struct err *e);
 void pool_stop(struct pool *p); /* Interrupts every thread, waits for them all, and frees. */
+
+/* Sends the calling thread POOL_INTERRUPT at each period, under a second, until timer_delete. */
+MUST_USE bool worker_ticker(long period_ns, timer_t *out);
 
 /* Hands over the lead at once, before something that is known to take a while. */
 void worker_step_aside(struct worker *w);

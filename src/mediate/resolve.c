@@ -9,7 +9,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 
-enum { LINKS_MAX = 40, FDINFO_MAX = 1 << 20 };
+enum { LINKS_MAX = 40 };
 
 struct walk {
     struct call *c;
@@ -70,32 +70,6 @@ static struct slice peek(const char *text, const char **after) {
     }
 }
 
-static int access_of(unsigned long flags) {
-    static const int access[] = { [O_RDONLY] = R_OK, [O_WRONLY] = W_OK, [O_RDWR] = R_OK | W_OK, 0 };
-    return flags & O_PATH ? 0 : access[flags & O_ACCMODE];
-}
-
-/* The access that a descriptor grants, given its entry under fdinfo. The descriptor may have been
- * replaced since `object` was opened through it, so the entry must describe that same object. */
-static int held_access(struct call *c, const char *info_path, int object) {
-    SCOPED(buf_free) struct buf theirs = { 0 };
-    SCOPED(buf_free) struct buf ours = { 0 };
-    SCOPED(drop_str) char *our_path = xformat("self/fdinfo/%d", object);
-    if (!read_file(c->m->sandbox->root, info_path, FDINFO_MAX, &theirs) ||
-        !read_file(c->m->proc, our_path, FDINFO_MAX, &ours))
-        return 0;
-    const char *flags = strstr(buf_str(&theirs), "\nflags:");
-    const char *their_identity = strstr(buf_str(&theirs), "\nmnt_id:");
-    const char *our_identity = strstr(buf_str(&ours), "\nmnt_id:");
-    const char *our_inode = strstr(buf_str(&ours), "\nino:");
-    if (!flags || !their_identity || !our_identity || !our_inode)
-        return 0;
-    size_t len = (size_t)(strchrnul(our_inode + 1, '\n') - our_identity) + 1;
-    if (strncmp(their_identity, our_identity, len) != 0)
-        return 0;
-    return access_of(strtoul(flags + strlen("\nflags:"), NULL, 8));
-}
-
 /* Makes *t the object behind a descriptor of ours, which it consumes. The kernel's name for the
  * object is believed only if it leads back to it. */
 static int adopt(struct call *c, int object, struct target *t) {
@@ -115,19 +89,14 @@ static int adopt(struct call *c, int object, struct target *t) {
 
 /* `opened` refuses an O_PATH descriptor, as calls that take no path do. */
 static int resolve_descriptor(struct call *c, int fd, bool opened, struct target *t) {
-    int object = fd == AT_FDCWD ? -1 : call_borrow_fd(c, fd);
-    bool borrowed = object >= 0;
-    /* Before Linux 6.9, nothing can be borrowed from a process whose first thread has ended. */
-    if (!borrowed)
-        object = openat(c->m->proc, task_descriptor_entry(c->tid, fd).text, O_PATH | O_CLOEXEC);
+    int flags, object = call_locate_fd(c, fd, &flags);
     if (object < 0)
-        return -EBADF;
-    unsigned flags = (unsigned)fcntl(object, F_GETFL);
+        return object;
     int failed = adopt(c, object, t);
-    if (opened && borrowed && flags & O_PATH)
+    if (opened && flags & O_PATH)
         return -EBADF;
-    t->held = access_of(flags);
-    return call_is_waiting(c) ? failed : -ESRCH;
+    t->held = descriptor_access(flags);
+    return failed;
 }
 
 /* "." and ".." are dealt with as text, but need what looking up any other name there needs. */
@@ -170,9 +139,9 @@ static int follow_magic(struct walk *w) {
         return failed;
     struct slice folder = path_parent(link);
     if (slice_ends(folder, SLICE("/fd")))
-        t->held = held_access(
-            w->c, arena_format(&w->c->arena, "%.*sinfo/%s", SLICE_ARG(folder), path_name(link)),
-            t->fd);
+        t->held = descriptor_access(task_descriptor_flags(
+            w->c->m->proc, w->c->m->sandbox->root,
+            arena_format(&w->c->arena, "%.*sinfo/%s", SLICE_ARG(folder), path_name(link)), t->fd));
     else if (strcmp(path_name(link), "exe") == 0) /* Reading it was decided at its launch. */
         t->held = R_OK;
     return 0;

@@ -35,6 +35,7 @@ struct mediator {
     struct tool_host tool_host;
     _Atomic uint64_t launches_begun, launches_ended; /* Calls to execve, successful or not. */
     struct pool *pool;
+    struct loans *loans;
     struct guards *guards;
     struct veil *veil; /* Null with namespaces. */
     struct public_dirs *public_dirs;

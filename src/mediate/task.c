@@ -3,6 +3,7 @@
 #include "base/io.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -119,4 +120,43 @@ int task_pidfd(int proc, pid_t tid) {
     if (fd < 0 && errno == EINVAL && task_read(proc, tid, &task))
         fd = (int)syscall(SYS_pidfd_open, task.process, 0);
     return fd;
+}
+
+static bool can_take;
+
+static void try_taking(void) {
+    /* A filter answers before the kernel has looked at the arguments. */
+    can_take = syscall(SYS_pidfd_getfd, -1, -1, 0) < 0 && errno == EBADF;
+}
+
+bool task_can_take_descriptors(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, try_taking);
+    return can_take;
+}
+
+/* Only its first lines are read: an inotify instance goes on to list every watch. */
+static bool read_start(int dir, const char *path, char *out, size_t cap) {
+    SCOPED(drop_fd) int fd = openat(dir, path, O_RDONLY | O_CLOEXEC);
+    ssize_t got = fd < 0 ? -1 : TEMP_FAILURE_RETRY(read(fd, out, cap - 1));
+    out[got < 0 ? 0 : got] = '\0';
+    return got > 0;
+}
+
+int task_descriptor_flags(int proc, int dir, const char *entry, int object) {
+    char theirs[256], ours[256], our_entry[32];
+    snprintf(our_entry, sizeof our_entry, "self/fdinfo/%d", object);
+    if (!read_start(dir, entry, theirs, sizeof theirs) ||
+        !read_start(proc, our_entry, ours, sizeof ours))
+        return O_PATH;
+    const char *flags = strstr(theirs, "\nflags:");
+    const char *their_identity = strstr(theirs, "\nmnt_id:");
+    const char *our_identity = strstr(ours, "\nmnt_id:");
+    const char *our_inode = strstr(ours, "\nino:");
+    if (!flags || !their_identity || !our_identity || !our_inode)
+        return O_PATH;
+    size_t len = (size_t)(strchrnul(our_inode + 1, '\n') - our_identity) + 1;
+    if (strncmp(their_identity, our_identity, len) != 0)
+        return O_PATH;
+    return (int)strtoul(flags + strlen("\nflags:"), NULL, 8);
 }

@@ -37,6 +37,13 @@ MUST_USE int task_own_pidfd(pid_t tid);
 /* A pidfd through which the thread's descriptors can be reached, or -1. */
 MUST_USE int task_pidfd(int proc, pid_t tid);
 
+/* Whether pidfd_getfd is allowed at all. Containers withhold it. */
+bool task_can_take_descriptors(void);
+
+/* The flags of a descriptor, given its entry under fdinfo, relative to `dir`. It may have been
+ * replaced since `object` was opened through it: O_PATH unless the entry describes that object. */
+int task_descriptor_flags(int proc, int dir, const char *entry, int object);
+
 /* The number in a canonical path at or below /proc/NUMBER, or 0. *entry is what follows it. */
 pid_t task_of_proc_path(const char *path, const char **entry);
 

@@ -9,6 +9,8 @@
 long on_watch(struct call *c) {
     uint32_t mask = (uint32_t)c->values[1];
     SCOPED(drop_fd) int instance = call_borrow_fd(c, (int)c->values[0]);
+    if (instance < 0 && instance != -EBADF)
+        return instance;
     /* An empty path lets the kernel find fault with the other arguments first. */
     if (inotify_add_watch(instance, "", mask) < 0 && errno != ENOENT)
         return -errno;
@@ -17,6 +19,12 @@ long on_watch(struct call *c) {
     int failed = resolve(c, c->first, mask & IN_DONT_FOLLOW ? 0 : RESOLVE_FOLLOW, &t);
     if (failed)
         return judge_unresolved(c, FS_ENUMERATE, &t, failed);
+    /* O_PATH reaches anything in view, and a watch on another terminal would time its keys. */
+    if (t.nameless && !t.held)
+        return judge_refuse(
+            c, FS_READ_CONTENT, t.path,
+            (struct refusal){
+                "watch", "cannot be watched through a descriptor that gives no access to it" });
     if (S_ISDIR(t.st.st_mode) && (failed = judge(c, FS_ENUMERATE, &t)))
         return failed;
     /* Every watch has IN_UNMOUNT. Here it keeps the mask from being empty. */

@@ -3,6 +3,7 @@
 #include "mediate/handlers.h"
 
 #include "base/clock.h"
+#include "mediate/explain.h"
 #include "mediate/grants.h"
 #include "mediate/judge.h"
 #include "mediate/launch/processes.h"
@@ -212,10 +213,7 @@ static void stop_impostor(struct launch *l, struct trace trace) {
     if (!c->denial.len && trace_is_held(trace))
         refuse(l, "was stopped before it ran, because what the kernel loaded is not what was "
                   "judged");
-    SCOPED(drop_fd) int stream = call_borrow_fd(c, STDERR_FILENO);
-    if (c->denial.len)
-        denials_tell(c->m->denials, buf_slice(&c->denial), stream);
-    buf_truncate(&c->denial, 0);
+    call_explain(c, 0);
     trace_kill(trace);
 }
 

@@ -8,7 +8,6 @@
 
 #include <fcntl.h>
 #include <sys/auxv.h>
-#include <sys/ioctl.h>
 #include <sys/syscall.h>
 
 static bool leads_with(const struct program *p, const struct process_config *tool) {
@@ -88,18 +87,15 @@ bool relay_is_program(const struct call *c, const struct program *p) {
 
 int relay_lend_program(struct call *c) {
     SCOPED(drop_fd) int self = openat(c->m->proc, "self/exe", O_RDONLY | O_CLOEXEC);
-    if (self < 0)
-        return -errno;
-    struct seccomp_notif_addfd add = { c->id, .srcfd = (uint32_t)self, .newfd_flags = O_CLOEXEC };
-    return (int)result_of(
-        TEMP_FAILURE_RETRY(ioctl(c->m->sandbox->calls, SECCOMP_IOCTL_NOTIF_ADDFD, &add)));
+    return self < 0 ? -errno : call_give_fd(c, self);
 }
 
 struct trace relay_redirect(struct call *c, const struct program *p, int lent) {
     /* The NUL that ends the caller's own path serves as the empty one. */
-    const uint64_t arguments[] = { (uint64_t)lent, c->first.address + strlen(p->spelling),
-                                   c->values[0], 0, AT_EMPTY_PATH };
-    return trace_replace_call(c, SYS_execveat, arguments);
+    const uint64_t empty = c->first.address + strlen(p->spelling);
+    return trace_replace_call(
+        c, (struct system_call){ SYS_execveat,
+                                 { (uint64_t)lent, empty, c->values[0], 0, AT_EMPTY_PATH } });
 }
 
 /* A stream that is closed becomes /dev/null. A directory would lead into the caller's own view. */
@@ -112,10 +108,15 @@ static int borrow_stream(struct call *c, int number) {
 }
 
 static int gather_descriptors(struct call *c, struct tool_launch *l, int *theirs) {
-    int pair[2];
+    int pair[2], failed = 0;
+    /* All are asked for, so that one loan brings them all. */
     for (int i = 0; i <= STDERR_FILENO; i++)
         if ((l->streams[i] = borrow_stream(c, i)) < 0)
-            return l->streams[i];
+            failed = l->streams[i];
+    for (int i = 0; failed && i <= STDERR_FILENO; i++)
+        drop_fd(&l->streams[i]);
+    if (failed)
+        return failed;
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
         return -errno;
     l->relay = pair[0];
@@ -138,7 +139,8 @@ long on_relay(struct call *c) {
         p->attempt.permit = NULL;
         p->attempt.tool = NULL;
     }
-    processes_abandon(c->m->processes, p);
+    if (failed != CALL_AGAIN)
+        processes_abandon(c->m->processes, p);
     processes_close(c->m->processes, p);
     if (failed)
         return failed;

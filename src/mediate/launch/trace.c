@@ -4,18 +4,16 @@
 #include "mediate/judge.h"
 #include "mediate/task.h"
 
-#include <elf.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/ptrace.h>
-#include <sys/uio.h>
-#include <sys/user.h>
 #include <sys/wait.h>
 
 enum { MAPS_MAX = 1 << 20 };
 
 bool trace_begin(struct call *c) {
-    if (ptrace(PTRACE_SEIZE, c->tid, 0L, (long)(PTRACE_O_TRACEEXEC | PTRACE_O_EXITKILL)) < 0)
+    const long options = PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD | PTRACE_O_EXITKILL;
+    if (ptrace(PTRACE_SEIZE, c->tid, 0L, options) < 0)
         return false;
     /* A failed execve raises no event, so this stops the caller on its way back instead. */
     ptrace(PTRACE_INTERRUPT, c->tid, 0L, 0L);
@@ -46,33 +44,13 @@ struct trace trace_across_exec(struct call *c) {
     return await_stop(c);
 }
 
-/* Steps back onto the system call instruction, with the registers of another call. */
-static void rewrite(struct user_regs_struct *r, uint64_t resumes_at, long number,
-                    const uint64_t a[5]) {
-#if defined(__x86_64__)
-    r->rip = resumes_at - 2;
-    r->orig_rax = ~0ULL; /* So that the kernel does not restart the old one. */
-    r->rax = (uint64_t)number;
-    r->rdi = a[0], r->rsi = a[1], r->rdx = a[2], r->r10 = a[3], r->r8 = a[4];
-#elif defined(__aarch64__)
-    r->pc = resumes_at - 4;
-    r->regs[8] = (uint64_t)number;
-    memcpy(r->regs, a, 5 * sizeof *a);
-#else
-#error "only x86-64 and arm64 are supported"
-#endif
-}
-
-struct trace trace_replace_call(struct call *c, long number, const uint64_t arguments[5]) {
+struct trace trace_replace_call(struct call *c, struct system_call other) {
     call_answer(c, -EACCES);
     struct trace t = await_stop(c);
     struct user_regs_struct registers;
-    struct iovec where = { &registers, sizeof registers };
-    /* These fail only for a task that has been killed. */
-    if (t.stop == TRACE_RETURNED &&
-        ptrace(PTRACE_GETREGSET, t.pid, (long)NT_PRSTATUS, &where) == 0) {
-        rewrite(&registers, c->resumes_at, number, arguments);
-        ptrace(PTRACE_SETREGSET, t.pid, (long)NT_PRSTATUS, &where);
+    if (t.stop == TRACE_RETURNED && registers_get(t.pid, &registers)) {
+        registers_aim(&registers, c->resumes_at, other);
+        registers_set(t.pid, registers);
     }
     return t;
 }

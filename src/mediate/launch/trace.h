@@ -22,7 +22,7 @@ struct trace {
 struct trace trace_across_exec(struct call *c);
 
 /* Fails the call instead, and has the caller make another in its place once it is released. */
-struct trace trace_replace_call(struct call *c, long number, const uint64_t arguments[5]);
+struct trace trace_replace_call(struct call *c, struct system_call other);
 
 /* For TRACE_LOADED. May add permits to the call, for a loader that is not the system's. */
 MUST_USE bool trace_matches(struct call *c, const struct image *expected, const struct target *cwd);
