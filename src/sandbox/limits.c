@@ -41,9 +41,11 @@ static bool lower(int resource, rlim_t soft, rlim_t hard) {
     return setrlimit(resource, &next) == 0;
 }
 
-bool limits_enter(const struct limits *limits, struct err *e) {
-    /* The kernel counts tasks by user namespace, and init is one of this one's. */
-    if (limits->tasks && !lower(RLIMIT_NPROC, limits->tasks + 1, limits->tasks + 1))
+bool limits_enter(const struct limits *limits, const struct layout *layout, struct err *e) {
+    /* The kernel counts tasks by user namespace, and init is one of this one's. Without one it
+     * would count all of the user's, and so the limit is left to the meter. */
+    if (limits->tasks && !layout->site &&
+        !lower(RLIMIT_NPROC, limits->tasks + 1, limits->tasks + 1))
         return err_set(e, "limit the number of processes: %m");
     if (limits->descriptors && !lower(RLIMIT_NOFILE, limits->descriptors, RLIM_INFINITY))
         return err_set(e, "restore the limit on open files: %m");

@@ -8,7 +8,7 @@
 /* Zero is no limit. */
 struct limits {
     uint64_t scratch_bytes; /* For each private tmpfs. */
-    uint64_t tasks;         /* Processes and threads. The kernel exempts root. */
+    uint64_t tasks;         /* Processes and threads. Not for root, nor without namespaces. */
     uint64_t descriptors;   /* The soft limit, which the workload may raise. */
     int64_t deadline_ms;    /* By monotonic_ms. Init then ends the sandbox. */
 };
@@ -18,7 +18,7 @@ MUST_USE bool limits_size_scratch(const struct limits *limits, const struct layo
                                   struct err *e);
 
 /* For the workload, before its first program. */
-MUST_USE bool limits_enter(const struct limits *limits, struct err *e);
+MUST_USE bool limits_enter(const struct limits *limits, const struct layout *layout, struct err *e);
 
-/* Whether the region is a private tmpfs that no other region covers. */
+/* Whether the region is private scratch space that no other region covers. */
 bool limits_is_scratch(const struct layout *layout, const struct region *r);

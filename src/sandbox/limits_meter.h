@@ -9,7 +9,7 @@ struct meter;
 struct sandbox;
 
 struct usage {
-    uint64_t bytes; /* Anonymous and shared memory, swap, page tables and private tmpfs. */
+    uint64_t bytes; /* Anonymous and shared memory, swap, page tables and scratch files. */
     uint64_t tasks; /* Processes and threads. Inits count toward neither figure. */
 };
 
@@ -17,7 +17,7 @@ NEVER_NULL struct meter *meter_new(void);
 void meter_free(struct meter *m);
 
 /* The sandbox has been built, and stays where it is until it is removed. */
-MUST_USE bool meter_add(struct meter *m, const struct sandbox *s, struct err *e);
+void meter_add(struct meter *m, const struct sandbox *s);
 void meter_remove(struct meter *m, const struct sandbox *s); /* It need not have been added. */
 
 /* Sharing pages out among their users is slow, so `bytes` may be too high while it is at most

@@ -130,7 +130,9 @@ bool sandbox_await(struct sandbox *s, struct err *e) {
     }
     if (s->options.isolation == ISOLATION_AUTO)
         s->options.isolation = ISOLATION_NAMESPACES;
-    return !s->options.meter || meter_add(s->options.meter, s, e);
+    if (s->options.meter)
+        meter_add(s->options.meter, s);
+    return true;
 }
 
 bool sandbox_publish(struct sandbox *s, uint16_t port, struct err *e) {

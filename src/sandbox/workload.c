@@ -52,7 +52,7 @@ void workload_become(const struct launch_plan *plan, const struct layout *layout
                      const struct limits *limits, struct slice filter) {
     struct err e;
     int listener;
-    if (!prepare(plan, &e) || !restrict_files(layout, &e) || !limits_enter(limits, &e) ||
+    if (!prepare(plan, &e) || !restrict_files(layout, &e) || !limits_enter(limits, layout, &e) ||
         !filter_install(filter, &listener, &e))
         note_failure(&e, false);
     note_send(NOTE_CONFINED, 0, &listener, 1);

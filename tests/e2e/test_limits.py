@@ -6,12 +6,22 @@ import subprocess
 
 import pytest
 
-from harness import BOX, PATIENCE, descendants, process_table, wait_until
+from harness import BOX, ISOLATION, PATIENCE, descendants, needs_landlock, needs_namespaces
+from harness import process_table, wait_until
 from test_tools import add_script
 
 # Holds $1 MiB for $2 seconds.
 HOLD = ("python3 -c 'import sys, time; held = b\"x\" * (int(sys.argv[1]) << 20);"
         " time.sleep(float(sys.argv[2])); print(\"held\")'")
+
+# Without namespaces, scratch files are memory only where the machine's /tmp is.
+TMP_IN_MEMORY = ["unshare", "--map-current-user", "--keep-caps", "--mount", "sh", "-c",
+                 'mount -t tmpfs none /tmp && head -c 110M /dev/zero > /tmp/foreign && '
+                 'exec setpriv --inh-caps=-all --ambient-caps=-all "$@"', "sh"]
+
+
+def scratch_in_memory(wanted):
+    return TMP_IN_MEMORY if wanted and ISOLATION == "landlock" else []
 
 
 def limit(box, line):
@@ -34,8 +44,9 @@ def test_memory_is_added_up_across_the_box(box, script):
     add_script(box, "holder", f'exec {HOLD} "$@"')
     limit(box, 'memory = "100M"')
     script = f'hold() {{ {HOLD} "$@"; }}; {script}'
-    assert box.output(script, 25, 0.5) == "held\n"
-    assert_ended_by(box.run(script, 60, 20), 'memory = "100M"')
+    wrapper = scratch_in_memory("/dev/shm" in script)
+    assert box.output(script, 25, 0.5, wrapper=wrapper) == "held\n"
+    assert_ended_by(box.run(script, 60, 20, wrapper=wrapper), 'memory = "100M"')
 
 
 def test_pages_shared_after_a_fork_count_once(box):
@@ -51,7 +62,8 @@ print([os.wait()[1] for _ in range(4)])""") == "[0, 0, 0, 0]\n"
 
 
 @pytest.mark.parametrize("file", ["os.open('/dev/shm/file', os.O_RDWR | os.O_CREAT)",
-                                  "os.memfd_create('file')"], ids=["scratch", "memfd"])
+                                  "os.open('/dev/shm', os.O_RDWR | os.O_TMPFILE)",
+                                  "os.memfd_create('file')"], ids=["scratch", "unnamed", "memfd"])
 def test_a_mapped_file_in_memory_counts_once(box, file):
     limit(box, 'memory = "100M"')
     box.command = ["python3", "-c", f"""
@@ -63,8 +75,9 @@ for at in range(0, size, mmap.PAGESIZE):
     pages[at] = 1
 held = b"x" * (int(sys.argv[2]) << 20)
 time.sleep(float(sys.argv[3]))"""]
-    box.output(60, 0, 0.5)
-    assert_ended_by(box.run(60, 60, 20), 'memory = "100M"')
+    wrapper = scratch_in_memory("/dev/shm" in file)
+    box.output(60, 0, 0.5, wrapper=wrapper)
+    assert_ended_by(box.run(60, 60, 20, wrapper=wrapper), 'memory = "100M"')
 
 
 def test_a_process_cannot_hide_by_refusing_to_be_dumped(box):
@@ -83,10 +96,10 @@ def test_a_child_that_has_yet_to_exec_is_not_charged_for_its_parent(box):
     limit(box, 'memory = "100M"')
     assert box.python("""
 import os, subprocess
-os.mkfifo("/tmp/gate")
-subprocess.Popen("sleep 1; echo open > /tmp/gate", shell=True)
+os.mkfifo("gate")
+subprocess.Popen("sleep 1; echo open > gate", shell=True)
 held = b"x" * (60 << 20)
-wait = [(os.POSIX_SPAWN_OPEN, 0, "/tmp/gate", os.O_RDONLY, 0)]
+wait = [(os.POSIX_SPAWN_OPEN, 0, "gate", os.O_RDONLY, 0)]
 os.waitpid(os.posix_spawn("/bin/cat", ["cat"], {}, file_actions=wait), 0)""") == "open\n"
 
 
@@ -106,16 +119,32 @@ ctypes.CDLL(None).pthread_exit(0)"""
     assert_ended_by(box.run(120, 20), 'memory = "100M"')
 
 
-def test_address_space_is_free_and_scratch_space_is_sized(box):
+def test_an_orphan_in_a_session_of_its_own_still_counts(box):
+    limit(box, 'memory = "100M"')
+    script = f"(setsid {HOLD} $0 $1 &) | cat"
+    assert box.output(script, 20, 0.3) == "held\n"
+    assert_ended_by(box.run(script, 120, 20), 'memory = "100M"')
+
+
+def test_address_space_is_free(box):
     limit(box, 'memory = "100M"')
     assert box.python("""
-import mmap, os, time
+import mmap, time
 untouched = mmap.mmap(-1, 500 << 20, mmap.MAP_PRIVATE)
 time.sleep(0.3)
+print(len(untouched) >> 20)""") == "500\n"
+
+
+@needs_namespaces("scratch space is a mount of its own")
+def test_scratch_space_is_sized(box):
+    limit(box, 'memory = "100M"')
+    assert box.python("""
+import os
 for path in "/tmp", "/var/tmp", "/dev/shm":
     print(os.statvfs(path).f_blocks * os.statvfs(path).f_frsize >> 20)""").split() == ["100"] * 3
 
 
+@needs_namespaces("RLIMIT_NPROC counts by user namespace")
 @pytest.mark.parametrize("start", [
     "os.fork() or (time.sleep(30), os._exit(0))",
     "threading.Thread(target=time.sleep, args=[30], daemon=True).start()",
@@ -135,6 +164,15 @@ print(running)"""
     assert box.python(source) == "20\n"
     limit(box, "processes = 8")
     assert box.python(source) == "8\n"
+
+
+@needs_landlock("processes are sampled")
+def test_without_namespaces_only_the_boxs_own_processes_count(box):
+    limit(box, "processes = 4")
+    script = "for ((i = 0; i < $0; i++)); do sleep $1 & done; wait; echo rested"
+    result = box.run(script, 3, 0.5)
+    assert result.stdout == "rested\n" and "[limits] processes = 4 is sampled" in result.stderr
+    assert_ended_by(box.run(script, 4, 20), "processes = 4")
 
 
 def test_the_processes_of_tools_count_toward_the_total(box):
@@ -169,6 +207,7 @@ def test_time_runs_out_while_the_monitor_is_suspended(box):
         assert '[limits] time = "3s"' in running.stderr.read()
 
 
+@needs_namespaces("processes are exact")
 def test_a_limit_that_is_only_sampled_is_disclosed_even_when_quiet(box):
     limit(box, 'memory = "4G"\nprocesses = 512\ntime = "2h"')
     warning, = box.run(":").stderr.splitlines()

@@ -29,12 +29,15 @@ static struct spelling spell(uint64_t n, const struct unit *unit) {
     return s;
 }
 
-static void disclose_processes(const struct config *c, bool quiet) {
+static void disclose_processes(const struct box *b, bool quiet) {
+    const struct config *c = b->config;
     uint64_t n = c->limits.processes;
-    if (getuid() == 0)
-        say("warning: [limits] processes = %" PRIu64 " is sampled, because the kernel does not "
-            "hold root to it: the box is killed once it is seen to have more",
-            n);
+    if (getuid() == 0 || !sandbox_has_namespaces(&b->sandbox))
+        say("warning: [limits] processes = %" PRIu64
+            " is sampled, because the kernel %s: the box is killed once it is seen to have more",
+            n,
+            getuid() == 0 ? "does not hold root to it"
+                          : "cannot count a box that has no namespaces");
     else if (c->tool_count)
         say("warning: [limits] processes = %" PRIu64 " is exact for each sandbox, but the total "
             "with tools is sampled: the box is killed once it is seen to have more",
@@ -51,7 +54,7 @@ void box_disclose_limits(const struct box *b) {
             "killed once it is seen to use more, and can overshoot until then",
             spell(limits->memory_bytes, sizes).text);
     if (limits->processes)
-        disclose_processes(b->config, quiet);
+        disclose_processes(b, quiet);
     if (limits->seconds && !quiet)
         say("[limits] time = \"%s\": the box is then ended", spell(limits->seconds, times).text);
 }
