@@ -36,7 +36,8 @@ bool capture_is_localhost(const struct host *name);
 bool capture_stays_inside(const struct host *host);
 
 /* What the monitor writes first, in one piece, on a connection that it has turned to WAY_CAPTURE.
- * The workload can write one too, and gains only what connecting to that address would give it. */
+ * In a namespace the workload can write one too, and gains only what connecting to that address
+ * would give it. */
 struct preamble {
     char mark[6];
     uint16_t port;       /* In network order. */
@@ -44,3 +45,9 @@ struct preamble {
 };
 
 #define PREAMBLE_MARK "\0box1"
+
+/* With no network namespace, WAY_NAMES_UDP is a SOCK_SEQPACKET listener, with a connection for each
+ * of the workload's sockets. One that begins with this message, NUL included, is for route netlink,
+ * and has the port id INTERFACES_ASKER. */
+#define INTERFACES_MARK "netlink"
+enum { INTERFACES_ASKER = 1 };

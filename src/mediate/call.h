@@ -28,7 +28,7 @@ struct call {
     /* The arguments, sorted by the call's shape. */
     struct path_argument first, second;
     int flags;
-    uint64_t values[4];
+    uint64_t values[5];
 
     bool answered;
     bool recognised;      /* As the thread in `known`, since its memory was last read. */

@@ -2,24 +2,17 @@
 
 #include "base/lock.h"
 #include "mediate/handlers.h"
+#include "mediate/net/loopback.h"
 #include "mediate/pool.h"
 
-#include <fcntl.h>
-#include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
 
 enum { PORTS = UINT16_MAX + 1, ACCEPT_PATIENCE_MS = 30000 };
 
-union inet_address {
-    struct sockaddr any;
-    struct sockaddr_in v4;
-    struct sockaddr_in6 v6;
-};
-
 struct peer {
     uint64_t cookie; /* Names one socket for ever, and is never 0. */
-    union inet_address asked;
+    struct place asked;
 };
 
 /* Turned sockets of one protocol and family all have the same real peer, so no two that are open
@@ -41,47 +34,29 @@ void peers_free(struct peers *p) {
     free(p);
 }
 
-static socklen_t size_of(const union inet_address *a) {
-    return a->any.sa_family == AF_INET ? sizeof a->v4 : sizeof a->v6;
-}
-
-static struct in6_addr mapped(in_addr_t v4) {
-    return (struct in6_addr){ .s6_addr32 = { 0, 0, htonl(0xffff), v4 } };
-}
-
-static struct in6_addr host_of(const union inet_address *a) {
-    return a->any.sa_family == AF_INET ? mapped(a->v4.sin_addr.s_addr) : a->v6.sin6_addr;
-}
-
-static int option(int fd, int name) {
-    int value = -1;
-    return getsockopt(fd, SOL_SOCKET, name, &value, &(socklen_t){ sizeof value }) < 0 ? -1 : value;
-}
-
 /* Where the socket's entry belongs, or null if it has no port. Needs the lock. */
 static struct peer *slot_of(struct peers *p, int fd, uint64_t *cookie) {
-    union inet_address local = { 0 };
-    if (getsockname(fd, &local.any, &(socklen_t){ sizeof local }) < 0 ||
-        (local.any.sa_family != AF_INET && local.any.sa_family != AF_INET6) ||
+    struct socket_address name = { .bytes = { 0 }, .length = sizeof name.v6 };
+    struct place local;
+    if (getsockname(fd, &name.any, &name.length) < 0 || !address_to_place(&name, &local) ||
         getsockopt(fd, SOL_SOCKET, SO_COOKIE, cookie, &(socklen_t){ sizeof *cookie }) < 0)
         return NULL;
-    struct in6_addr host = host_of(&local);
     struct peer **table =
-        &p->by_port[option(fd, SO_TYPE) == SOCK_STREAM][!IN6_IS_ADDR_V4MAPPED(&host)];
+        &p->by_port[socket_option(fd, SO_TYPE) == SOCK_STREAM][!place_is_v4(local)];
     if (!*table)
         *table = xcalloc(PORTS, sizeof **table);
-    return &(*table)[ntohs(local.v4.sin_port)];
+    return &(*table)[local.port];
 }
 
-static void remember(struct peers *p, int fd, const union inet_address *asked) {
+static void remember(struct peers *p, int fd, struct place asked) {
     LOCKED(&p->mutex);
     uint64_t cookie;
     struct peer *slot = slot_of(p, fd, &cookie);
     if (slot)
-        *slot = (struct peer){ cookie, *asked };
+        *slot = (struct peer){ cookie, asked };
 }
 
-static bool recall(struct peers *p, int fd, union inet_address *asked) {
+static bool recall(struct peers *p, int fd, struct place *asked) {
     LOCKED(&p->mutex);
     uint64_t cookie;
     const struct peer *slot = slot_of(p, fd, &cookie);
@@ -91,32 +66,10 @@ static bool recall(struct peers *p, int fd, union inet_address *asked) {
     return true;
 }
 
-static bool is_outside(const union inet_address *a) {
-    struct in6_addr host = host_of(a);
-    uint32_t v4 = ntohl(host.s6_addr32[3]);
-    if (IN6_IS_ADDR_V4MAPPED(&host))
-        return v4 >> IN_CLASSA_NSHIFT != IN_LOOPBACKNET && v4 != INADDR_ANY && v4 != OWN_ADDRESS;
-    return !IN6_IS_ADDR_LOOPBACK(&host) && !IN6_IS_ADDR_UNSPECIFIED(&host) &&
-           memcmp(&host, OWN_ADDRESS6, sizeof host) != 0;
-}
-
 /* An address inside, of the same form, so that the kernel objects to it only as it would have. */
-static union inet_address turned(const union inet_address *asked, uint32_t v4, uint16_t port) {
-    struct in6_addr host = host_of(asked);
-    if (asked->any.sa_family == AF_INET)
-        return (union inet_address){ .v4 = { AF_INET, htons(port), .sin_addr = { htonl(v4) } } };
-    host = IN6_IS_ADDR_V4MAPPED(&host) ? mapped(htonl(v4)) : in6addr_loopback;
-    return (union inet_address){ .v6 = { AF_INET6, htons(port), .sin6_addr = host } };
-}
-
-static long connect_to(struct call *c, int fd, const struct sockaddr *to, socklen_t length) {
-    if (fcntl(fd, F_GETFL) & O_NONBLOCK)
-        return result_of(connect(fd, to, length));
-    if (!worker_wait_begin(c->worker))
-        return call_cannot_wait(c);
-    long result = result_of(connect(fd, to, length));
-    worker_wait_end(c->worker);
-    return result;
+static struct socket_address turned(struct place asked, int family, uint32_t v4, uint16_t port) {
+    return address_of_place(place_is_v4(asked) ? place_v4(v4, port) : place_loopback(false, port),
+                            family);
 }
 
 /* On loopback the handshake is over when connect returns, unless the gateway's backlog is full. */
@@ -133,10 +86,9 @@ static long await_handshake(struct call *c, int fd) {
     return ready < 0 ? ready : 0;
 }
 
-static long send_preamble(int fd, const union inet_address *asked) {
-    struct preamble preamble = { PREAMBLE_MARK, .port = asked->v4.sin_port };
-    struct in6_addr host = host_of(asked);
-    memcpy(preamble.address, &host, sizeof host);
+long capture_send_preamble(int fd, struct place asked) {
+    struct preamble preamble = { PREAMBLE_MARK, .port = htons(asked.port) };
+    memcpy(preamble.address, &asked.host, sizeof asked.host);
     long sent = result_of(send(fd, &preamble, sizeof preamble, MSG_DONTWAIT | MSG_NOSIGNAL));
     if (sent < 0)
         return sent;
@@ -149,17 +101,17 @@ static bool is_unconnected(int fd) {
            state == TCP_CLOSE;
 }
 
-static long connect_stream(struct call *c, int fd, const union inet_address *asked) {
+static long connect_stream(struct call *c, int fd, struct place asked, int family) {
     /* All connections share this peer, and so one range of ports. Only towards 127.0.0.0/8 does
      * Linux reuse a port in TIME_WAIT, without which a few hundred a second would use them up. */
-    union inet_address gateway = turned(asked, INADDR_LOOPBACK, CAPTURE_PORT);
+    const struct socket_address gateway = turned(asked, family, INADDR_LOOPBACK, CAPTURE_PORT);
     /* A program may call connect again, to learn how the first call went. */
     bool first = is_unconnected(fd);
-    long result = connect_to(c, fd, &gateway.any, size_of(&gateway));
+    long result = address_connect(c, fd, &gateway);
     if (!first || (result < 0 && result != -EINPROGRESS && result != -EINTR))
         return result;
     long failed = result == -EINTR ? result : await_handshake(c, fd);
-    if (failed || (failed = send_preamble(fd, asked))) {
+    if (failed || (failed = capture_send_preamble(fd, asked))) {
         /* Or the kernel would go on, and make a connection that has no preamble. */
         (void)connect(fd, &(struct sockaddr){ .sa_family = AF_UNSPEC }, sizeof(struct sockaddr));
         return failed;
@@ -169,62 +121,52 @@ static long connect_stream(struct call *c, int fd, const union inet_address *ask
 }
 
 /* Any name server is the box's own. */
-static long connect_datagram(struct call *c, int fd, const union inet_address *asked) {
-    bool names = ntohs(asked->v4.sin_port) == NAMES_PORT;
-    union inet_address to = turned(asked, OWN_ADDRESS, 0);
-    if (connect(fd, &to.any, size_of(&to)) < 0) /* Settles the socket's own address. */
+static long connect_datagram(struct call *c, int fd, struct place asked, int family) {
+    struct socket_address to = turned(asked, family, OWN_ADDRESS, 0);
+    if (connect(fd, &to.any, to.length) < 0) /* Settles the socket's own address. */
         return -errno;
-    to = turned(asked, INADDR_LOOPBACK, NAMES_PORT);
-    if (names && connect(fd, &to.any, size_of(&to)) < 0)
+    to = turned(asked, family, INADDR_LOOPBACK, NAMES_PORT);
+    if (asked.port == NAMES_PORT && connect(fd, &to.any, to.length) < 0)
         return -errno;
     remember(c->m->peers, fd, asked);
     return 0;
 }
 
-long capture_connect(struct call *c, int fd, const struct sockaddr *to, socklen_t length) {
-    union inet_address asked = { 0 };
-    memcpy(&asked, to, length < sizeof asked ? length : sizeof asked);
-    bool inet = asked.any.sa_family == AF_INET || asked.any.sa_family == AF_INET6;
-    if (!inet || length < size_of(&asked) || c->m->process->direct_network || !is_outside(&asked))
-        return connect_to(c, fd, to, length);
-    int protocol = option(fd, SO_PROTOCOL);
+long capture_connect(struct call *c, int fd, const struct socket_address *to) {
+    struct place asked;
+    if (!address_to_place(to, &asked) || c->m->process->direct_network || !place_is_outside(asked))
+        return address_connect(c, fd, to);
+    int protocol = socket_option(fd, SO_PROTOCOL);
     if (protocol == IPPROTO_UDP)
-        return connect_datagram(c, fd, &asked);
-    if ((protocol == IPPROTO_TCP || protocol == IPPROTO_MPTCP) && asked.v4.sin_port)
-        return connect_stream(c, fd, &asked);
-    return connect_to(c, fd, to, length);
+        return connect_datagram(c, fd, asked, to->any.sa_family);
+    if ((protocol == IPPROTO_TCP || protocol == IPPROTO_MPTCP) && asked.port)
+        return connect_stream(c, fd, asked, to->any.sa_family);
+    return address_connect(c, fd, to);
 }
 
 /* A socket may since have been connected elsewhere, or not at all. */
 static bool is_still_turned(int fd) {
-    union inet_address real = { 0 };
-    bool stream = option(fd, SO_TYPE) == SOCK_STREAM;
-    if (getpeername(fd, &real.any, &(socklen_t){ sizeof real }) < 0)
+    struct socket_address real = { .bytes = { 0 }, .length = sizeof real.v6 };
+    bool stream = socket_option(fd, SO_TYPE) == SOCK_STREAM;
+    if (getpeername(fd, &real.any, &real.length) < 0)
         return !stream; /* Which is what port 0 gives. */
     return ntohs(real.v4.sin_port) == (stream ? CAPTURE_PORT : NAMES_PORT);
 }
 
-/* The file stays tied to the caller's memory, whoever has its id by the time of the write. */
-static bool give_address(struct call *c, const union inet_address *a) {
-    socklen_t room, size = size_of(a);
-    const char *path = arena_format(&c->arena, "%d/mem", c->tid);
-    SCOPED(drop_fd) int memory = openat(c->m->proc, path, O_WRONLY | O_CLOEXEC);
-    if (memory < 0 || call_read(c, c->values[2], &room, sizeof room) || (int)room < 0 ||
-        !call_is_waiting(c))
+static bool give_peer(struct call *c) {
+    struct place asked;
+    SCOPED(drop_fd) int fd = call_borrow_fd(c, (int)c->values[0]);
+    if (fd < 0 || !is_still_turned(fd) || !recall(c->m->peers, fd, &asked))
         return false;
-    size_t given = room < size ? room : size;
-    return pwrite(memory, a, given, (off_t)c->values[1]) == (ssize_t)given &&
-           pwrite(memory, &size, sizeof size, (off_t)c->values[2]) == sizeof size;
+    const struct socket_address peer = address_of_place(asked, socket_option(fd, SO_DOMAIN));
+    return address_give(c, &peer, c->values[1], c->values[2]) == 0;
 }
 
 /* Nothing is decided here, so the kernel may answer whatever we do not. */
 long on_peer_name(struct call *c) {
-    union inet_address asked;
-    SCOPED(drop_fd) int fd = call_borrow_fd(c, (int)c->values[0]);
-    bool given = fd >= 0 && is_still_turned(fd) && recall(c->m->peers, fd, &asked) &&
-                 give_address(c, &asked);
-    drop_fd(&fd);
-    if (!given)
+    if (c->m->loopback)
+        return loopback_peer_name(c);
+    if (c->m->process->direct_network || !give_peer(c))
         call_continue(c);
     return 0;
 }

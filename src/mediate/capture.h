@@ -6,12 +6,12 @@
  * None of this contains anything: a call that goes around it finds no route. */
 #pragma once
 
-#include "mediate/call.h"
-
-#include <sys/socket.h>
+#include "mediate/net/address.h"
 
 struct peers *peers_new(void);
 void peers_free(struct peers *p);
 
 /* Connects the caller's socket to any address, and waits if the socket does. */
-MUST_USE long capture_connect(struct call *c, int fd, const struct sockaddr *to, socklen_t length);
+MUST_USE long capture_connect(struct call *c, int fd, const struct socket_address *to);
+
+MUST_USE long capture_send_preamble(int fd, struct place asked);

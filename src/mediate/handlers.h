@@ -12,6 +12,8 @@ call_handler on_rename;
 call_handler on_truncate, on_chmod, on_chown, on_utime, on_utimes, on_utimens;
 call_handler on_setxattr, on_removexattr, on_watch;
 call_handler on_connect, on_bind, on_peer_name;
+call_handler on_socket, on_listen, on_accept, on_own_name, on_get_option, on_set_option;
+call_handler on_send_to, on_receive_from, on_receive_message;
 call_handler on_exec, on_exit_group, on_relay;
 call_handler on_tune, on_priority;
 
@@ -20,6 +22,9 @@ int call_cannot_wait(struct call *c);
 
 /* The result for a caller whose wait was interrupted because it has a signal to handle. */
 long call_interrupted(struct call *c);
+
+/* Borrows the call's first value, unless it is no socket or belongs to the machine's network. */
+MUST_USE int call_borrow_socket(struct call *c);
 
 struct bound_sockets *bound_sockets_new(void);
 void bound_sockets_free(struct bound_sockets *b);

@@ -7,6 +7,7 @@
 #include "mediate/handlers.h"
 #include "mediate/launch/exit_status.h"
 #include "mediate/launch/processes.h"
+#include "mediate/net/loopback.h"
 #include "mediate/pool.h"
 #include "mediate/public_dirs.h"
 #include "mediate/resolve.h"
@@ -44,6 +45,15 @@ static call_handler *const handlers[CALL_KINDS] = {
     [CALL_RELAY] = on_relay,
     [CALL_TUNE] = on_tune,
     [CALL_PRIORITY] = on_priority,
+    [CALL_SOCKET] = on_socket,
+    [CALL_LISTEN] = on_listen,
+    [CALL_ACCEPT] = on_accept,
+    [CALL_OWN_NAME] = on_own_name,
+    [CALL_GET_OPTION] = on_get_option,
+    [CALL_SET_OPTION] = on_set_option,
+    [CALL_SEND_TO] = on_send_to,
+    [CALL_RECEIVE_FROM] = on_receive_from,
+    [CALL_RECEIVE_MESSAGE] = on_receive_message,
 };
 
 /* A thread's own memory. */
@@ -220,7 +230,8 @@ static struct mediator *mediator_new(const struct config *c, const struct proces
 static bool begin_serving(struct mediator *m, struct err *e) {
     if (m->proc < 0 || m->own_fds < 0)
         err_format(e, "open /proc: %m");
-    else if (m->processes && processes_expect(m->processes, m->sandbox->agent, e))
+    else if (m->processes && loopback_new(&m->loopback, m, e) &&
+             processes_expect(m->processes, m->sandbox->agent, e))
         m->pool = pool_start(
             (struct pool_work){ sizeof(struct desk), receive, serve, should_interrupt, release, m },
             e);
@@ -293,6 +304,7 @@ void mediator_stop(struct mediator *m) {
         processes_free(m->processes);
     bound_sockets_free(m->bound_sockets);
     peers_free(m->peers);
+    loopback_free(m->loopback);
     public_dirs_free(m->public_dirs);
     guards_free(m->guards);
     veil_free(m->veil);

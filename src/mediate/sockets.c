@@ -1,11 +1,13 @@
 /* connect and bind. The network namespace contains every address but one kind: a Unix socket's
  * file, which may belong to a service outside. The caller could swap the address, or the socket,
- * after any check, so the monitor makes every connection itself. See also capture.h. */
+ * after any check, so the monitor makes every connection itself. See also capture.h, and
+ * net/loopback.h for a sandbox with no network namespace. */
 #include "mediate/handlers.h"
 
 #include "base/lock.h"
 #include "mediate/capture.h"
 #include "mediate/judge.h"
+#include "mediate/net/loopback.h"
 #include "mediate/pool.h"
 #include "mediate/task.h"
 
@@ -17,15 +19,6 @@ struct bound_sockets {
     pthread_mutex_t mutex;
     int *fds;
     size_t count, cap;
-};
-
-struct address {
-    union {
-        struct sockaddr any;
-        struct sockaddr_un local;
-        char bytes[sizeof(struct sockaddr_storage) + 1]; /* So a path always ends in a NUL. */
-    };
-    socklen_t length;
 };
 
 struct bound_sockets *bound_sockets_new(void) {
@@ -69,29 +62,21 @@ static bool was_bound_inside(struct call *c, const struct target *t) {
     return is_among(t, b->fds, b->count);
 }
 
-static bool is_abstract(const struct address *a) {
-    return a->any.sa_family == AF_UNIX && a->length > offsetof(struct sockaddr_un, sun_path) &&
-           a->local.sun_path[0] == '\0';
-}
-
-static int read_address(struct call *c, struct address *a) {
-    *a = (struct address){ .bytes = { 0 }, .length = (socklen_t)c->values[2] };
-    if (a->length >= sizeof a->bytes)
-        return -EINVAL;
-    int failed = call_read(c, c->values[1], a->bytes, a->length);
-    if (failed || !(c->m->process->direct_network || c->m->veil) || !is_abstract(a))
+static int read_address(struct call *c, struct socket_address *a) {
+    int failed = address_read(c, c->values[1], c->values[2], a);
+    if (failed || !c->m->process->direct_network || !address_is_abstract(a))
         return failed;
     buf_printf(&c->denial, "refused an abstract Unix socket, because with `contain_egress = false` "
                            "its name is shared with the whole machine.");
     return -EACCES;
 }
 
-static const char *file_named(const struct address *a) {
+static const char *file_named(const struct socket_address *a) {
     const char *path = a->bytes + offsetof(struct sockaddr_un, sun_path);
     return a->any.sa_family == AF_UNIX && *path ? path : NULL;
 }
 
-static int spell(struct address *a, const char *path) {
+static int spell(struct socket_address *a, const char *path) {
     if (strlen(path) >= sizeof a->local.sun_path)
         return -ENAMETOOLONG;
     memcpy(a->local.sun_path, path, strlen(path) + 1);
@@ -99,21 +84,23 @@ static int spell(struct address *a, const char *path) {
     return 0;
 }
 
-/* A socket inherited as a standard stream belongs to the machine's network. */
-static int borrow_socket(struct call *c) {
+/* One that was inherited as a standard stream, or passed in, belongs to the machine's network. With
+ * no namespace they all do, and only a Unix one can be kept from using it. */
+int call_borrow_socket(struct call *c) {
     SCOPED(drop_fd) int fd = call_borrow_fd(c, (int)c->values[0]);
     uint64_t network;
     if (fd < 0)
         return fd;
     if (getsockopt(fd, SOL_SOCKET, SO_NETNS_COOKIE, &network, &(socklen_t){ sizeof network }) < 0)
         return -errno;
-    if (network == c->m->sandbox->network)
+    if (c->m->loopback ? socket_option(fd, SO_DOMAIN) == AF_UNIX
+                       : network == c->m->sandbox->network)
         return take_fd(&fd);
     buf_printf(&c->denial, "refused to bind or connect a socket that came from outside the box.");
     return -EACCES;
 }
 
-static int find_listener(struct call *c, struct address *a, struct target *t) {
+static int find_listener(struct call *c, struct socket_address *a, struct target *t) {
     if (a->length > sizeof a->local)
         return -EINVAL;
     SCOPED(drop_lock) pthread_rwlock_t *lock = tree_share(c->m);
@@ -133,18 +120,21 @@ static int find_listener(struct call *c, struct address *a, struct target *t) {
 }
 
 long on_connect(struct call *c) {
-    struct address a;
+    struct socket_address a;
     TARGET(t);
-    SCOPED(drop_fd) int fd = borrow_socket(c);
+    SCOPED(drop_fd) int fd = call_borrow_socket(c);
     int failed = fd < 0 ? fd : read_address(c, &a);
-    if (failed || (file_named(&a) && (failed = find_listener(c, &a, &t))))
+    if (failed)
         return failed;
-    long result = capture_connect(c, fd, &a.any, a.length);
+    const bool stands_in = loopback_claims(c, fd, &a);
+    if (!stands_in && file_named(&a) && (failed = find_listener(c, &a, &t)))
+        return failed;
+    long result = stands_in ? loopback_connect(c, fd, &a) : capture_connect(c, fd, &a);
     return result == -EINTR ? call_interrupted(c) : result;
 }
 
 /* Init resolves the address again. With the tree frozen, it finds what was judged. */
-static long bind_file(struct call *c, int fd, struct address *a) {
+static long bind_file(struct call *c, int fd, struct socket_address *a) {
     struct task task;
     TARGET(t);
     TARGET(start);
@@ -171,10 +161,12 @@ static long bind_file(struct call *c, int fd, struct address *a) {
 }
 
 long on_bind(struct call *c) {
-    struct address a;
-    SCOPED(drop_fd) int fd = borrow_socket(c);
+    struct socket_address a;
+    SCOPED(drop_fd) int fd = call_borrow_socket(c);
     int failed = fd < 0 ? fd : read_address(c, &a);
     if (failed)
         return failed;
+    if (loopback_claims(c, fd, &a))
+        return loopback_bind(c, fd, &a);
     return file_named(&a) ? bind_file(c, fd, &a) : result_of(bind(fd, &a.any, a.length));
 }

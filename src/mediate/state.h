@@ -40,6 +40,7 @@ struct mediator {
     struct public_dirs *public_dirs;
     struct bound_sockets *bound_sockets;
     struct peers *peers;
+    struct loopback *loopback;   /* Null unless it stands in for a network namespace. */
     struct processes *processes; /* The agent's mediator owns this, and the tree's lock. */
 };
 

@@ -38,6 +38,10 @@ static bool has_namespaces(const struct builder *b) {
     return b->options->isolation != ISOLATION_LANDLOCK;
 }
 
+static bool has_network(const struct builder *b) {
+    return has_namespaces(b) || b->options->direct_network;
+}
+
 static void add_rule(struct builder *b, uint32_t action, const char *name,
                      const struct scmp_arg_cmp *conditions, unsigned count) {
     int number = filter_call_number(name);
@@ -45,9 +49,38 @@ static void add_rule(struct builder *b, uint32_t action, const char *name,
         b->error = seccomp_rule_add_array(b->context, action, number, count, conditions);
 }
 
+/* What a busy connection does over and over stays with the kernel. */
+static void add_for_standins(struct builder *b, const struct mediated_call *call) {
+    const char *name = call->name;
+    if (call->kind == CALL_SEND_TO || call->kind == CALL_RECEIVE_FROM) {
+        RULE(b, SCMP_ACT_ALLOW, name, SCMP_A4(SCMP_CMP_EQ, 0));
+        RULE(b, SCMP_ACT_NOTIFY, name, SCMP_A4(SCMP_CMP_NE, 0));
+    } else if (call->kind == CALL_RECEIVE_MESSAGE) { /* Only Unix sockets carry descriptors. */
+        RULE(b, SCMP_ACT_ALLOW, name, BITS(2, MSG_CMSG_CLOEXEC, MSG_CMSG_CLOEXEC));
+        RULE(b, SCMP_ACT_NOTIFY, name, BITS(2, MSG_CMSG_CLOEXEC, 0));
+    } else if (call->kind == CALL_GET_OPTION || call->kind == CALL_SET_OPTION) {
+        const bool gets = call->kind == CALL_GET_OPTION;
+        const struct scmp_arg_cmp own_level = SCMP_A1(SCMP_CMP_EQ, SOL_SOCKET);
+        const unsigned apart = gets ? SO_ERROR : SO_REUSEPORT;
+        RULE(b, SCMP_ACT_NOTIFY, name, SCMP_A1(SCMP_CMP_NE, SOL_SOCKET));
+        RULE(b, gets ? SCMP_ACT_ALLOW : SCMP_ACT_NOTIFY, name, own_level,
+             SCMP_A2(SCMP_CMP_EQ, apart));
+        RULE(b, gets ? SCMP_ACT_NOTIFY : SCMP_ACT_ALLOW, name, own_level,
+             SCMP_A2(SCMP_CMP_NE, apart));
+    } else {
+        add_rule(b, SCMP_ACT_NOTIFY, name, NULL, 0);
+    }
+}
+
 static void add_mediated(struct builder *b, const struct mediated_call *call) {
     const char *flags = strchr(call->shape, 'f');
-    if (call->kind == CALL_OPEN && flags) {
+    if (call->kind == CALL_SOCKET) /* See add_sockets. */
+        return;
+    if (call->kind >= CALL_WITHOUT_NETWORK && has_network(b)) {
+        add_rule(b, SCMP_ACT_ALLOW, call->name, NULL, 0);
+    } else if (call->kind >= CALL_WITHOUT_NETWORK) {
+        add_for_standins(b, call);
+    } else if (call->kind == CALL_OPEN && flags) {
         /* An O_PATH descriptor gives no access, and cannot be injected. */
         unsigned index = (unsigned)(flags - call->shape);
         RULE(b, SCMP_ACT_ALLOW, call->name, BITS(index, O_PATH, O_PATH));
@@ -86,9 +119,10 @@ static void add_ioctls(struct builder *b) {
     add_range(b, "ioctl", 1, next, 0x10000, ENOTTY);
 }
 
-/* Only families that the network namespace contains. A Unix datagram socket could send to any
- * socket file in view, naming it in memory that the filter cannot read. */
-static void add_sockets(struct builder *b, const char *name) {
+/* Only families that a network namespace contains, or that the mediator stands in for. A Unix
+ * datagram socket could send to any socket file in view, naming it in memory that the filter cannot
+ * read. */
+static void add_sockets(struct builder *b, const char *name, uint32_t without_network) {
     enum { TYPE_BITS = 0xf };
     const uint32_t unsupported = SCMP_ACT_ERRNO(EAFNOSUPPORT);
     for (unsigned type = SOCK_STREAM; type <= SOCK_SEQPACKET; type++)
@@ -96,10 +130,10 @@ static void add_sockets(struct builder *b, const char *name) {
              type == SOCK_STREAM || type == SOCK_SEQPACKET ? SCMP_ACT_ALLOW
                                                            : SCMP_ACT_ERRNO(EACCES),
              name, EQUALS(0, AF_UNIX), BITS(1, TYPE_BITS, type));
-    uint32_t inet = has_namespaces(b) || b->options->direct_network ? SCMP_ACT_ALLOW : unsupported;
-    RULE(b, inet, name, EQUALS(0, AF_INET));
-    RULE(b, inet, name, EQUALS(0, AF_INET6));
-    RULE(b, SCMP_ACT_ALLOW, name, EQUALS(0, AF_NETLINK), EQUALS(2, NETLINK_ROUTE));
+    uint32_t networked = has_network(b) ? SCMP_ACT_ALLOW : without_network;
+    RULE(b, networked, name, EQUALS(0, AF_INET));
+    RULE(b, networked, name, EQUALS(0, AF_INET6));
+    RULE(b, networked, name, EQUALS(0, AF_NETLINK), EQUALS(2, NETLINK_ROUTE));
     for (unsigned bit = 1; bit < MAX_LINKS; bit *= 2)
         RULE(b, SCMP_ACT_ERRNO(EPROTONOSUPPORT), name, EQUALS(0, AF_NETLINK), BITS(2, bit, bit));
     for (unsigned family = 0; family < AF_MAX; family++)
@@ -129,8 +163,8 @@ static void add_conditional(struct builder *b) {
         RULE(b, SCMP_ACT_ALLOW, "prctl", SCMP_A0(SCMP_CMP_NE, PR_SET_DUMPABLE));
     }
 
-    add_sockets(b, "socket");
-    add_sockets(b, "socketpair");
+    add_sockets(b, "socket", SCMP_ACT_NOTIFY);
+    add_sockets(b, "socketpair", SCMP_ACT_ERRNO(EOPNOTSUPP));
     add_ioctls(b);
 }
 

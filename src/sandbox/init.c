@@ -77,6 +77,7 @@ static bool build(struct init *init, struct err *e) {
         !plan_read_layout(with.fds[0], &init->layout, &options))
         return err_set(e, "read the sandbox's layout");
     init->limits = options.limits;
+    init->published.site = init->layout.site;
     if (!(init->layout.site ? use_warden(init, options.direct_network, ways.fds, e)
                             : use_namespaces(init, options.direct_network, ways.fds, e)) ||
         !privileges_renounce(e))

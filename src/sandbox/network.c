@@ -39,7 +39,7 @@ static bool raise_ipv6(void) {
 static bool serve_at(int *fd, int type, const void *address, socklen_t length) {
     *fd = socket(((const struct sockaddr *)address)->sa_family, type | SOCK_CLOEXEC, 0);
     return *fd >= 0 && bind(*fd, address, length) == 0 &&
-           (type != SOCK_STREAM || listen(*fd, SOMAXCONN) == 0);
+           (type == SOCK_DGRAM || listen(*fd, SOMAXCONN) == 0);
 }
 
 static bool serve_v4(int *fd, int type, uint32_t address, uint16_t port) {
@@ -70,8 +70,9 @@ bool network_open(int ways[WAYS_OUT], struct err *e) {
 bool network_open_site(const char *site, int ways[WAYS_OUT], struct err *e) {
     for (int way = 0; way < WAYS_OUT; way++) {
         struct sockaddr_un at = { .sun_family = AF_UNIX };
-        snprintf(at.sun_path, sizeof at.sun_path, "%s/" SITE_NET "/way-%d", site, way);
-        if (!serve_at(&ways[way], way == WAY_NAMES_UDP ? SOCK_DGRAM : SOCK_STREAM, &at, sizeof at))
+        snprintf(at.sun_path, sizeof at.sun_path, "%s/" SITE_NET "/" WAY_FILE, site, way);
+        if (!serve_at(&ways[way], way == WAY_NAMES_UDP ? SOCK_SEQPACKET : SOCK_STREAM, &at,
+                      sizeof at))
             return err_set(e, "listen at %s: %m", at.sun_path);
     }
     return true;

@@ -1,9 +1,13 @@
 #include "sandbox/publish.h"
 
 #include "base/clock.h"
+#include "sandbox/network.h"
+#include "sandbox/site.h"
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <stdio.h>
+#include <sys/un.h>
 
 enum side { OUTER, INNER, SIDES };
 
@@ -49,6 +53,20 @@ static bool dial_inside(struct link *l, int family) {
     return fd >= 0 && ((family == AF_INET ? connect(fd, (struct sockaddr *)&v4, sizeof v4)
                                           : connect(fd, (struct sockaddr *)&v6, sizeof v6)) == 0 ||
                        errno == EINPROGRESS);
+}
+
+/* A Unix socket is connected at once, or not at all. */
+static bool dial_site(struct link *l, const char *site) {
+    int fd = l->ends[INNER].fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    setsockopt(l->ends[OUTER].fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
+    for (int version = 4; fd >= 0 && version <= 6; version += 2) {
+        struct sockaddr_un at = { .sun_family = AF_UNIX };
+        snprintf(at.sun_path, sizeof at.sun_path, "%s/" SITE_NET "/" PUBLISHED_FILE, site, l->port,
+                 version);
+        if (connect(fd, (struct sockaddr *)&at, sizeof at) == 0)
+            return true;
+    }
+    return false;
 }
 
 /* A server that binds "localhost" may have got either family. */
@@ -105,7 +123,7 @@ static void accept_link(struct published *p, int listener, uint16_t port) {
     l->ends[OUTER].fd = fd;
     l->ends[INNER].fd = -1;
     l->port = port;
-    if (!dial_inside(l, AF_INET))
+    if (!(p->site ? dial_site(l, p->site) : dial_inside(l, AF_INET)))
         remove_link(p, p->link_count - 1, true);
 }
 

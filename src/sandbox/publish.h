@@ -1,5 +1,5 @@
 /* publish.h: ports of a sandbox that are offered on the machine's loopback. The monitor listens,
- * and init, which lives in the sandbox's network, copies bytes between the two without reading
+ * and init, which can reach the sandbox's listeners, copies bytes between the two without reading
  * them. */
 #pragma once
 
@@ -14,6 +14,7 @@ enum {
 
 /* Zeroed memory has no ports. */
 struct published {
+    const char *site; /* Null with namespaces. */
     struct {
         int listener;
         uint16_t number;

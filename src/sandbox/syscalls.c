@@ -61,6 +61,17 @@ const struct mediated_call mediated_calls[] = {
     { "sched_setattr",      CALL_TUNE,       ".",     0 },
     { "setpriority",        CALL_PRIORITY,   "..",    PRIO_PROCESS },
     { "ioprio_set",         CALL_PRIORITY,   "..",    IOPRIO_WHO_PROCESS },
+
+    { "socket",      CALL_SOCKET,          ".f.",    0 },
+    { "listen",      CALL_LISTEN,          "..",     0 },
+    { "accept4",     CALL_ACCEPT,          "...f",   0 },
+    { "accept",      CALL_ACCEPT,          "...",    0 },
+    { "getsockname", CALL_OWN_NAME,        "...",    0 },
+    { "getsockopt",  CALL_GET_OPTION,      ".....",  0 },
+    { "setsockopt",  CALL_SET_OPTION,      ".....",  0 },
+    { "sendto",      CALL_SEND_TO,         "...f..", 0 },
+    { "recvfrom",    CALL_RECEIVE_FROM,    "...f..", 0 },
+    { "recvmsg",     CALL_RECEIVE_MESSAGE, "..f",    0 },
     { 0 },
 };
 
@@ -102,8 +113,7 @@ const char *const allowed_calls[] = {
     "sched_get_priority_max", "sched_get_priority_min", "sched_rr_get_interval", "getcpu", "uname",
     "sysinfo", "getrandom",
     /* Sockets, which were contained when they were made, bound and connected. */
-    "listen", "accept", "accept4", "shutdown", "getsockname", "getsockopt", "setsockopt", "sendto",
-    "sendmsg", "sendmmsg", "recvfrom", "recvmsg", "recvmmsg",
+    "shutdown", "sendmsg", "sendmmsg", "recvmmsg",
     NULL,
 };
 

@@ -33,6 +33,18 @@ enum call_kind {
     CALL_WITHOUT_NAMESPACES,
     CALL_TUNE = CALL_WITHOUT_NAMESPACES,
     CALL_PRIORITY,
+
+    /* And the rest also in a sandbox that has the machine's network. */
+    CALL_WITHOUT_NETWORK,
+    CALL_SOCKET = CALL_WITHOUT_NETWORK,
+    CALL_LISTEN,
+    CALL_ACCEPT,
+    CALL_OWN_NAME,
+    CALL_GET_OPTION,
+    CALL_SET_OPTION,
+    CALL_SEND_TO,
+    CALL_RECEIVE_FROM,
+    CALL_RECEIVE_MESSAGE,
     CALL_KINDS
 };
 

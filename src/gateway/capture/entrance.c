@@ -14,7 +14,7 @@ enum {
     TURNED_AWAY_MAX = 32, /* Connections past the limit that are being told so. */
     SANDBOXES_MAX = 129,  /* The agent's, and the tools'. */
     SPARE_FDS = 32 + SANDBOXES_MAX * WAYS_OUT + STUB_CONNECTIONS_MAX + TURNED_AWAY_MAX +
-                RECEIVER_CONNECTIONS_MAX,
+                RECEIVER_CONNECTIONS_MAX + STUB_STANDINS_MAX,
     FDS_MIN = 384,
     ARRIVALS_PER_TURN = 32,
 };
@@ -26,6 +26,15 @@ struct entrance {
     uv_poll_t polls[WAYS_OUT];
     int fds[WAYS_OUT];
     size_t open_polls;
+    bool stands_in; /* The sandbox has no network namespace, and these are Unix sockets. */
+};
+
+/* A captured connection, before its preamble has been read. */
+struct newcomer {
+    struct proxy *proxy;
+    const char *origin;
+    uv_poll_t poll;
+    int fd;
 };
 
 /* For the whole box, since the agent may pass an address to a tool. */
@@ -35,18 +44,15 @@ static struct {
     struct strings origins;
 } shared;
 
-static void admit(const struct entrance *in, int fd, const struct endpoint *captured) {
-    struct proxy *p = in->proxy;
-    struct arrival a = { fd, in->origin, captured };
+static void admit(struct proxy *p, struct arrival a) {
     if (p->connections < p->connections_max)
         session_start(p, a);
     else if (p->connections < p->connections_max + TURNED_AWAY_MAX)
         session_turn_away(p, a, p->connections_max);
     else
-        close(fd);
+        close(a.fd);
 }
 
-/* The listener hands over no connection before its first bytes have come. */
 static bool read_preamble(int fd, struct endpoint *to) {
     struct preamble preamble;
     union address a = { .v6.sin6_family = AF_INET6 };
@@ -58,24 +64,57 @@ static bool read_preamble(int fd, struct endpoint *to) {
     return to->port && names_reveal(shared.stub.names, &a, &to->host);
 }
 
+static void admit_captured(struct proxy *p, const char *origin, int fd) {
+    struct endpoint to;
+    if (!p->draining && read_preamble(fd, &to))
+        admit(p, (struct arrival){ fd, origin, &to });
+    else
+        close(fd);
+}
+
+static void on_newcomer_closed(uv_handle_t *handle) {
+    struct newcomer *n = handle->data;
+    admit_captured(n->proxy, n->origin, n->fd);
+    free(n);
+}
+
+static void on_preamble(uv_poll_t *poll, int status, int events) {
+    (void)status;
+    (void)events;
+    uv_close((uv_handle_t *)poll, on_newcomer_closed);
+}
+
+/* A TCP listener hands over no connection before its first bytes have come. A Unix one does, but
+ * only the monitor can connect to it, and that writes at once. */
+static void await_preamble(const struct entrance *in, int fd) {
+    struct newcomer *n = xcalloc(1, sizeof *n);
+    *n = (struct newcomer){ in->proxy, in->origin, .fd = fd };
+    int failure = uv_poll_init(&in->proxy->loop, &n->poll, fd);
+    if (failure)
+        die("gateway: watch a socket: %s", uv_strerror(failure));
+    n->poll.data = n;
+    uv_poll_start(&n->poll, UV_READABLE, on_preamble);
+}
+
 /* False, with errno set, if nothing could be taken. */
 static bool take_one(const struct entrance *in, enum way_out way) {
-    if (way == WAY_NAMES_UDP)
+    if (way == WAY_NAMES_UDP && !in->stands_in)
         return stub_serve_datagram(&shared.stub, in->fds[way]);
     int fd = accept4(in->fds[way], NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    struct endpoint to;
     if (fd < 0)
         return false;
-    if (way == WAY_NAMES_TCP)
+    if (way == WAY_NAMES_UDP)
+        stub_serve_standin(&shared.stub, &in->proxy->loop, fd);
+    else if (way == WAY_NAMES_TCP)
         stub_serve_stream(&shared.stub, &in->proxy->loop, fd);
     else if (way == WAY_RECEIVER)
         receiver_serve(&in->proxy->loop, fd);
     else if (way == WAY_PROXY)
-        admit(in, fd, NULL);
-    else if (read_preamble(fd, &to))
-        admit(in, fd, &to);
+        admit(in->proxy, (struct arrival){ fd, in->origin, NULL });
+    else if (in->stands_in)
+        await_preamble(in, fd);
     else
-        close(fd);
+        admit_captured(in->proxy, in->origin, fd);
     return true;
 }
 
@@ -89,7 +128,6 @@ static void on_poll_closed(uv_handle_t *handle) {
 }
 
 static void on_ready(uv_poll_t *poll, int status, int events) {
-    (void)events;
     struct entrance *in = poll->data;
     enum way_out way = (enum way_out)(poll - in->polls);
     bool over = in->proxy->draining || (status < 0 && way != WAY_NAMES_UDP);
@@ -97,7 +135,7 @@ static void on_ready(uv_poll_t *poll, int status, int events) {
         uv_poll_start(poll, UV_READABLE, on_ready);
     for (size_t i = 0; !over && i < ARRIVALS_PER_TURN; i++)
         if (!take_one(in, way)) {
-            over = way == WAY_PROXY && errno == EINVAL;
+            over = way == WAY_PROXY && (errno == EINVAL || events & UV_DISCONNECT);
             break;
         }
     for (size_t i = 0; over && i < WAYS_OUT; i++)
@@ -138,16 +176,19 @@ bool entrances_receive(struct proxy *p, int control) {
     ssize_t len = message_receive(control, origin, sizeof origin, &with);
     if (len <= 0 || with.fds[WAYS_OUT - 1] < 0)
         return false;
+    int family;
+    if (getsockopt(with.fds[0], SOL_SOCKET, SO_DOMAIN, &family, &(socklen_t){ sizeof family }) < 0)
+        die("gateway: examine a socket: %m");
     struct entrance *in = xcalloc(1, sizeof *in);
     *in = (struct entrance){ p, intern((struct slice){ origin, (size_t)len }),
-                             .open_polls = WAYS_OUT };
+                             .open_polls = WAYS_OUT, .stands_in = family == AF_UNIX };
     for (size_t way = 0; way < WAYS_OUT; way++) {
         in->fds[way] = with.fds[way];
         int failure = uv_poll_init(&p->loop, &in->polls[way], in->fds[way]);
         if (failure)
             die("gateway: watch a socket: %s", uv_strerror(failure));
         in->polls[way].data = in;
-        uv_poll_start(&in->polls[way], UV_READABLE, on_ready);
+        uv_poll_start(&in->polls[way], UV_READABLE | UV_DISCONNECT, on_ready);
     }
     return true;
 }

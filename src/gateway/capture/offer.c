@@ -12,5 +12,5 @@ bool entrance_offer(const struct gateway *g, const char *origin, const int ways[
 
 void entrance_retire(const int ways[WAYS_OUT]) {
     if (ways[WAY_PROXY] >= 0)
-        shutdown(ways[WAY_PROXY], SHUT_RDWR); /* The gateway's next accept fails with EINVAL. */
+        shutdown(ways[WAY_PROXY], SHUT_RDWR); /* The gateway sees it hang up. */
 }
