@@ -153,10 +153,9 @@ static bool is_still_turned(int fd) {
     return ntohs(real.v4.sin_port) == (stream ? CAPTURE_PORT : NAMES_PORT);
 }
 
-static bool give_peer(struct call *c) {
+static bool give_peer(struct call *c, int fd) {
     struct place asked;
-    SCOPED(drop_fd) int fd = call_borrow_fd(c, (int)c->values[0]);
-    if (fd < 0 || !is_still_turned(fd) || !recall(c->m->peers, fd, &asked))
+    if (!is_still_turned(fd) || !recall(c->m->peers, fd, &asked))
         return false;
     const struct socket_address peer = address_of_place(asked, socket_option(fd, SO_DOMAIN));
     return address_give(c, &peer, c->values[1], c->values[2]) == 0;
@@ -166,7 +165,13 @@ static bool give_peer(struct call *c) {
 long on_peer_name(struct call *c) {
     if (c->m->loopback)
         return loopback_peer_name(c);
-    if (c->m->process->direct_network || !give_peer(c))
+    SCOPED(drop_fd)
+    int fd = c->m->process->direct_network ? -1 : call_borrow_fd(c, (int)c->values[0]);
+    if (fd == CALL_AGAIN)
+        return fd;
+    bool given = fd >= 0 && give_peer(c, fd);
+    drop_fd(&fd);
+    if (!given)
         call_continue(c);
     return 0;
 }
