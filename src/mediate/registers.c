@@ -1,6 +1,7 @@
 #include "mediate/registers.h"
 
 #include <elf.h>
+#include <string.h>
 #include <sys/ptrace.h>
 #include <sys/uio.h>
 

@@ -2,6 +2,7 @@
 
 #include "base/io.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -92,6 +93,29 @@ bool task_read_stat(int proc, pid_t tid, struct task_stat *out) {
         .wait_status = (int)numbers[STATUS],
     };
     return true;
+}
+
+static bool is_anyones_parent(int proc, pid_t pid) {
+    DIR *all = opendir("/proc");
+    bool found = !all;
+    uint64_t other;
+    struct task_stat task;
+    for (const struct dirent *entry; !found && (entry = readdir(all));)
+        found = slice_to_u64(slice_of(entry->d_name), INT32_MAX, &other) &&
+                task_read_stat(proc, (pid_t)other, &task) && task.parent == pid;
+    if (all)
+        closedir(all);
+    return found;
+}
+
+bool task_may_have_children(int proc, pid_t pid) {
+    SCOPED(buf_free) struct buf children = { 0 };
+    char name[48];
+    snprintf(name, sizeof name, "task/%d/children", pid);
+    if (read_file(proc, task_entry(pid, name).text, 0, &children))
+        return false;
+    /* A kernel can be built without that file. */
+    return errno != ENOENT || is_anyones_parent(proc, pid);
 }
 
 bool task_is_out_of_descriptors(int proc, pid_t tid) {

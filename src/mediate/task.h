@@ -28,6 +28,9 @@ struct task_stat {
 
 MUST_USE bool task_read_stat(int proc, pid_t tid, struct task_stat *out);
 
+/* For a process with one thread, which is stopped. True if that cannot be told. */
+bool task_may_have_children(int proc, pid_t pid);
+
 /* Whether every number below its limit is in use. False if that cannot be told. */
 bool task_is_out_of_descriptors(int proc, pid_t tid);
 

@@ -48,6 +48,11 @@ def needs_landlock(reason):
     return pytest.mark.only_with("landlock", reason)
 
 
+def wrapped(argv, *wrapper):
+    """To replace a box's `argv`, so that every start of it goes under the wrapper."""
+    return lambda *arguments: [*map(str, wrapper), *argv(*arguments)]
+
+
 def wait_until(condition):
     deadline = time.monotonic() + PATIENCE
     while not (result := condition()):

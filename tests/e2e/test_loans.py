@@ -6,7 +6,8 @@ import platform
 import pytest
 
 from approver import answer, ask
-from harness import PATIENCE, forbid, needs_landlock
+from harness import PATIENCE, forbid, needs_landlock, wrapped
+from mcp_rig import Clerk, wire_agent
 from test_tools import add_script
 
 pytestmark = needs_landlock("a machine that withholds pidfd_getfd withholds namespaces too")
@@ -20,12 +21,12 @@ def watch(path, instance=None):
 """
 
 
-@pytest.fixture
+@pytest.fixture(autouse=True)
 def docker(box, program):
-    return [box.write("~/within", program("within"), 0o755), "docker"]
+    box.argv = wrapped(box.argv, box.write("~/within", program("within"), 0o755), "docker")
 
 
-def test_unix_sockets_and_watches_work_and_nothing_is_left_in_the_caller(box, docker):
+def test_unix_sockets_and_watches_work_and_nothing_is_left_in_the_caller(box):
     assert box.python(WATCH + """
 import socket
 def state():
@@ -40,17 +41,17 @@ print(state() == before, client.getpeername(), b"door" in os.read(instance, 99))
 client.send(b"hello")
 client.close()
 print(server.accept()[0].makefile().read(), watch(".", 99), watch(".", server.fileno()))
-""", wrapper=docker) == f"True door True\nhello {-errno.EBADF} {-errno.EINVAL}\n"
+""") == f"True door True\nhello {-errno.EBADF} {-errno.EINVAL}\n"
 
 
 @pytest.mark.parametrize("strain", ["storm", "swaps", "abandons", "stops", "cramped", "filtered"]
                          + ["rewritten"] * (platform.machine() == "x86_64"))
-def test_a_loan_holds_under_strain(box, docker, program, strain):
+def test_a_loan_holds_under_strain(box, program, strain):
     box.write("lender", program("lender"), 0o755)
-    assert box.output(f"./lender {strain}", wrapper=docker) == "ok\n"
+    assert box.output(f"./lender {strain}") == "ok\n"
 
 
-def test_a_descriptor_stands_for_its_file_with_its_own_access(box, docker):
+def test_a_descriptor_stands_for_its_file_with_its_own_access(box):
     box.write("file", "text")
     assert box.python("""
 import os
@@ -59,14 +60,29 @@ try:
     os.fchmod(os.open("file", os.O_PATH), 0o666)
 except OSError as error:
     print(error.errno, oct(os.stat("file").st_mode))
-""", wrapper=docker) == f"{errno.EBADF} 0o100600\n"
+""") == f"{errno.EBADF} 0o100600\n"
 
 
-def test_a_tool_gets_the_callers_streams(box, docker):
+def test_a_tool_gets_the_callers_streams(box):
     add_script(box, "shout", "tr a-z A-Z; echo done >&2")
-    result = box.run("echo one | shout; { echo two; shout <&-; echo three; } > log 2>&1; cat log",
-                     wrapper=docker)
+    result = box.run("echo one | shout; { echo two; shout <&-; echo three; } > log 2>&1; cat log")
     assert (result.stdout, result.stderr) == ("ONE\ntwo\ndone\nthree\n", "done\n")
+
+
+def test_a_stdio_server_gets_the_callers_streams(box, serve):
+    shop = Clerk(box, serve, "stdio")
+    with wire_agent(box) as agent:
+        assert "result" in agent.link(shop).call("note", text="hello")
+    assert shop.calls() == [("note", {"text": "hello"})]
+
+
+def test_a_caller_with_no_free_descriptor_is_told_so_and_can_go_on(box):
+    assert box.python(WATCH + """
+import resource
+instance = libc.inotify_init()
+for spare in 0, 1:
+    resource.setrlimit(resource.RLIMIT_NOFILE, (instance + 1 + spare, 99))
+    print(watch(".", instance))""") == f"{-errno.EMFILE}\n1\n"
 
 
 @pytest.mark.parametrize("stream", [
@@ -75,7 +91,7 @@ def test_a_tool_gets_the_callers_streams(box, docker):
     "os.openpty()",
     "os.open('log', os.O_RDONLY | os.O_CREAT), os.open('log', os.O_WRONLY)",
 ], ids=["pipe", "socket", "terminal", "file"])
-def test_a_denial_reaches_standard_error_in_its_place(box, docker, stream):
+def test_a_denial_reaches_standard_error_in_its_place(box, stream):
     box.policy += forbid("no_notes", "fs:read", 'context.input.path like "*/notes"')
     box.write("notes", "private")
     before, denial, after = box.python(f"""
@@ -90,27 +106,25 @@ except PermissionError:
 text = b""
 while b"after" not in text:
     text += os.read(reader, 999)
-os.write(1, text)""", wrapper=docker).splitlines()
+os.write(1, text)""").splitlines()
     assert (before, after) == ("before", "after")
     assert denial.startswith("box: ") and "[policy: no_notes]" in denial
 
 
-def test_a_held_call_keeps_its_loan_and_is_asked_about_once(box, docker, monkeypatch):
+def test_a_held_call_keeps_its_loan_and_is_asked_about_once(box):
     box.policy += ask("doors", "fs:write", 'context.input.path like "*/door"')
-    argv = box.argv
-    monkeypatch.setattr(box, "argv", lambda *words: [*docker, *argv(*words)])
     with box.start("""python3 -c 'import socket; socket.socket(1).bind("door")'""") as running:
         answer(box, "approve")
         assert running.wait(PATIENCE) == 0
     assert (box.workspace / "door").is_socket()
 
 
-def test_a_caller_under_a_debugger_is_told_why_it_is_refused(box, docker):
+def test_a_caller_under_a_debugger_is_told_why_it_is_refused(box):
     result = box.run('python3 -c "$0"', WATCH + """
 if os.fork() == 0:
     print(watch("."), libc.ptrace(0, 0, 0, 0), watch("."), flush=True)
     os._exit(0)
-os.wait()""", wrapper=docker)
+os.wait()""")
     assert result.stdout == f"1 0 {-errno.EACCES}\n"
     assert "pidfd_getfd" in result.stderr and "a debugger already does" in result.stderr
 

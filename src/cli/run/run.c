@@ -4,6 +4,7 @@
 #include "cli/run/box.h"
 #include "cli/run/summary.h"
 #include "cli/trust/trusted.h"
+#include "sandbox/kernel.h"
 #include "sandbox/privileges.h"
 
 #include <sys/stat.h>
@@ -96,7 +97,7 @@ int command_run(int argc, char **argv) {
     if (status || o.help)
         return status ? status : print_help();
     struct err e;
-    if (!privileges_shed(&e) || !check_streams(&e))
+    if (!kernel_has_required_calls(&e) || !privileges_shed(&e) || !check_streams(&e))
         return fail(&e);
     /* The monitor creates files for processes whose masks differ, and applies each itself. */
     mode_t operator_umask = umask(0);

@@ -194,16 +194,12 @@ bool processes_is_sheltered(struct processes *all, struct process *p) {
 /* In `(sleep 1; evil) & exec git`, the subshell becomes git's child without git having started it.
  * Start times are coarse, so they are compared only if there is such a child. */
 static uint64_t first_sheltered_tick(const struct processes *all, pid_t pid) {
-    SCOPED(buf_free) struct buf children = { 0 };
-    char name[48];
-    snprintf(name, sizeof name, "task/%d/children", pid);
-    bool listed = read_file(all->proc, task_entry(pid, name).text, 0, &children);
-    if (listed)
+    if (!task_may_have_children(all->proc, pid))
         return 0;
     struct timespec now;
     clock_gettime(CLOCK_BOOTTIME, &now);
     long rate = sysconf(_SC_CLK_TCK);
-    return (uint64_t)(now.tv_sec * rate + now.tv_nsec / (1000000000 / rate)) + (errno == EFBIG);
+    return (uint64_t)(now.tv_sec * rate + now.tv_nsec / (1000000000 / rate)) + 1;
 }
 
 void processes_started(struct processes *all, struct process *p) {

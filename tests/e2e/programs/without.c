@@ -1,5 +1,6 @@
 /* Runs a command on a machine that seems to lack something: without SYSCALL ERRNO ARG1 COMMAND...
- * The call fails with that errno; if ARG1 is not 0, only when its second argument equals ARG1. */
+ * The call fails with that errno; if ARG1 is not 0, only when its second argument equals ARG1.
+ * INDEX=VALUE in its place tests another argument. */
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <stddef.h>
@@ -26,6 +27,17 @@ static const struct {
     CALL(ptrace),
     CALL(seccomp),
     CALL(mount_setattr),
+    CALL(close_range),
+    CALL(kcmp),
+    CALL(memfd_create),
+    CALL(openat2),
+    CALL(pidfd_getfd),
+    CALL(pidfd_send_signal),
+    CALL(preadv2),
+    CALL(process_vm_readv),
+    CALL(pwritev2),
+    CALL(socket),
+    CALL(statx),
 };
 
 int main(int argc, char **argv) {
@@ -34,12 +46,15 @@ int main(int argc, char **argv) {
         i++;
     if (argc <= 4 || i == sizeof calls / sizeof *calls)
         return 2;
+    const char *equals = strchr(argv[3], '=');
     unsigned error = (unsigned)strtoul(argv[2], NULL, 0),
-             only = (unsigned)strtoul(argv[3], NULL, 0);
+             index = equals ? (unsigned)strtoul(argv[3], NULL, 0) : 1,
+             only = (unsigned)strtoul(equals ? equals + 1 : argv[3], NULL, 0);
     struct sock_filter steps[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, calls[i].number, 0, 3),
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[1])),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS,
+                 offsetof(struct seccomp_data, args) + index * sizeof(__u64)),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, only, 0, only ? 1 : 0),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | error),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
