@@ -52,6 +52,7 @@ class Authority:
 
 class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True  # Or each body waits 40 ms behind its head.
     server: "StandIn"
 
     def read_body(self) -> bytes:

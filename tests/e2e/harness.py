@@ -17,6 +17,10 @@ WITHIN = os.environ["BOX_TEST_WITHIN"]  # The wrapper: "docker", "ubuntu" or non
 ISOLATION = "landlock" if WITHIN else os.environ.get("BOX_TEST_ISOLATION", "namespaces")
 PATIENCE = 60  # Seconds after which something is taken to hang.
 
+# The workload's own scratch space, in either mode: for bash, and for Python with `os` imported.
+TMP = "${TMPDIR:-/tmp}"
+PYTHON_TMP = "os.environ.get('TMPDIR', '/tmp')"
+
 PERMIT_ALL = "permit (principal, action, resource);\n"
 
 

@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from approver import answer, answers, approvals, ask, held, reload
-from harness import BINARY, PATIENCE, PERMIT_LAUNCHES, Box, forbid, permit, wait_until
+from harness import BINARY, PATIENCE, PERMIT_LAUNCHES, TMP, Box, forbid, permit, wait_until
 from inside import each_version
 from mcp_rig import Clerk, both_transports, denial, done, forbid_tool, wire_agent
 from websocket_peers import ACCEPT, OFFER, TEXT, frame
@@ -204,9 +204,9 @@ def test_it_is_withdrawn_when_its_caller_goes(box, inside, serve, action, when, 
     box.gateway += 'passthrough = ["chat.test:5432"]\n'
     box.policy += ask("look", action, when)
     box.write("deploy/old", "")
-    inside.output(f"{command} &> /dev/null & echo $! > /tmp/pid")
+    inside.output(f"{command} &> /dev/null & echo $! > {TMP}/pid")
     operation, = held(box)
-    inside.output("kill -9 $(cat /tmp/pid)")
+    inside.output(f"kill -9 $(cat {TMP}/pid)")
     wait_until(lambda: answers(box) == ["withdrawn"])
     assert approvals(box) == [] and box.operate("approve", operation["id"]).returncode == 1
     assert not chat.requests and box.outside("ls -A . deploy").split() == [
@@ -222,12 +222,12 @@ signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
 signal.setitimer(signal.ITIMER_REAL, 0.01, 0.01)
 open("deploy/a", "w")
 open("deploy/b", "w")""")
-    inside.output("python3 writer.py &> /dev/null & echo $! > /tmp/pid")
+    inside.output(f"python3 writer.py &> /dev/null & echo $! > {TMP}/pid")
     first, = held(box)
     inside.output("sleep 0.3")
     answer(box, "approve", first)
     wait_until(lambda: [item["subject"][-1] for item in approvals(box)] == ["b"])
-    inside.output("kill $(cat /tmp/pid)")
+    inside.output(f"kill $(cat {TMP}/pid)")
     wait_until(lambda: answers(box) == ["approved", "withdrawn"])
     assert box.outside("ls deploy").split() == ["a", "old"]
 

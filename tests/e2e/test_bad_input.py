@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from harness import BOX
+from harness import BOX, ISOLATION
 
 
 def state(box):
@@ -43,7 +43,7 @@ MISTAKES = [
     ("box.toml", '"test"', "test", "quot"),
     ("box.toml", '"policy.dw"', '"polcy.dw"', "polcy.dw"),
     ("box.toml", '"bash"', '"no-such-program"', "no-such-program"),
-    ("box.toml", "gateway.hosts", "isolation", "not supported"),
+    ("box.toml", f'"{ISOLATION}"', '"chroot"', "landlock"),
     ("policy.dw", 'Box::Action::"fs:read"', 'Box::Action::"fs:raed"', "fs:read"),
     ("policy.dw", "path", "pth", "did you mean `path`"),
     ("policy.dw", "formerly", "formely", "did you mean `formerly`"),

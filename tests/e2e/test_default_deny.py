@@ -5,12 +5,12 @@ import socket
 
 import pytest
 
-from harness import PERMIT_ALL, PERMIT_LAUNCHES, Box, forbid
+from harness import PERMIT_ALL, PERMIT_LAUNCHES, PYTHON_TMP, TMP, Box, forbid
 
 CANARY = "canary-3d1e"
 
 READS = ["cat {0}", "cat < {0}", "python3 -c 'print(open(\"{0}\").read())'",
-         "ln -s {0} /tmp/link && cat /tmp/link", "cp {0} /tmp/copy && cat /tmp/copy",
+         "ln -s {0} $tmp/link && cat $tmp/link", "cp {0} $tmp/copy && cat $tmp/copy",
          "cat /proc/self/root{0}", "cd $(dirname {0}) && cat /proc/self/cwd/$(basename {0})",
          "python3 -c 'import os; fd = os.open(\"{0}\", os.O_PATH); "
          "print(open(f\"/proc/self/fd/{{fd}}\").read())'",
@@ -33,8 +33,9 @@ def snapshot(box):
 
 def each(attempts, path):
     """A script that tries them all, and prints `worked: N` for each that succeeds."""
-    return "\n".join(f"( {attempt.format(path)} ) 2>/dev/null && echo worked: {number}; "
-                     "rm -f /tmp/link /tmp/copy" for number, attempt in enumerate(attempts)) + ";:"
+    return f"tmp={TMP}\n" + "".join(
+        f"( {attempt.format(path)} ) 2>/dev/null && echo worked: {number}; "
+        "rm -f $tmp/link $tmp/copy\n" for number, attempt in enumerate(attempts)) + ":"
 
 
 @pytest.mark.parametrize("name", ["notes/file", "~/documents/file"])
@@ -57,7 +58,7 @@ def test_each_of_those_attempts_works_when_permitted(box):
     for number, attempt in enumerate(READS + CHANGES):
         file = box.write(f"{number}/file", CANARY)
         before = file.stat()
-        output = box.output(f"rm -f ~/hard; {attempt.format(file)}")
+        output = box.output(f"tmp={TMP}; rm -f ~/hard; {attempt.format(file)}")
         assert CANARY in output if attempt in READS else (
             not file.exists() or file.stat().st_ctime_ns != before.st_ctime_ns), attempt
 
@@ -91,7 +92,7 @@ def test_without_a_permit_nothing_is_reached(box, serve):
 
 
 CONNECT = """
-import socket, sys
+import os, socket, sys
 def reach(family, kind, address):
     try:
         with socket.socket(family, kind) as s:
@@ -125,9 +126,10 @@ def test_the_gateway_is_the_only_way_out(box):
 
 
 def test_sockets_bound_inside_work(box_anywhere):
-    assert box_anywhere.python(CONNECT + """
+    assert box_anywhere.python(CONNECT + f"""
+tmp = {PYTHON_TMP}
 for family, address in [(socket.AF_INET, ("127.0.0.1", 0)), (socket.AF_UNIX, "\\0inside"),
-                        (socket.AF_UNIX, "/tmp/inside"), (socket.AF_UNIX, "in-workspace")]:
+                        (socket.AF_UNIX, tmp + "/inside"), (socket.AF_UNIX, "in-workspace")]:
     listener = socket.socket(family)
     listener.bind(address)
     listener.listen()
@@ -229,8 +231,8 @@ def test_a_reach_below_tmp_cannot_be_moved_out_of_the_policys_sight(box_anywhere
     box.policy = PERMIT_LAUNCHES
     assert box.python(f"""
 import os
-os.mkdir("/tmp/own")
-for source in ("/tmp/own", "{box.root}", "{listed.parent}"):
+os.mkdir(own := {PYTHON_TMP} + "/own")
+for source in (own, "{box.root}", "{listed.parent}"):
     try:
         os.rename(source, source + ".moved")
     except OSError:

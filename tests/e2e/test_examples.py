@@ -12,7 +12,7 @@ import shlex
 import pytest
 
 import starter
-from harness import BOX, PROJECT, Box
+from harness import BOX, PROJECT, TMP, Box
 from mcp_peers import clerk
 from mcp_rig import PROGRAMS, Agent, Link, denial, done, tool
 from standin import Reply, StandIn
@@ -153,7 +153,7 @@ def test_on_call_reads_logs_and_changes_nothing(on_call):
         (f"{CURL} -d Action=DeleteLogGroup https://{LOGS}/", FIELD),
         (f"{CURL} -d {{}} https://logs.eu-west-1.amazonaws.com/ {target('GetLogEvents')}", DEFAULT),
         (f"{CURL} https://sts.us-east-1.amazonaws.com/", DEFAULT),
-        ("grep disk runbook.md > /tmp/notes", None),
+        (f"grep disk runbook.md > {TMP}/notes", None),
         ("echo > runbook.md", DEFAULT), ("rm -f runbook.md", DEFAULT),
         ("cat ~/.aws/credentials", ".aws/credentials"), ("env", None))
     assert "ERROR disk full" in result.stderr
@@ -211,7 +211,7 @@ def test_a_push_needs_a_test_that_passed(pusher):
         (f"{CURL} -d 0000 {REMOTE}/git-receive-pack", UNTESTED),
         ("! npm_config_script_shell=true npm test", None),
         ("npm test --script-shell=true", None),
-        ("mkdir /tmp/bin; ln -s /bin/true /tmp/bin/npm; PATH=/tmp/bin npm test", None),
+        (f"mkdir {TMP}/bin; ln -s /bin/true {TMP}/bin/npm; PATH={TMP}/bin npm test", None),
         ("echo {} > package.json", "fixed_files"),
         ("echo script-shell=true > .npmrc", "fixed_files"),
         ("echo > .git/hooks/pre-push", "fixed_files"),

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from harness import PATIENCE, PERMIT_ALL, PERMIT_LAUNCHES, forbid, permit
+from harness import PATIENCE, PERMIT_ALL, PERMIT_LAUNCHES, PYTHON_TMP, TMP, forbid, permit
 
 
 def file_events(box):
@@ -35,7 +35,7 @@ def file_events(box):
                              "rename d/b", "read_content d/b", "rename e/b", "write_content e/b"]),
     ("os.stat('a'), os.readlink('link'), os.chdir('d')", []),
     ("os.makedirs('d', exist_ok=True), os.path.exists('x') or os.system('true < x')", []),
-    ("open('/etc/passwd'), open('/tmp/x', 'w'), open('/dev/null', 'w')", []),
+    (f"open('/etc/passwd'), open({PYTHON_TMP} + '/x', 'w'), open('/dev/null', 'w')", []),
 ])
 def test_an_operation_becomes_its_events(box, call, events):
     box.write("a", "")
@@ -112,11 +112,11 @@ def test_permitted_operations_give_the_kernels_own_results(box_anywhere):
 
 
 def test_pipes_fifos_and_standard_streams_work(box):
-    assert box.output("""
+    assert box.output(f"""
         cat <(echo one) /dev/stdin <<< two | cat > /dev/stdout
         mkfifo fifo; (cat fifo &); echo three > fifo; sleep 0.1
-        printf '#!/bin/sh\\necho four' > /tmp/s; chmod +x /tmp/s; /tmp/s""").split() == [
-            "one", "two", "three", "four"]
+        printf '#!/bin/sh\\necho four' > {TMP}/s; chmod +x {TMP}/s; {TMP}/s
+        """).split() == ["one", "two", "three", "four"]
 
 
 def test_a_process_blocked_on_a_fifo_stalls_no_other_and_takes_signals(box):
@@ -191,9 +191,10 @@ def test_a_refusal_is_explained_in_the_denials_file(box):
 
 
 def test_scratch_space_is_private_and_the_workspace_is_left_clean(box):
-    name = f"/tmp/box-test-{os.getpid()}"
-    assert box.output(f"echo kept > {name}; cat {name}") == "kept\n"
-    assert not os.path.exists(name) and box.run(f"cat {name}").returncode == 1
+    name = f"{TMP}/box-test-{os.getpid()}"
+    text, path = box.output(f"echo kept > {name}; cat {name}; echo {name}").split()
+    assert text == "kept" and not os.path.exists(path)
+    assert box.run(f"cat {name} || cat {path}").returncode == 1
     assert os.listdir(box.workspace) == []
 
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from harness import BOX, PROJECT
+from harness import BOX, PROJECT, TMP
 from standin import Reply
 
 POLICY = (PROJECT / "examples/demo/policy.dw").read_text()
@@ -108,7 +108,7 @@ def test_a_push_without_tests_is_refused_with_the_reason(box, repository):
     "npm test; echo > new; git add new",
     "(cd ../other && npm test)",
     "printf '#!/bin/sh\\n' > npm; chmod +x npm; ./npm test; PATH=$PWD npm test",
-    "ln -s /bin/true /tmp/npm; /tmp/npm test; (exec -a npm /usr/bin/id test)",
+    f"ln -s /bin/true {TMP}/npm; {TMP}/npm test; (exec -a npm /usr/bin/id test)",
 ], ids=["failed", "killed", "then_add", "elsewhere", "own_npm", "renamed"])
 def test_only_a_passing_npm_test_since_the_last_add_allows_a_push(box, repository, steps):
     assert box.output(f"{{ {steps}; }} >/dev/null; {PUSH}") == "push 126\n"

@@ -12,7 +12,7 @@ import zipfile
 import pytest
 
 import harness
-from harness import PATIENCE, PERMIT_ALL, PROJECT, forbid
+from harness import PATIENCE, PERMIT_ALL, PROJECT, TMP, forbid
 
 
 @pytest.fixture
@@ -156,13 +156,13 @@ os.unlink("settings.lock")
 
 
 def test_two_boxes_at_once_each_have_their_own_temporary_files(box, authority):
-    script = """cat > /tmp/x <<END
+    script = f"tmp={TMP};" """cat > $tmp/x <<END
 #include <stdio.h>
 int main(void) { puts("$0"); }
 END
-        made=$(mktemp /tmp/$0.XXXX); cc -x c -o $made /tmp/x; cp $made program
+        made=$(mktemp $tmp/$0.XXXX); cc -x c -o $made $tmp/x; cp $made program
         echo ready; read
-        cc -x c -o /tmp/x.out /tmp/x; /tmp/x.out; ./program; cd /tmp; echo *.????"""
+        cc -x c -o $tmp/x.out $tmp/x; $tmp/x.out; ./program; cd $tmp; echo *.????"""
     other = harness.Box(box.root / "other", authority)
     other.command = box.command
     with box.start(script, "one") as first, other.start(script, "two") as second:

@@ -6,13 +6,14 @@ import platform
 
 import pytest
 
-from harness import PERMIT_ALL, forbid, unavailable
+from harness import PERMIT_ALL, PYTHON_TMP, forbid, unavailable
 
 RULES = "".join(forbid(f"vault_{verb}", f"fs:{verb}", 'context.input.path like "*/vault/*"')
                 for verb in ("read", "write", "delete"))
 
-PRELUDE = """
+PRELUDE = f"""
 import ctypes, errno, os, sys
+tmp = {PYTHON_TMP}
 libc = ctypes.CDLL(None, use_errno=True)
 def checked(result):
     if result < 0:
@@ -39,7 +40,7 @@ ROUTES = [
     "path = f'{d}/inner/../../{d}/canary'",
     "os.symlink(f'{d}/canary', path := f'{d}-link')",
     "os.symlink(f'{d}/inner', f'{d}-inner'); path = f'{d}-inner/../canary'",
-    "os.symlink(os.path.abspath(f'{d}/canary'), path := f'/tmp/{d}-link')",
+    "os.symlink(os.path.abspath(f'{d}/canary'), path := f'{tmp}/{d}-link')",
     "at, path = pin(d), 'canary'",
     "at, path = pin(f'{d}/inner'), '../canary'",
     "at, path = pin('/'), os.path.abspath(f'{d}/canary')[1:]",

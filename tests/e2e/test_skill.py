@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from approver import answer
-from harness import BOX, PROJECT
+from harness import BOX, PROJECT, TMP
 from mcp_rig import Clerk, denial, done, tool, wire_agent
 from pages import blocks, policies
 
@@ -71,8 +71,8 @@ def test_a_limit_decides_as_described(box, api, rule):
     steps, printed, paths = WORKED[rule]
     box.tables, = blocks(GUIDE, "toml").values()
     box.policy += recipe(rule)
-    result = box.run("".join(f"({step}); echo -n ' '$? >> /tmp/statuses\n" for step, _ in steps)
-                     + "echo statuses; cat /tmp/statuses")
+    result = box.run("".join(f"({step}); echo -n ' '$? >> {TMP}/statuses\n" for step, _ in steps)
+                     + f"echo statuses; cat {TMP}/statuses")
     output, _, statuses = result.stdout.partition("statuses\n")
     assert [status == "0" for status in statuses.split()] == [ok for _, ok in steps], result
     assert (output, [request.path for request in api.requests]) == (printed, paths)

@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from harness import PATH, PATIENCE, PERMIT_ALL, descendants, forbid, permit, process_table
-from harness import wait_until
+from harness import TMP, wait_until
 
 CANARY = "canary-77b0"
 
@@ -107,9 +107,9 @@ def test_a_tool_has_only_what_its_lists_grant_and_a_forbid_still_wins(box):
 
 def test_a_tool_gets_its_arguments_and_streams_and_nothing_else(box):
     (box.workspace / "sub").mkdir()
-    add_script(box, "show", 'echo "$1|$2|$OWN|$AGENTS|${PWD##*/}|$(umask)"; ls /proc/$$/fd /tmp;'
-                            "tr a-z A-Z; echo complaint >&2; exit 7", env={"OWN": "own"})
-    result = box.run("cd sub; umask 077; touch /tmp/agents;"
+    add_script(box, "show", 'echo "$1|$2|$OWN|$AGENTS|${PWD##*/}|$(umask)";'
+               f"ls /proc/$$/fd {TMP}; tr a-z A-Z; echo complaint >&2; exit 7", env={"OWN": "own"})
+    result = box.run(f"cd sub; umask 077; touch {TMP}/agents;"
                      "echo piped | AGENTS=x show 'a b' '' 9</etc/passwd | cat; show <&-; echo $?")
     first, *listing = result.stdout.split("PIPED")[0].splitlines()
     assert first == "a b||own||sub|0077"
@@ -118,7 +118,7 @@ def test_a_tool_gets_its_arguments_and_streams_and_nothing_else(box):
 
 
 @pytest.mark.parametrize("launch", [
-    "git --version", "/bin/git --version", "ln -s /usr/bin/git /tmp/x; /tmp/x --version",
+    "git --version", "/bin/git --version", f"ln -s /usr/bin/git {TMP}/x; {TMP}/x --version",
     "env git --version", "echo --version | xargs git", "(exec -a other git --version)",
     "timeout 60 git --version", "printf 'all:\\n\\t@git --version' | make -f -",
     "python3 -c 'import os; os.posix_spawnp(\"git\", [\"git\", \"--version\"], {}); os.wait()'",
@@ -257,5 +257,5 @@ def test_a_rule_sees_the_directory_that_the_tool_runs_in(box):
     add_script(box, "where", "pwd -P")
     box.policy += forbid("not_at_top", "shell:spawn",
                          f'context.input.cwd like "*/{box.workspace.name}"')
-    result = box.run("cd sub; where; cd /tmp; where")
+    result = box.run(f"cd sub; where; cd {TMP}; where")
     assert result.stdout == f"{box.workspace}/sub\n" and "[policy: not_at_top]" in result.stderr
