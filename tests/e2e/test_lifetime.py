@@ -8,7 +8,8 @@ import subprocess
 
 import pytest
 
-from harness import BINARY, BOX, PATIENCE, descendants, process_table, wait_until
+from harness import BINARY, BOX, ISOLATION, PATIENCE, descendants, needs_landlock
+from harness import needs_namespaces, process_table, wait_until
 
 
 @pytest.mark.parametrize("script, status", [("exit 0", 0), ("exit 7", 7), ("kill -9 $$", 137)])
@@ -32,13 +33,16 @@ def test_the_start_is_disclosed_unless_quiet(box):
     assert box.run(":").stderr == ""
 
 
+MOUNTS = needs_namespaces("nothing is mounted without them")
+
+
 @pytest.mark.parametrize("call, error, layer", [
     ("landlock_create_ruleset", errno.ENOSYS, "Landlock"),
     ("landlock_restrict_self", errno.EPERM, "Landlock"),
     ("seccomp", errno.EINVAL, "seccomp"),
-    ("move_mount", errno.EPERM, "sandbox's root"),
-    ("mount_setattr", errno.ENOSYS, "mount"),
-    ("pivot_root", errno.EPERM, "sandbox's root"),
+    pytest.param("move_mount", errno.EPERM, "sandbox's root", marks=MOUNTS),
+    pytest.param("mount_setattr", errno.ENOSYS, "mount", marks=MOUNTS),
+    pytest.param("pivot_root", errno.EPERM, "sandbox's root", marks=MOUNTS),
     ("ptrace", errno.EPERM, "trace"),
 ])
 def test_nothing_runs_if_a_layer_is_missing(box, program, call, error, layer):

@@ -193,8 +193,8 @@ def roll(box, oldest):
 
 def test_follow_goes_on_as_segments_roll_and_expire(used):
     with following(used) as text:
-        wait_until(lambda: "no_env" in text())
-        for oldest, name in ((1, "second"), (3, "third")):
+        for runs, oldest, name in ((1, 1, "second"), (2, 3, "third")):
+            wait_until(lambda: text().count(" stop ") == runs)
             roll(used, oldest)
             used.output(f"echo > {name}")
             wait_until(lambda: f"my-project/{name}" in text())

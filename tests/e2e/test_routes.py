@@ -11,9 +11,7 @@ from harness import PERMIT_ALL, PYTHON_TMP, forbid, unavailable
 RULES = "".join(forbid(f"vault_{verb}", f"fs:{verb}", 'context.input.path like "*/vault/*"')
                 for verb in ("read", "write", "delete"))
 
-PRELUDE = f"""
-import ctypes, errno, os, sys
-tmp = {PYTHON_TMP}
+PRELUDE = f"import ctypes, errno, os, sys\ntmp = {PYTHON_TMP}" """
 libc = ctypes.CDLL(None, use_errno=True)
 def checked(result):
     if result < 0:
