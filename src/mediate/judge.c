@@ -3,6 +3,7 @@
 #include "base/path.h"
 #include "mediate/caller.h"
 #include "mediate/grants.h"
+#include "mediate/launch/processes.h"
 #include "mediate/public_dirs.h"
 #include "mediate/task.h"
 #include "mediate/veil.h"
@@ -60,6 +61,7 @@ static int ask(struct call *c, enum fs_operation operation, const char *path, en
     request.no_outcome = manner == DEPARTING;
     request.granted = granted;
     request.withheld = manner == WITHHELD;
+    processes_collect(c->m->processes); /* The caller may have seen a program end. */
     struct permit *permit = policy_ask(c->m->policy, &request, &c->denial);
     if (!permit && granted && !c->petition.pending)
         buf_add_str(&c->denial, " box.toml grants this path, but rules apply to a granted path "

@@ -117,3 +117,10 @@ def test_plain_dogwood_checks_an_obligation_and_gives_the_same_verdicts(box):
     for text in PERMIT_ALL, duty + PERMIT_ALL:
         result = policy("replay", text, "--trace", trace)
         assert (result.returncode, result.stdout) == (0, "@1 (time point 0): ALLOW  [rules: 0]\n")
+
+
+def test_an_exit_is_in_the_history_before_the_write_that_follows_it(box):
+    """Otherwise a test that passed before an edit would count for it."""
+    box.run(f"for i in {{1..200}}; do check; {GOOD}; done")
+    assert [entry["action"] for entry in journal.entries(box.dir) if entry["kind"] == "response"
+            and entry["action"] in ("shell:spawn", "fs:write")] == ["shell:spawn", "fs:write"] * 200
