@@ -2,13 +2,15 @@
 
 import json
 import os
+import re
 import subprocess
 import tomllib
 
-from harness import BOX, PATIENCE
+from harness import BOX, PATIENCE, WITHIN
 
 GIT_CONFIG = ('[user]\nname = Test\nemail = test@example.test\n[init]\ndefaultBranch = main\n'
               '[protocol "file"]\nallow = always\n')
+FALL_BACK = r"box: warning: namespaces cannot be used here .*\nbox: isolation = .*\n"
 
 
 def command(box, *words, typed=None):
@@ -24,6 +26,13 @@ def command(box, *words, typed=None):
     finally:
         os.close(keyboard)
         os.close(terminal)
+
+
+def less_fall_back(result):
+    """A run whose workload started under a wrapper must have said that it fell back."""
+    result.stderr, count = re.subn(FALL_BACK, "", result.stderr)
+    assert count == bool(WITHIN) or (WITHIN and result.returncode), result
+    return result
 
 
 def init(box, *words):
@@ -47,7 +56,7 @@ def map_hosts(box):
 
 
 def run(box, *arguments):
-    return command(box, "run", "--quiet", "--", *arguments)
+    return less_fall_back(command(box, "run", "--quiet", "--", *arguments))
 
 
 def shell(box, script):

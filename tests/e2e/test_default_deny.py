@@ -252,8 +252,8 @@ def test_the_top_of_a_reach_cannot_be_moved_removed_or_replaced(box_anywhere):
     box.policy += forbid("frozen", "fs:write", 'context.input.path like "*/data/file"')
     result = box.run(f"""cd {box.root}; echo new > data/free
         mv data moved; echo changed > moved/file; rmdir data
-        echo other > other; mv other single; rm single; mv other renamed
-        cat data/file single renamed""")
+        cd data; echo other > other; mv other ../single; rm ../single; mv other renamed
+        cat file ../single renamed""")
     assert result.stdout == CANARY * 2 + "other\n"
     assert result.stderr.count("Device or resource busy") == 4
     assert (data / "file").read_text() == CANARY and (data / "free").exists()

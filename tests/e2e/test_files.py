@@ -6,7 +6,8 @@ import time
 
 import pytest
 
-from harness import PATIENCE, PERMIT_ALL, PERMIT_LAUNCHES, PYTHON_TMP, TMP, forbid, permit
+from harness import ISOLATION, PATIENCE, PERMIT_ALL, PERMIT_LAUNCHES, PYTHON_TMP, TMP, forbid
+from harness import permit
 
 
 def file_events(box):
@@ -251,13 +252,15 @@ print(seen)""") as running:
 
 
 def test_the_machines_ipc_objects_are_not_listed(box):
+    """Without namespaces it can make none of its own either."""
     outer = box.outside("ipcmk -M 1234").split()[-1]
     try:
         assert " 1234 " in box.outside("ipcs -m")
         listed = box.output("ipcmk -M 4321; ipcs -m")
+        assert " 4321 " not in box.outside("ipcs -m")
     finally:
         box.outside(f"ipcrm -m {outer}")
-    assert " 4321 " in listed and " 1234 " not in listed
+    assert " 1234 " not in listed and (" 4321 " in listed) == (ISOLATION == "namespaces")
 
 
 def test_an_open_with_no_descriptor_left_changes_nothing(box):

@@ -6,7 +6,7 @@ import os
 import pytest
 
 from harness import PATH
-from starter import command, config, init, map_hosts, run, shell, succeed
+from starter import command, config, init, less_fall_back, map_hosts, run, shell, succeed
 
 KEY = "sk-made-up-40be19c7"
 AGENTS = ["claude", "codex", "gemini", "opencode", "pi"]
@@ -36,7 +36,7 @@ def test_the_files_load_without_a_warning_and_are_trusted(box):
     result = command(box, "init", "shell")
     assert (result.returncode, result.stderr) == (0, "") and "box run" in result.stdout
     assert sorted(listing(box)) == ["box.toml", "policy.dw"]
-    result = command(box, "run", "--", "-c", "echo text > new; cat new")
+    result = less_fall_back(command(box, "run", "--", "-c", "echo text > new; cat new"))
     assert result.stdout == "text\n"
     assert "warning" not in result.stderr and "denied" not in result.stderr
 

@@ -8,8 +8,8 @@ import subprocess
 
 import pytest
 
-from harness import BINARY, BOX, ISOLATION, PATIENCE, descendants, needs_landlock
-from harness import needs_namespaces, process_table, wait_until
+from harness import BINARY, BOX, ISOLATION, PATIENCE, descendants, needs_namespaces, process_table
+from harness import wait_until
 
 
 @pytest.mark.parametrize("script, status", [("exit 0", 0), ("exit 7", 7), ("kill -9 $$", 137)])
@@ -53,6 +53,7 @@ def test_nothing_runs_if_a_layer_is_missing(box, program, call, error, layer):
     assert box.output("echo ran", wrapper=[without, "ioctl", "1", "1"]) == "ran\n"
 
 
+@needs_namespaces("it checks that they can be insisted on")
 def test_nothing_runs_without_user_namespaces(box):
     limited = ["/usr/bin/unshare", "--map-current-user", "--keep-caps", "sh", "-c",
                'echo $0 > /proc/sys/user/max_user_namespaces && exec "$@"']
@@ -105,7 +106,10 @@ def test_the_workload_has_no_privileges_and_no_stray_descriptor(box):
         output = box.output("grep -E '^(Cap|NoNew|Seccomp:)' /proc/self/status; ls /proc/$$/fd; :",
                             pass_fds=[stray.fileno()])
     words = output.split()
-    assert words[1:10:2] == ["0" * 16] * 5
+    sets = dict(zip(words[0:10:2], words[1:10:2]))
+    if ISOLATION == "landlock":  # Emptying it takes a capability. NoNewPrivs makes it moot.
+        del sets["CapBnd:"]
+    assert set(sets.values()) == {"0" * 16}
     assert words[10:] == ["NoNewPrivs:", "1", "Seccomp:", "2", "0", "1", "2"]
 
 

@@ -9,7 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from harness import BOX, PATIENCE, PERMIT_ALL, PERMIT_LAUNCHES, forbid, permit
+from harness import BOX, ISOLATION, PATIENCE, PERMIT_ALL, PERMIT_LAUNCHES, forbid, permit
+
+# Without namespaces, stat finds any file, and public directories above the layout can be listed.
+NAMES_SHOW = ISOLATION == "landlock"
 
 # Prints the name of each attempt that works.
 PROBE = """
@@ -107,7 +110,8 @@ def test_reach_lets_the_policy_decide_and_grants_nothing(box_anywhere):
     box = box_anywhere
     top = box.root / "data"
     make_tree(box, str(top))
-    assert box.run('test -e "$0"', top).returncode == 1
+    assert "No such file" in box.run('cat "$0/sub/file"', top).stderr
+    assert (box.run('test -e "$0"', top).returncode == 0) == NAMES_SHOW
     box.filesystem["reach"] = [top]
     box.policy = ""
     assert probe(box, top) == "stat"
@@ -294,14 +298,15 @@ def test_a_misspelt_deny_stops_the_run(box):
 
 def test_a_command_starts_through_links_and_an_interpreter_outside_the_reach(box):
     box.write(f"{box.root}/lang/shell", Path("/bin/dash").read_bytes(), 0o755)
-    box.write(f"{box.root}/v1/real", "#!/usr/bin/env shell\necho started; ls -A $1", 0o755)
-    box.write(f"{box.root}/v1/unrelated", "")
+    box.write(f"{box.root}/v1/real", "#!/usr/bin/env shell\necho started; ls -A $1; cat $1/un*; :",
+              0o755)
+    box.write(f"{box.root}/v1/unrelated", "unread")
     (box.root / "v1/agent").symlink_to("real")
     (box.root / "current").symlink_to("v1")
     box.agent_env["PATH"] += f":{box.root}/current:{box.root}/lang"
     box.command = ["agent"]
     box.policy = PERMIT_LAUNCHES
-    assert box.output(box.root / "v1") == "started\nagent\nreal\n"
+    assert box.output(box.root / "v1") == "started\nagent\nreal\n" + "unrelated\n" * NAMES_SHOW
 
 
 def add_tool(box, text, settings=""):
@@ -316,11 +321,13 @@ def add_tool(box, text, settings=""):
 def test_a_tool_sees_an_empty_workspace_and_no_home(box_anywhere):
     box = box_anywhere
     box.write("file", "")
-    box.write("~/note", "")
-    add_tool(box, "#!/bin/sh\npwd; ls -A; test -e ~/note && echo home; touch new || echo fixed")
-    assert box.output("t") == f"{box.workspace}\nfixed\n"
+    box.write("~/note", "unread")
+    add_tool(box, "#!/bin/sh\npwd; ls -A; cat ~/note; test -e ~/note && echo home;"
+                  "touch new || echo fixed")
+    rest = "home\n" * NAMES_SHOW + "fixed\n"
+    assert box.output("t") == f"{box.workspace}\n{rest}"
     box.tables += 'filesystem.list = ["~/my-project"]\n'
-    assert box.output("t") == f"{box.workspace}\nfile\nfixed\n"
+    assert box.output("t") == f"{box.workspace}\nfile\n{rest}"
 
 
 def test_no_permit_widens_a_tools_lists_and_a_forbid_narrows_them(box):
@@ -366,14 +373,15 @@ def test_a_workspace_in_a_system_directory_is_empty_to_a_tool(box):
 
 def test_direct_egress_finds_a_resolver_file_that_is_a_link_into_run(box):
     box.write(f"{box.root}/run/resolve/stub.conf", "nameserver 127.0.0.53\n")
-    box.write(f"{box.root}/run/resolve/other", "")
+    box.write(f"{box.root}/run/resolve/other", "unread")
     (box.root / "etc").mkdir()
     (box.root / "etc/resolv.conf").symlink_to("../run/current/stub.conf")
     (box.root / "run/current").symlink_to("resolve")
-    add_tool(box, "#!/bin/sh\ncat /etc/resolv.conf; ls /run/resolve",
+    add_tool(box, "#!/bin/sh\ncat /etc/resolv.conf /run/resolve/other; ls /run/resolve",
              "network.contain_egress = false")
     wrapper = with_mounts(f"mount --bind {box.root}/etc /etc; mount --rbind {box.root}/run /run")
-    assert box.output("t", wrapper=wrapper) == "nameserver 127.0.0.53\nstub.conf\n"
+    assert box.output("t", wrapper=wrapper) == (
+        "nameserver 127.0.0.53\n" + "other\n" * NAMES_SHOW + "stub.conf\n")
 
 
 def test_the_start_discloses_all_that_goes_around_the_policy(box):

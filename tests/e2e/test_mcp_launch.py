@@ -69,7 +69,7 @@ PONG = '{"jsonrpc": "2.0", "id": 1, "result": {}}\n'
 
 
 def add_server(box, name="notes", *arguments, text=SERVER, program=None, extra=""):
-    """Its program lies where the agent can see nothing."""
+    """Its program lies where the agent can read nothing."""
     script = box.root / "servers" / name
     script.parent.mkdir(exist_ok=True)
     script.write_text(text)
@@ -160,7 +160,7 @@ def test_the_name_starts_the_configured_command(box, script):
     if script.startswith("node"):
         need_node()
     program = add_server(box, "notes", "--configured")
-    with connected(box, f"test -e {program} || {{ {script}; }}") as client:
+    with connected(box, f"(: < {program}) 2>&- || {{ {script}; }}") as client:
         about = client.call("about")
         assert (about["argv"], about["cwd"]) == (["--configured"], str(box.workspace))
         assert client.close() == (0, "")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import PATIENCE, descendants, forbid, process_table, unavailable, wait_until
+from harness import ISOLATION, PATIENCE, descendants, forbid, process_table, unavailable, wait_until
 
 SCREEN = """
 import curses, os
@@ -214,10 +214,10 @@ def test_an_interactive_shell_has_job_control_of_its_own(box, tmux):
 def test_the_terminal_has_a_name_that_opens(box, tmux):
     tmux.open_shell()
     tmux.enter(boxed(box, "bash", "-c", 'name=$(tty); echo "named $name" | rev > $name'))
-    tmux.expect("named /dev/console"[::-1])
+    tmux.expect(("named /dev/console" if ISOLATION == "namespaces" else "named /dev/pts/")[::-1])
     tmux.expect_status(0)
-    box.command = ["ls"]
-    assert "console" not in box.output("/dev").split()
+    box.command = ["bash", "-c"]
+    assert "No such file" in box.run(": < /dev/console").stderr
 
 
 def test_a_pager_keeps_the_terminal_and_job_control_reaches_the_agent(box, tmux):

@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from harness import PATH, PATIENCE, PERMIT_ALL, descendants, forbid, permit, process_table
-from harness import TMP, wait_until
+from harness import ISOLATION, TMP, wait_until
 
 CANARY = "canary-77b0"
 
@@ -226,12 +226,16 @@ def test_only_an_uncontained_tool_has_the_machines_network(box, serve, contained
     assert len(box.decisions("egress:native")) == (not contained)
 
 
-def test_a_grant_that_has_become_a_link_is_not_followed(box):
+@pytest.mark.parametrize("target", ["~/.ssh", "~/notes"])
+def test_a_grant_that_has_become_a_link_is_not_followed(box, target):
     box.write("out/a", "plain\n")
-    box.write("~/.ssh/a", CANARY)
+    box.write(f"{target}/a", CANARY)
     add_script(box, "show", f"cat {box.workspace}/out/a", read=[box.workspace / "out"])
-    result = box.run("show; mv out old; ln -s ~/.ssh out; show; echo $?")
-    assert result.stdout == "plain\n126\n" and "cannot run [tool.show]" in result.stderr
+    result = box.run(f"show; mv out old; ln -s {target} out; show; echo $?")
+    if ISOLATION == "namespaces":
+        assert result.stdout == "plain\n126\n" and "cannot run [tool.show]" in result.stderr
+    else:  # There is no mount to refuse, so the tool starts, and its open fails.
+        assert result.stdout == "plain\n1\n" and "out/a: No such file" in result.stderr
 
 
 def test_a_command_that_is_a_link_runs_only_the_program_that_was_judged(box):
