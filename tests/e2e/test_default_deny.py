@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from harness import PERMIT_ALL, PERMIT_LAUNCHES, PYTHON_TMP, TMP, Box, forbid
+from harness import ISOLATION, PERMIT_ALL, PERMIT_LAUNCHES, PYTHON_TMP, TMP, Box, forbid
 
 CANARY = "canary-3d1e"
 
@@ -255,5 +255,7 @@ def test_the_top_of_a_reach_cannot_be_moved_removed_or_replaced(box_anywhere):
         cd data; echo other > other; mv other ../single; rm ../single; mv other renamed
         cat file ../single renamed""")
     assert result.stdout == CANARY * 2 + "other\n"
-    assert result.stderr.count("Device or resource busy") == 4
+    # Without namespaces, `moved` would lie in the machine's /tmp, which is refused first.
+    assert result.stderr.count("Device or resource busy") == 3 + (ISOLATION == "namespaces")
+    assert not (box.root / "moved").exists()
     assert (data / "file").read_text() == CANARY and (data / "free").exists()
