@@ -52,8 +52,13 @@ static void add_rule(struct builder *b, uint32_t action, const char *name,
 /* What a busy connection does over and over stays with the kernel. */
 static void add_for_standins(struct builder *b, const struct mediated_call *call) {
     const char *name = call->name;
-    if (call->kind == CALL_SEND_TO || call->kind == CALL_RECEIVE_FROM) {
-        RULE(b, SCMP_ACT_ALLOW, name, SCMP_A4(SCMP_CMP_EQ, 0));
+    const struct scmp_arg_cmp no_address = SCMP_A4(SCMP_CMP_EQ, 0);
+    if (call->kind == CALL_SEND_TO) {
+        RULE(b, SCMP_ACT_ALLOW, name, no_address);
+        RULE(b, SCMP_ACT_NOTIFY, name, SCMP_A4(SCMP_CMP_NE, 0));
+    } else if (call->kind == CALL_RECEIVE_FROM) { /* musl expects netlink to answer at once. */
+        RULE(b, SCMP_ACT_ALLOW, name, no_address, SCMP_A3(SCMP_CMP_NE, MSG_DONTWAIT));
+        RULE(b, SCMP_ACT_NOTIFY, name, no_address, SCMP_A3(SCMP_CMP_EQ, MSG_DONTWAIT));
         RULE(b, SCMP_ACT_NOTIFY, name, SCMP_A4(SCMP_CMP_NE, 0));
     } else if (call->kind == CALL_RECEIVE_MESSAGE) { /* Only Unix sockets carry descriptors. */
         RULE(b, SCMP_ACT_ALLOW, name, BITS(2, MSG_CMSG_CLOEXEC, MSG_CMSG_CLOEXEC));

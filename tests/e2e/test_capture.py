@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import PERMIT_ALL, forbid
+from harness import PERMIT_ALL, forbid, needs_landlock, needs_namespaces
 from standin import Reply
 
 NO_PROXY = "unset HTTP_PROXY HTTPS_PROXY http_proxy https_proxy NODE_USE_ENV_PROXY;"
@@ -98,10 +98,10 @@ def test_the_leaf_verifies_strictly_and_the_machines_trust_is_untouched(box, ser
     serve(box, "api.test")
     stores = [Path("/etc/ssl/certs/ca-certificates.crt"), Path("/etc/ssl/certs/java/cacerts")]
     before = [store.read_bytes() for store in stores]
-    with box.start("""openssl s_client -connect api.test:443 </dev/null >/tmp/leaf 2>/dev/null
-            openssl verify -x509_strict -purpose sslserver -verify_hostname api.test /tmp/leaf
+    with box.start("""openssl s_client -connect api.test:443 </dev/null >leaf 2>/dev/null
+            openssl verify -x509_strict -purpose sslserver -verify_hostname api.test leaf
             grep -c BEGIN /etc/ssl/certs/ca-certificates.crt; read""") as running:
-        assert running.stdout.readline() == "/tmp/leaf: OK\n"
+        assert running.stdout.readline() == "leaf: OK\n"
         assert int(running.stdout.readline()) == before[0].count(b"BEGIN") + 2  # And `ca_files`.
         assert [store.read_bytes() for store in stores] == before
 
@@ -196,6 +196,7 @@ for host, authority in [("192.0.2.7",) * 2, ("::ffff:192.0.2.7", "192.0.2.7"),
     assert len(server.requests) == 6
 
 
+@needs_namespaces("without them, the send itself fails")
 def test_datagrams_go_nowhere_and_fail_at_once(box):
     assert box.python("""
 import errno, socket
@@ -216,6 +217,23 @@ for family, host in (socket.AF_INET, "192.0.2.7"), (socket.AF_INET6, "2001:db8::
     assert box.decisions("net:connect") == []
 
 
+@needs_landlock("with namespaces, the refusal comes after the send")
+def test_datagrams_cannot_be_sent(box):
+    assert box.python("""
+import errno, socket
+for family, host in (socket.AF_INET, "192.0.2.7"), (socket.AF_INET6, "2001:db8::7"):
+    s = socket.socket(family, socket.SOCK_DGRAM)
+    s.connect((host, 443))
+    print(s.getsockname()[0], s.getpeername()[:2] == (host, 443))
+    for send in lambda: s.sendto(b"x", (host, 443)), lambda: s.send(b"x"):
+        try:
+            send()
+        except OSError as error:
+            print(errno.errorcode[error.errno])
+""").split() == ["198.18.0.1", "True", "ENETUNREACH", "ENOTCONN",
+                 "::1", "True", "ENETUNREACH", "ENOTCONN"]
+
+
 def test_any_name_server_that_is_connected_to_is_the_boxs_own(box):
     assert box.python(r"""
 import socket
@@ -226,6 +244,7 @@ s.send(b"id\1\0\0\1\0\0\0\0\0\0\3one\4test\0\0\1\0\1")
 print(socket.inet_ntoa(s.recv(512)[-4:]) == socket.gethostbyname("one.test"))""") == "True\n"
 
 
+@needs_namespaces("without them, only the monitor can reach the capture socket")
 def test_going_around_the_monitor_gains_nothing(box, serve):
     allowed, barred = serve(box, "open.test", tls=False), serve(box, "closed.test", tls=False)
     box.policy += forbid("closed", "net:connect", 'context.input.host == "closed.test"')

@@ -403,7 +403,8 @@ def test_another_protocol_is_reset_and_told_why(inside, proxy, greeting):
     server = inside.serve(H1, tls=False)
     link = Link(inside.dial("api.test", 80, proxy))
     link.send(greeting)
-    assert (link.ended(), link.received) == ("broken", b"")
+    ending = "broken" if inside.box.isolation == "namespaces" else "closed"  # Only TCP can reset.
+    assert (link.ended(), link.received) == (ending, b"")
     until(lambda: "neither TLS nor HTTP" in inside.denials())
     assert not any(link.received for link in server.links)
     round_trip(inside.client(tls=False, proxy=proxy), server)

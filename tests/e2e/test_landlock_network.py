@@ -77,7 +77,7 @@ port = port_of(held)
 assert failure(create_connection, ("127.0.0.1", port)) == "ECONNREFUSED"
 assert failure(held.bind, ("127.0.0.1", 0)) == "EINVAL"
 assert {failure(bound, host, port) for host in ("127.0.0.1", "0.0.0.0", "::")} == {"EADDRINUSE"}
-bound("127.0.0.2", port), bound("::1", port), bound("::", port, V6_ONLY)
+assert bound("127.0.0.2", port) and bound("::1", port) and bound("::", port, V6_ONLY)
 held.close()
 four, six = listener("0.0.0.0", port), listener("::", port, V6_ONLY)
 for host, server in ("127.0.0.1", four), ("::1", six):
@@ -356,7 +356,7 @@ print(bool(servers[0].accept()))""") as running:
                 assert client.connect_ex(("127.0.0.1", port)) != 0
         if box.isolation == "landlock":
             assert list((scratch.parent / "net").iterdir()) == []
-            assert len(listening_names() - before) == 7  # The gateway's five, and these two.
+            assert len(listening_names() - before) == 8  # The gateway's five, control, these two.
         assert not any(name.startswith("@") for name in listening_names() - before)
         assert running.communicate("\n")[0] == "[]\nTrue\n"
 

@@ -363,7 +363,8 @@ def test_the_receiver_is_named_in_the_environment_and_in_the_command(box):
 def test_a_box_with_no_collector_has_no_process_for_one(box):
     with box.start("echo; read") as running:
         running.stdout.readline()
-        assert sorted(descendants(running.pid).values()) == ["bash", "box-gateway", "box-init"]
+        assert sorted(descendants(running.pid).values()) == [
+            "bash", "box-gateway", "box-init", *["box-warden"] * (box.isolation == "landlock")]
 
 
 def test_a_copy_of_a_decision_comes_out_as_the_agents_own(box):

@@ -43,7 +43,8 @@ class Link:
 
     def __init__(self, handle, tls=None, **options):
         handle.setblocking(False)
-        handle.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if handle.family != socket.AF_UNIX:  # As one from a box with no namespaces is, out here.
+            handle.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if tls:
             tls.options &= ~ssl.OP_IGNORE_UNEXPECTED_EOF
             handle = tls.wrap_socket(handle, do_handshake_on_connect=False,

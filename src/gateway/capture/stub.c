@@ -53,11 +53,13 @@ static void close_standin(struct standin_end *end) {
 static void on_standin(uv_poll_t *poll, int status, int events) {
     struct standin_end *end = poll->data;
     char bytes[DNS_QUERY_MAX + 1];
-    ssize_t len = recv(end->fd, bytes, sizeof bytes, MSG_DONTWAIT);
-    if (status < 0 || events & UV_DISCONNECT)
-        close_standin(end);
-    if (status < 0 || events & UV_DISCONNECT || len <= 0)
+    ssize_t len = recv(end->fd, bytes, sizeof bytes, MSG_DONTWAIT | MSG_PEEK);
+    if (len < 0 && errno == EAGAIN && status == 0 && !(events & UV_DISCONNECT))
         return;
+    if (len < 0 || status < 0 || events & UV_DISCONNECT) {
+        close_standin(end);
+        return;
+    }
     const struct slice message = { bytes, (size_t)len };
     SCOPED(buf_free) struct buf answer = { 0 };
     if (slice_eq(message, (struct slice){ INTERFACES_MARK, sizeof INTERFACES_MARK }))
@@ -68,6 +70,7 @@ static void on_standin(uv_poll_t *poll, int status, int events) {
         names_answer(end->stub->names, message, &answer);
     if (answer.len)
         send(end->fd, answer.ptr, answer.len, MSG_DONTWAIT | MSG_NOSIGNAL);
+    recv(end->fd, bytes, 1, MSG_DONTWAIT); /* Tells the monitor that any answer has been sent. */
     unlist(end);
     end->stub->standins[end->stub->standin_count++] = end;
 }

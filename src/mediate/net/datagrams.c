@@ -8,7 +8,11 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/netlink.h>
+#include <linux/sockios.h>
+#include <poll.h>
+#include <sys/ioctl.h>
 
+enum { NETLINK_PATIENCE_MS = 10000 };
 enum { DATAGRAM_MAX = 4096 }; /* More than the gateway takes or gives. */
 
 long datagram_link(struct call *c, int fd, const struct standin *s) {
@@ -95,6 +99,19 @@ static struct socket_address sender_for(const struct standin *s) {
     return address_of_place(s->peer.port ? s->peer : place_loopback(true, NAMES_PORT), s->family);
 }
 
+/* The kernel has answered a netlink request by the time that it is sent. The gateway leaves one
+ * unread until it has. */
+static void await_answer(struct call *c, int fd) {
+    struct pollfd answer = { fd, POLLIN, 0 };
+    int unread;
+    if (!worker_wait_begin(c->worker))
+        return;
+    for (int ms = 0; ms < NETLINK_PATIENCE_MS && call_is_waiting(c); ms++)
+        if (ioctl(fd, SIOCOUTQ, &unread) < 0 || !unread || poll(&answer, 1, 1) > 0)
+            break;
+    worker_wait_end(c->worker);
+}
+
 static long receive(struct call *c, const struct standin *s, char bytes[DATAGRAM_MAX]) {
     if (c->flags & MSG_ERRQUEUE)
         return -EAGAIN;
@@ -104,6 +121,8 @@ static long receive(struct call *c, const struct standin *s, char bytes[DATAGRAM
     long result = fd < 0 ? fd : datagram_link(c, fd, s);
     if (result)
         return result;
+    if (s->kind == STANDIN_NETLINK)
+        await_answer(c, fd);
     const int peek = c->flags & MSG_PEEK;
     result = result_of(recv(fd, bytes, DATAGRAM_MAX, peek | MSG_DONTWAIT));
     if (result == -EAGAIN && !(c->flags & MSG_DONTWAIT) && !(fcntl(fd, F_GETFL) & O_NONBLOCK)) {
@@ -150,7 +169,8 @@ long on_receive_from(struct call *c) {
     const struct iovec piece = { (void *)(uintptr_t)c->values[1], c->values[2] };
     const struct socket_address sender = sender_for(&s);
     long result = deliver(c, &s, &piece, 1, &(bool){ false });
-    int failed = result < 0 ? 0 : address_give(c, &sender, c->values[3], c->values[4]);
+    int failed =
+        result < 0 || !c->values[3] ? 0 : address_give(c, &sender, c->values[3], c->values[4]);
     return failed ? failed : result;
 }
 

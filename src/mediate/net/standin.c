@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 
 enum { STANDINS_MAX = 1 << 16, SWEEP_SLACK = 128, CENSUS_LINE_MAX = 256 };
+enum { STREAM_BUFFER_BYTES = 2 << 20 };
 
 ino_t inode_of(int fd) {
     struct stat st;
@@ -75,6 +76,8 @@ int standin_add(struct loopback *l, int fd, const struct standin *s) {
     struct epoll_event never = { EPOLLONESHOT, .data.u64 = inode };
     if (l->count == STANDINS_MAX || epoll_ctl(l->census, EPOLL_CTL_ADD, fd, &never) < 0)
         return -ENFILE;
+    if (s->kind == STANDIN_TCP) /* As near as the machine allows to what TCP would hold. */
+        setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(int){ STREAM_BUFFER_BYTES }, sizeof(int));
     size_t at = position(l, inode);
     if (standin_find(l, inode)) { /* The numbers have come round. */
         standin_free(l->all[at]);
