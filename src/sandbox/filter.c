@@ -57,9 +57,9 @@ static void add_for_standins(struct builder *b, const struct mediated_call *call
         RULE(b, SCMP_ACT_ALLOW, name, no_address);
         RULE(b, SCMP_ACT_NOTIFY, name, SCMP_A4(SCMP_CMP_NE, 0));
     } else if (call->kind == CALL_RECEIVE_FROM) { /* musl expects netlink to answer at once. */
-        RULE(b, SCMP_ACT_ALLOW, name, no_address, SCMP_A3(SCMP_CMP_NE, MSG_DONTWAIT));
-        RULE(b, SCMP_ACT_NOTIFY, name, no_address, SCMP_A3(SCMP_CMP_EQ, MSG_DONTWAIT));
-        RULE(b, SCMP_ACT_NOTIFY, name, SCMP_A4(SCMP_CMP_NE, 0));
+        RULE(b, SCMP_ACT_NOTIFY, name, BITS(3, MSG_DONTWAIT, MSG_DONTWAIT));
+        RULE(b, SCMP_ACT_ALLOW, name, BITS(3, MSG_DONTWAIT, 0), no_address);
+        RULE(b, SCMP_ACT_NOTIFY, name, BITS(3, MSG_DONTWAIT, 0), SCMP_A4(SCMP_CMP_NE, 0));
     } else if (call->kind == CALL_RECEIVE_MESSAGE) { /* Only Unix sockets carry descriptors. */
         RULE(b, SCMP_ACT_ALLOW, name, BITS(2, MSG_CMSG_CLOEXEC, MSG_CMSG_CLOEXEC));
         RULE(b, SCMP_ACT_NOTIFY, name, BITS(2, MSG_CMSG_CLOEXEC, 0));

@@ -84,10 +84,7 @@ for host, server in ("127.0.0.1", four), ("::1", six):
     client = create_connection((host, port))
     assert select.select([four, six], [], [])[0] == [server] and server.accept()
 four.close()
-late = socket()
-assert failure(late.connect, ("127.0.0.1", port)) == "ECONNREFUSED"
-late.bind(("127.0.0.1", 3000))
-late.listen()
+assert failure(create_connection, ("127.0.0.1", port)) == "ECONNREFUSED"
 first, second = (bound("127.0.0.1", 3001, REUSE_ADDRESS) for _ in range(2))
 first.listen()
 assert failure(second.listen) == "EADDRINUSE"
@@ -117,6 +114,19 @@ left, right = socketpair()
 assert failure(left.setsockopt, IPPROTO_TCP, TCP_NODELAY, 1) == "ENOTSUP"
 send_fds(left, [b"x"], [s.fileno()])
 assert socket(fileno=recv_fds(right, 1, 1)[1][0]).family == AF_INET""")
+
+
+def test_data_passes_by_every_call_and_flag(box):
+    check(box, """
+server = listener("127.0.0.1")
+client, accepted = create_connection(server.getsockname()), server.accept()[0]
+for flags in 0, MSG_DONTWAIT, MSG_WAITALL, MSG_DONTWAIT | MSG_CMSG_CLOEXEC:
+    client.send(b"a"), client.sendmsg([b"b"]), os.write(client.fileno(), b"c")
+    assert accepted.recv(3, MSG_PEEK | MSG_WAITALL)
+    assert (accepted.recv(1, flags), accepted.recvfrom(1, flags)[0],
+            accepted.recvmsg(1, 0, flags)[0]) == (b"a", b"b", b"c")
+assert failure(accepted.recv, 1, MSG_DONTWAIT) == "EAGAIN"
+assert client.getsockopt(SOL_SOCKET, SO_ERROR) == 0""")
 
 
 def test_accept_waits_for_a_client_a_signal_or_a_shutdown(box):
