@@ -3,10 +3,10 @@
 # Prints the subcommands and options of the command $1.
 _box_words() {
     case $1 in
-    '') echo run init trust log approvals approve deny reload policy --version ;;
+    '') echo run init trust log approvals approve deny reload policy doctor --version ;;
     run) echo --config --quiet ;;
     init) echo --force --json ;;
-    trust) echo --json ;;
+    trust | doctor) echo --json ;;
     log) echo verify --config --follow --denied --json ;;
     approvals | approve | deny | reload | 'log verify' | 'policy suggest') echo --config --json ;;
     policy) echo validate replay suggest generate-schema ;;

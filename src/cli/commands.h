@@ -11,6 +11,7 @@ int relay_main(const char *name); /* No command: what box is in a tool's place. 
 int command_run(int argc, char **argv);
 int command_init(int argc, char **argv);
 int command_trust(int argc, char **argv);
+int command_doctor(int argc, char **argv);
 int command_log(int argc, char **argv);
 int command_approvals(int argc, char **argv);
 int command_approve(int argc, char **argv);

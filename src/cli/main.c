@@ -1,6 +1,9 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/container/home.h"
+#include "cli/container/reaper.h"
+#include "cli/doctor/trial.h"
 #include "gateway/courier/courier.h"
 #include "gateway/credentials/aws/helper.h"
 #include "gateway/gateway.h"
@@ -45,6 +48,8 @@ static const char help[] =
     "           Prints the verdict of POLICY on each request in a trace.\n"
     "       box policy generate-schema [--config FILE] --output-dir DIR\n"
     "           Lists the tools of each MCP server, and writes the schemas for a policy.\n"
+    "       box doctor [--json]\n"
+    "           Says which protections this machine gives, and how to get the missing ones.\n"
     "       box --version\n"
     "       box --help\n"
     "\n"
@@ -74,14 +79,18 @@ static int command_version(int argc, char **argv) {
 struct command {
     const char *name;
     int (*run)(int argc, char **argv);
+    enum { HOMELESS, AT_HOME } needs;
 };
 
 /* Runs the command that argv[0] names. */
 static int dispatch(const struct command *commands, size_t count, int argc, char **argv) {
     struct suggestion near = { .typed = slice_of(argv[0]) };
     for (size_t i = 0; i < count; i++) {
-        if (strcmp(argv[0], commands[i].name) == 0)
+        if (strcmp(argv[0], commands[i].name) == 0) {
+            if (commands[i].needs == AT_HOME)
+                home_settle();
             return commands[i].run(argc - 1, argv + 1);
+        }
         suggestion_offer(&near, slice_of(commands[i].name));
     }
     return unknown_word("command", &near);
@@ -89,12 +98,12 @@ static int dispatch(const struct command *commands, size_t count, int argc, char
 
 static int command_policy(int argc, char **argv) {
     static const struct command commands[] = {
-        { "validate", command_policy_validate },
-        { "replay", command_policy_replay },
-        { "suggest", command_policy_suggest },
-        { "generate-schema", command_policy_generate_schema },
-        { "--help", command_help },
-        { "-h", command_help },
+        { "validate", command_policy_validate, AT_HOME },
+        { "replay", command_policy_replay, AT_HOME },
+        { "suggest", command_policy_suggest, AT_HOME },
+        { "generate-schema", command_policy_generate_schema, AT_HOME },
+        { "--help", command_help, HOMELESS },
+        { "-h", command_help, HOMELESS },
     };
     return argc ? dispatch(commands, COUNT(commands), argc, argv)
                 : usage_error("`box policy` needs a command: `validate`, `replay`, `suggest` or "
@@ -102,19 +111,20 @@ static int command_policy(int argc, char **argv) {
 }
 
 static const struct command top_commands[] = {
-    { "run", command_run },
-    { "init", command_init },
-    { "trust", command_trust },
-    { "log", command_log },
-    { "approvals", command_approvals },
-    { "approve", command_approve },
-    { "deny", command_deny },
-    { "reload", command_reload },
-    { "policy", command_policy },
-    { "--version", command_version },
-    { "--help", command_help },
-    { "help", command_help },
-    { "-h", command_help },
+    { "run", command_run, AT_HOME },
+    { "init", command_init, AT_HOME },
+    { "trust", command_trust, AT_HOME },
+    { "log", command_log, AT_HOME },
+    { "approvals", command_approvals, AT_HOME },
+    { "approve", command_approve, AT_HOME },
+    { "deny", command_deny, AT_HOME },
+    { "reload", command_reload, AT_HOME },
+    { "doctor", command_doctor, HOMELESS },
+    { "policy", command_policy, HOMELESS },
+    { "--version", command_version, HOMELESS },
+    { "--help", command_help, HOMELESS },
+    { "help", command_help, HOMELESS },
+    { "-h", command_help, HOMELESS },
 };
 
 int usage_error(const char *fmt, ...) {
@@ -163,7 +173,11 @@ int main(int argc, char **argv) {
         return aws_helper_main(argv + 1, (size_t)argc - 1);
     if (argc > 1 && strcmp(argv[0], BROKER_PROCESS_NAME) == 0)
         return broker_main(argc, argv);
+    if (argc > 1 && strcmp(argv[1], WITNESS_WORD) == 0)
+        return witness_main(argc, argv);
     fill_standard_streams();
+    if (getpid() == 1)
+        reaper_stay_behind();
     if (argc < 2)
         return usage_error("no command was given");
     return dispatch(top_commands, COUNT(top_commands), argc - 1, argv + 1);

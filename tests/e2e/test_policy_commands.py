@@ -208,7 +208,7 @@ def test_validate_says_what_run_says(box, test, refused):
 
 
 def test_validate_says_when_it_has_no_home_to_check_against(box):
-    del box.env["HOME"]
+    box.env["HOME"] = "nowhere"
     result = policy(box, "validate", "-", input=PERMIT_ALL)
     assert result.stdout == CLEAN and "$HOME" in result.stderr
 
