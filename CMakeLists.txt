@@ -3,6 +3,7 @@ project(boxwood VERSION 0.1.0 LANGUAGES C)
 
 option(BOX_SANITIZE "Build under ASan and UBSan, with the unit tests" OFF)
 option(BOX_WERROR "Treat compiler warnings as errors" OFF)
+option(BOX_OPTIMIZE "Optimise and harden; without this, a build is quick and fit only for checks" ON)
 
 set(CMAKE_C_STANDARD 17)
 set(CMAKE_C_STANDARD_REQUIRED ON)
@@ -29,12 +30,14 @@ if(BOX_SANITIZE)
     add_compile_options(-O1 -fno-omit-frame-pointer -fsanitize=address,undefined
                         -fno-sanitize-recover=all)
     add_link_options(-fsanitize=address,undefined)
-else()
+elseif(BOX_OPTIMIZE)
     add_compile_options(-O2 -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 -fstack-protector-strong
                         -fstack-clash-protection)
     include(CheckIPOSupported)
     check_ipo_supported(RESULT CMAKE_INTERPROCEDURAL_OPTIMIZATION)
     add_link_options(-pie LINKER:-z,relro,-z,now,-z,noexecstack,--as-needed)
+else()
+    add_compile_options(-g0)
 endif()
 
 # One library per folder of src/. A part links only what it may use, and a unit test links only

@@ -3,15 +3,28 @@ PYTHON ?= /usr/bin/python3
 JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
 CONFORMANCE_DATA ?= ../shared/conformance
+PREFIX ?= /usr/local
+DESTDIR ?=
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all demo test test-unit test-peer test-e2e test-harnesses conformance bench lint format clean
+.PHONY: all install uninstall package demo test test-unit test-peer test-e2e test-harnesses \
+	test-packaging check-arm64 conformance bench lint format clean
 .NOTPARALLEL:
 
 all:
 	@scripts/install-packages build
 	@cmake -S . -B build --log-level=WARNING $(CMAKE_FLAGS) >/dev/null
 	@cmake --build build -j $(JOBS)
+
+install: all
+	@scripts/install add "$(DESTDIR)$(PREFIX)"
+
+uninstall:
+	@scripts/install remove "$(DESTDIR)$(PREFIX)"
+
+package: all
+	@scripts/install-packages package
+	@scripts/package build/package
 
 demo: all
 	@scripts/install-packages demo
@@ -48,6 +61,15 @@ test-harnesses: all
 	@scripts/install-npm tests/e2e/harnesses build/harnesses
 	@scripts/install-npm tests/e2e/harnesses/large build/harnesses-large
 	@BOX_TEST_ALL_HARNESSES=1 $(PYTHON) tests/e2e/run.py test_harnesses.py $(PYTEST_FLAGS)
+
+# Needs root, with which it makes a throw-away copy of this machine to install in.
+test-packaging: package
+	@scripts/install-packages demo test containers
+	@$(PYTHON) -B -m pytest -q -ra -p no:cacheprovider tests/packaging $(PYTEST_FLAGS)
+
+check-arm64:
+	@scripts/install-packages build arm64
+	@JOBS=$(JOBS) scripts/check-arm64
 
 conformance: all
 	$(call build-sanitized,cedar_driver sigv4_driver toml_driver)
