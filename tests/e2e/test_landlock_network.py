@@ -219,7 +219,8 @@ func main() {
 }
 """
 GIT = """
-git init -q served && git -C served -c user.name=a -c user.email=a@a.test commit -qm ok --allow-empty
+git init -q served
+git -C served -c user.name=a -c user.email=a@a.test commit -qm ok --allow-empty
 git daemon --export-all --base-path=. --port=3000 &
 until git clone -q git://localhost:3000/served copy 2>/dev/null; do kill -0 $! || exit; done
 git -C copy log --format=%s
@@ -354,6 +355,7 @@ servers[1].listen()
 servers[2].setsockopt(SOL_SOCKET, SO_PASSCRED, 1)  # Which makes the kernel name it, at a connect.
 (packets := socket(AF_UNIX, SOCK_SEQPACKET)).bind("\0packets")
 failure(servers[2].connect, "\0packets")
+assert servers[2].getsockname()[0] == 0
 failure(servers[2].listen)
 print(os.environ.get("TMPDIR", "/tmp"))
 input()
