@@ -36,8 +36,9 @@ elseif(BOX_OPTIMIZE)
     include(CheckIPOSupported)
     check_ipo_supported(RESULT CMAKE_INTERPROCEDURAL_OPTIMIZATION)
     add_link_options(-pie LINKER:-z,relro,-z,now,-z,noexecstack,--as-needed)
-else()
-    add_compile_options(-g0)
+endif()
+if(NOT BOX_OPTIMIZE)
+    add_compile_options(-O0 -g0)
 endif()
 
 # One library per folder of src/. A part links only what it may use, and a unit test links only

@@ -6,12 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from harness import PROJECT, Box
+from harness import PROJECT, SHARED, Box
 from inside import Inside
 from standin import Authority, StandIn
 
 SCRATCH = Path(os.environ["BOX_TEST_SCRATCH"])
-SHARED = Path(os.environ["BOX_TEST_SHARED"])  # With the runs of the other files.
 
 pytest_plugins = ["modes"]
 

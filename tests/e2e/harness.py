@@ -12,6 +12,7 @@ BOX = os.environ["BOX"]  # To run: it starts BINARY under the mode's wrapper.
 BINARY = Path(os.environ["BOX_TEST_BINARY"])  # To read or copy.
 SANITIZED = b"__asan_init" in BINARY.read_bytes()
 PROJECT = Path(__file__).resolve().parents[2]
+SHARED = Path(os.environ["BOX_TEST_SHARED"])  # For what is built once for every file and mode.
 PATH = "/usr/local/bin:/usr/bin:/bin"
 WITHIN = os.environ["BOX_TEST_WITHIN"]  # The wrapper: "docker", "ubuntu" or none.
 ISOLATION = "landlock" if WITHIN else os.environ.get("BOX_TEST_ISOLATION", "namespaces")

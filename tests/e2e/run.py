@@ -25,11 +25,28 @@ PROJECT = Path(__file__).resolve().parents[2]
 ROOT = os.getuid() == 0
 
 # These start first, so that no core is left to finish one alone.
-LONGEST = ["test_real_work.py"]
+LONGEST = [f"test_{name}.py" for name in """
+    real_work mcp_launch gateway_strain streaming mcp_sdk mcp_gates durability capture differential
+    default_deny limits launches files gateway aws history_rules http2 examples mcp_faults
+""".split()]
 
-# Here Docker's profile has nothing to add: what differs is how the fall-back comes about.
+# Under this wrapper a box gets half way into its namespaces before it falls back. From there on it
+# is the same mode, so a few tests of each part will do.
 WITHIN_UBUNTU = """
-    test_files.py
+    test_init.py::test_the_files_load_without_a_warning_and_are_trusted
+    test_init.py::test_the_key_goes_to_the_configured_endpoint
+    test_lifetime.py::test_every_process_ends_with_the_box
+    test_lifetime.py::test_the_workload_has_no_privileges_and_no_stray_descriptor
+    test_files.py::test_permitted_operations_give_the_kernels_own_results
+    test_default_deny.py::test_without_a_permit_no_file_is_read_or_changed
+    test_launches.py::test_a_forbidden_program_is_refused_on_every_route
+    test_tools.py::test_a_tool_reads_what_the_agent_cannot_and_its_reads_are_history
+    test_tools.py::test_a_tools_requests_go_through_the_gateway
+    test_mcp_launch.py::test_a_server_has_its_own_files_and_its_own_secrets
+    test_default_deny.py::test_without_a_permit_nothing_is_reached
+    test_default_deny.py::test_the_gateway_is_the_only_way_out
+    test_capture.py::test_servers_inside_need_no_set_up_on_any_port_or_name
+    test_history_rules.py::test_the_demo_plays_through
 """.split()
 
 Result = namedtuple("Result", "name within failed counts exceptions cpu")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import PERMIT_ALL, forbid, needs_landlock, needs_namespaces
+from harness import PERMIT_ALL, SHARED, forbid, needs_landlock, needs_namespaces
 from standin import Reply
 
 NO_PROXY = "unset HTTP_PROXY HTTPS_PROXY http_proxy https_proxy NODE_USE_ENV_PROXY;"
@@ -59,7 +59,8 @@ CLIENTS = {  # A file, its text, what builds it, and what runs it.
     "requests": ("get.py", REQUESTS, "", "/usr/bin/python3 get.py"),
     "node": ("get.mjs", NODE, "", "node get.mjs"),
     "java": ("Get.java", JAVA, "javac -J-XX:TieredStopAtLevel=1 Get.java", "java Get"),
-    "static-go": ("get.go", GO, "CGO_ENABLED=0 go build -ldflags=-s get.go", "./get"),
+    "static-go": ("get.go", GO, f"GOCACHE={SHARED}/go CGO_ENABLED=0 go build -ldflags=-s get.go",
+                  "./get"),
 }
 
 

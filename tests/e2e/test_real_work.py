@@ -131,7 +131,8 @@ def test_boxwood_builds_itself_and_passes_its_policy_tests(box):
     targets = [f"policy_{source.stem}" for source in PROJECT.glob("tests/unit/policy/*_test.c")]
     box.save()
     script = """
-        cmake -S . -B build -DBOX_SANITIZE=ON; cmake --build build -j "$(nproc)" --target $0
+        cmake -S . -B build -DBOX_SANITIZE=ON -DBOX_OPTIMIZE=OFF
+        cmake --build build -j "$(nproc)" --target $0
         cd build; ctest -j "$(nproc)" --output-on-failure -R ^policy_"""
     result = subprocess.run(box.argv(script, " ".join(targets)), env=box.env, text=True,
                             stdin=subprocess.DEVNULL, capture_output=True, timeout=10 * PATIENCE)
