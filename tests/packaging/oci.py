@@ -76,7 +76,7 @@ class Container:
     """
 
     def __init__(self, machine, args, user, env, volumes, cwd="/", engine="docker", terminal=False):
-        self.machine, self.name = machine, uuid.uuid4().hex
+        self.machine, self.name, self.user = machine, uuid.uuid4().hex, user
         self.bundle = f"/run/{self.name}"
         uid, gid = map(int, user.split(":"))
         mounts = [
@@ -127,8 +127,9 @@ class Container:
         return subprocess.CompletedProcess(self.name, self.process.returncode, output, errors)
 
     def control(self, verb, *words):
-        return subprocess.run(self.crun(verb, self.name, *words), env=ENV, check=True, text=True,
-                              stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
+        options = [f"--user={self.user}"] if verb == "exec" else []
+        return subprocess.run(self.crun(verb, *options, self.name, *words), env=ENV, check=True,
+                              text=True, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
                               timeout=PATIENCE).stdout
 
     @property

@@ -158,6 +158,31 @@ def test_process_1_reaps_orphans_and_holds_no_secret_or_stream(agent):
         assert process.returncode == 9
 
 
+def test_an_operator_reaches_the_running_box_through_exec(agent):
+    container = agent("curl -s http://elsewhere.test/ >&2; echo ready; read -r _")
+    with container.start() as process:
+        assert process.stdout.readline() == "ready\n"
+        config = "--config=/etc/boxwood/box.toml"
+        assert "elsewhere.test" in container.control("exec", "box", "log", "--denied", config)
+        container.control("exec", "box", "reload", config)
+        process.communicate("\n", timeout=PATIENCE)
+        assert process.returncode == 0
+
+
+def test_the_config_can_come_from_a_config_map(built, agent):
+    """Kubernetes mounts one as links, through a link, to a dated folder."""
+    container = agent("echo $FROM", volumes=[*built[1].volumes, "/etc/boxwood"])
+    mounted = container.file("/etc/boxwood")
+    (mounted / "..2030_01_01").mkdir()
+    (mounted / "..data").symlink_to("..2030_01_01")
+    for name in ("box.toml", "policy.dw"):
+        text = (RECIPES / name).read_text().replace("[agent.env]", '[agent.env]\nFROM = "map"')
+        (mounted / "..2030_01_01" / name).write_text(text)
+        (mounted / name).symlink_to(f"..data/{name}")
+    result = container.run()
+    assert (result.returncode, result.stdout) == (0, "map\n"), result
+
+
 def test_the_container_ends_if_the_monitor_is_killed(agent):
     container = agent("echo ready; read -r _")
     with container.start() as process:

@@ -59,8 +59,8 @@ static bool trace_child(struct err *e) {
     pid_t child = fork();
     if (child < 0)
         return err_set(e, "start a process: %m");
-    while (child == 0)
-        pause();
+    if (child == 0)
+        _exit(pause());
     char byte = 0;
     const struct iovec where = { &byte, 1 };
     bool ok = (ptrace(PTRACE_SEIZE, child, 0L, 0L) == 0 || err_set(e, "trace a child: %m")) &&
