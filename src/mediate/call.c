@@ -56,22 +56,28 @@ bool call_is_waiting(const struct call *c) {
                                                   SECCOMP_IOCTL_NOTIF_ID_VALID, &c->id)) == 0;
 }
 
-int call_borrow_fd(struct call *c, int fd) {
+int call_take_fd(struct call *c, int fd) {
     if (!task_can_take_descriptors())
-        return loan_claim(c, fd);
+        return -ENOSYS;
     SCOPED(drop_fd) int process = task_pidfd(c->m->proc, c->tid);
     if (process < 0 || !call_is_waiting(c))
         return -ESRCH;
     return (int)result_of(syscall(SYS_pidfd_getfd, process, fd, 0));
 }
 
+/* Before Linux 6.9, nothing can be taken from a process whose first thread has ended, and the
+ * failure may read as if the descriptor were closed. */
+int call_borrow_fd(struct call *c, int fd) {
+    int taken = call_take_fd(c, fd);
+    return taken == -ENOSYS || taken == -ESRCH || taken == -EBADF ? loan_claim(c, fd) : taken;
+}
+
 int call_locate_fd(struct call *c, int fd, int *flags) {
-    int object = fd != AT_FDCWD && task_can_take_descriptors() ? call_borrow_fd(c, fd) : -1;
+    int object = fd == AT_FDCWD ? -1 : call_take_fd(c, fd);
     if (object >= 0) {
         *flags = fcntl(object, F_GETFL);
         return object;
     }
-    /* Before Linux 6.9, nothing can be borrowed from a process whose first thread has ended. */
     object = openat(c->m->proc, task_descriptor_entry(c->tid, fd).text, O_PATH | O_CLOEXEC);
     if (object < 0)
         return -EBADF;

@@ -77,6 +77,9 @@ MUST_USE bool call_is_waiting(const struct call *c);
  * must return as it is, so borrow before any effect or decision. */
 MUST_USE int call_borrow_fd(struct call *c, int fd);
 
+/* The same, only where the kernel gives it outright. Never CALL_AGAIN. */
+MUST_USE int call_take_fd(struct call *c, int fd);
+
 /* A descriptor, perhaps O_PATH, of the object behind one of the caller's or behind AT_FDCWD. Never
  * CALL_AGAIN. *flags are those of the caller's. */
 MUST_USE int call_locate_fd(struct call *c, int fd, int *flags);

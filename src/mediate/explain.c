@@ -1,7 +1,6 @@
 #include "mediate/explain.h"
 
 #include "mediate/loan/fetch.h"
-#include "mediate/task.h"
 
 #include <fcntl.h>
 #include <linux/major.h>
@@ -53,10 +52,7 @@ void call_explain(struct call *c, long result) {
     if (!c->denial.len)
         return;
     bool reachable = !c->answered || c->stopped;
-    if (reachable && task_can_take_descriptors()) {
-        SCOPED(drop_fd) int stream = call_borrow_fd(c, STDERR_FILENO);
+    SCOPED(drop_fd) int stream = reachable ? call_take_fd(c, STDERR_FILENO) : -1;
+    if (stream >= 0 || !reachable || !tell_without_getfd(c, result))
         tell(c, stream);
-    } else if (!reachable || !tell_without_getfd(c, result)) {
-        tell(c, -1);
-    }
 }

@@ -99,6 +99,22 @@ def test_a_box_works_without(box, serve, lacking, absent):
     assert_works(box, serve)
 
 
+def test_without_a_threads_pidfd_a_process_outlives_its_first_thread(box, lacking):
+    lacking("pidfd_open", errno.EINVAL, os.O_EXCL)
+    box.python("""
+import ctypes, os, socket, threading, time
+def bind():
+    while ") Z " not in open("/proc/self/stat").read():
+        time.sleep(0.01)
+    try:
+        socket.socket(socket.AF_UNIX).bind("door")
+    finally:
+        os._exit(0)
+threading.Thread(target=bind).start()
+ctypes.CDLL(None).pthread_exit(0)""")
+    assert (box.workspace / "door").is_socket()
+
+
 def test_a_stdio_server_works_where_pipes_lack_nowait(box, serve, lacking):
     lacking("preadv2", errno.EOPNOTSUPP)
     lacking("pwritev2", errno.EOPNOTSUPP)

@@ -57,9 +57,9 @@ int fetch_descriptors(struct puppet *p, struct borrowed *b) {
     if (theirs < 0)
         return theirs;
     long sent = have_sent(p, theirs, b);
-    puppet_call(p, (struct system_call){ SYS_close, { (uint64_t)theirs } });
-    if (sent < 0)
-        return (int)sent;
+    long closed = puppet_call(p, (struct system_call){ SYS_close, { (uint64_t)theirs } });
+    if (sent < 0 || closed < 0)
+        return (int)(sent < 0 ? sent : closed);
 
     SCOPED(enclosed_close) struct enclosed with = ENCLOSED_NONE;
     char byte;

@@ -139,8 +139,8 @@ static int refuse(struct call *c) {
     if (!task_read(c->m->proc, c->tid, &task) || !call_is_waiting(c))
         return -ESRCH;
     buf_printf(&c->denial,
-               "refused a call on a socket or an inotify instance: this machine withholds "
-               "pidfd_getfd, so the box has to trace the caller, and %s.",
+               "refused a call on a socket or an inotify instance: pidfd_getfd does not work here, "
+               "so the box has to trace the caller, and %s.",
                task.tracer ? "a debugger already does" : "could not");
     return -EACCES;
 }

@@ -2,6 +2,7 @@
  * Prints "ok", or the check that failed. */
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <poll.h>
@@ -137,8 +138,8 @@ static void abandons(void) {
 static void stops(void) {
     for (int i = 0, status; i < ROUNDS / 5; i++) {
         pid_t child = fork();
-        while (child == 0)
-            watch_and_check(ROUNDS);
+        if (child == 0)
+            watch_and_check(INT_MAX);
         for (int j = 0; j < 5; j++) {
             usleep(100 * (unsigned)(i + j));
             kill(child, SIGSTOP);
@@ -193,8 +194,8 @@ static atomic_long outcome;
 
 static void *call_until_it_fails(void *code) {
     long (*call)(long, const char *, long) = code, instance = inotify_init();
-    while ((outcome = call(instance, ".", IN_CREATE)) > 0)
-        continue;
+    while (outcome >= 0)
+        outcome = call(instance, ".", IN_CREATE);
     return NULL;
 }
 
