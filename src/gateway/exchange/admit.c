@@ -158,6 +158,7 @@ bool admit_claim(struct exchange *x, bool fresh) {
                                            : MANNER_HTTP1,
         .fresh = fresh,
         .patient = front->http2,
+        .deserted = exchange_is_deserted(x),
     };
     claim_drop(&x->claim);
     x->claim_is_fresh = fresh;

@@ -24,6 +24,7 @@ struct server {
     size_t claim_count;
     bool reserved; /* Its first claim has no other to fall back on. */
     bool retired, listed, idle;
+    bool withdrawn; /* Its dial may be refused for want of a client. */
     TAILQ_ENTRY(server) place;
     unsigned idle_seconds;
 

@@ -46,7 +46,7 @@ static bool is_deserted(const struct server *s) {
 
 void pool_review(struct server *s) {
     if (s->dial && is_deserted(s)) {
-        s->retired = true; /* Or a new claim would share the refusal. */
+        s->withdrawn = true;
         dial_withdraw(s->dial);
     }
     file(s);
@@ -70,7 +70,8 @@ static struct server *find(const struct want *w) {
             continue;
         if (s->state == CLAIM_READY)
             return s;
-        under_way = s;
+        if (w->deserted || !s->dial || !s->withdrawn)
+            under_way = s;
     }
     return w->patient ? under_way : NULL;
 }

@@ -31,8 +31,9 @@ struct want {
     const char *origin;
     struct pass *pass; /* For the name. */
     enum manner manner;
-    bool fresh;   /* Take no connection from the pool. */
-    bool patient; /* Rather than dial, wait for one under way: it may turn out to be HTTP/2. */
+    bool fresh;    /* Take no connection from the pool. */
+    bool patient;  /* Rather than dial, wait for one under way: it may turn out to be HTTP/2. */
+    bool deserted; /* Its client has gone already. */
 };
 
 enum claim_state {
