@@ -123,6 +123,21 @@ def test_what_happened_during_the_wait_still_counts(box, inside, serve):
     assert "[policy: data]" in (box.workspace / "reply").read_text() and not chat.requests
 
 
+def test_a_launch_that_waits_for_its_file_does_not_count_against_itself(box, inside):
+    box.write("go.sh", "#!/bin/sh\necho ran\n", 0o755)
+    box.policy += ask("look", "fs:read", 'context.input.path like "*/go.sh"') + forbid(
+        "once", "shell:spawn", """temporal {
+        formerly within 1h Box::Action::"shell:spawn"::response{} }""")
+    inside.launch("./go.sh")
+    wait_until(lambda: held(box)[0]["seconds_left"] < 300)  # Too long for a shell's retry.
+    answer(box, "approve")
+    answer(box, "approve")  # The interpreter's read.
+    assert inside.output() == "ran\n"
+    inside.launch("./go.sh")
+    answer(box, "deny")  # The shell looks at the file that it could not start.
+    assert "[policy: once]" in finish(inside)[1]
+
+
 def test_a_limit_that_asks_is_exact(box, inside, serve):
     chat = serve(box, "chat.test")
     box.policy += ask("three", "http:request", """temporal {

@@ -191,7 +191,10 @@ static int examine(struct launch *l) {
         processes_abandon(c->m->processes, l->process);
     else if ((failed = decide(l)))
         return failed;
-    return l->tool ? 0 : program_predict(c, &l->program, l->process->starts_command, &l->image);
+    failed = l->tool ? 0 : program_predict(c, &l->program, l->process->starts_command, &l->image);
+    if (c->petition.pending)
+        processes_postpone(c->m->processes, l->process);
+    return failed;
 }
 
 static void record_start(struct launch *l) {

@@ -64,6 +64,13 @@ void processes_abandon(struct processes *all, struct process *p) {
     p->attempt = (struct attempt){ 0 };
 }
 
+void processes_postpone(struct processes *all, struct process *p) {
+    if (p->attempt.permit)
+        policy_report(all->policy, p->attempt.permit, (struct outcome){ .kind = OUTCOME_FAILED });
+    p->attempt.permit = NULL;
+    processes_abandon(all, p);
+}
+
 /* Each program that the process became ends with its status, the innermost first. An `env` step
  * that was never taken means that the script did not run, whatever the status. */
 static void settle(struct processes *all, struct record *r, int status) {

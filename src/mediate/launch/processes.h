@@ -49,3 +49,6 @@ void processes_started(struct processes *all, struct process *p);
 
 /* The attempt is over without having started. */
 void processes_abandon(struct processes *all, struct process *p);
+
+/* For an attempt that will be decided again once the operator has answered: an ::error. */
+void processes_postpone(struct processes *all, struct process *p);
