@@ -1,0 +1,161 @@
+"""With no namespaces, the machine's files, processes and terminals are in view but out of reach."""
+
+import os
+import pty
+import resource
+import signal
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from harness import PATIENCE, descendants, process_table, wait_until
+
+ATTEMPT = """
+import errno, os, resource
+def attempt(code):
+    try:
+        exec(code)
+        return "done"
+    except OSError as error:
+        return errno.errorcode[error.errno]
+"""
+
+
+@pytest.fixture(autouse=True)
+def without_namespaces(box):
+    box.isolation = "landlock"
+
+
+@pytest.fixture
+def bystander():
+    with subprocess.Popen(["sleep", "600"], env={"SECRET": "made-up"}) as process:
+        yield process
+        process.kill()
+
+
+def outcomes(box, *attempts):
+    return box.python(ATTEMPT + f"print(*map(attempt, {attempts!r}))").split()
+
+
+def test_what_lies_outside_the_layout_can_be_seen_but_not_used(box):
+    outside = box.root / "outside"
+    outside.mkdir()
+    (outside / "file").write_text("canary")
+    box.write("inside/file", "canary")
+    uses = ["open('{0}/file').read()", "open('{0}/new', 'w')", "os.listdir('{0}')",
+            "os.chmod('{0}/file', 0o600)", "os.link('{0}/file', 'link')",
+            "open('/proc/self/fd/%d' % os.open('{0}/file', os.O_PATH))",
+            "os.chmod('/proc/self/fd/%d' % os.open('{0}/file', os.O_PATH), 0o600)",
+            "os.open('file', 0, dir_fd=os.open('{0}', os.O_PATH))",
+            "os.rename('{0}/file', 'taken')", "os.chdir('{0}'); os.listdir('.')"]
+    assert "done" not in outcomes(box, *(use.format(outside) for use in uses))
+    assert [(path.name, path.stat().st_mode & 0o777) for path in outside.iterdir()] == [
+        ("file", 0o644)]
+    assert set(outcomes(box, *(use.format(box.workspace / "inside") for use in uses))) == {"done"}
+    assert outcomes(box, f"os.stat('{outside}/file')") == ["done"]
+
+
+def test_the_machines_tmp_is_closed_and_the_refusal_says_what_to_use(box):
+    with tempfile.NamedTemporaryFile(dir="/tmp") as theirs:
+        result = box.run(f"cat {theirs.name}; ls /tmp; echo x > {theirs.name}.new; mktemp")
+        assert not Path(theirs.name + ".new").exists()
+    made, = result.stdout.split()
+    assert "use $TMPDIR" in result.stderr and made.startswith("/tmp/box-")
+    assert not Path(made).parents[1].exists()
+
+
+def test_shared_memory_files_are_the_sandboxs_own(box):
+    with tempfile.NamedTemporaryFile("w", dir="/dev/shm") as theirs:
+        print("theirs", file=theirs, flush=True)
+        assert box.output(f"ls /dev/shm; echo ours > {theirs.name}; cat {theirs.name}") == "ours\n"
+        assert Path(theirs.name).read_text() == "theirs\n"
+
+
+def test_whatever_is_left_in_the_scratch_space_is_removed(box):
+    kept = box.write("kept/file", "")
+    site = Path(box.output("""echo -n $TMPDIR; cd $TMPDIR; ln -s ~/my-project/kept link
+        deep=$(printf 'dddddddddd/%.0s' {1..300}); mkdir -p a/$deep b/$deep; mv a b/$deep
+        mkdir -p locked/in; touch locked/in/file; chmod 0 locked/in locked .""")).parent
+    assert site.name.startswith("box-") and not site.exists() and kept.exists()
+
+
+def test_a_process_outside_cannot_be_touched(box, bystander):
+    limits = resource.prlimit(bystander.pid, resource.RLIMIT_CPU)
+    uses = ["os.kill({0}, 18)", "open('/proc/{0}/environ').read()", "open('/proc/{0}/cmdline')",
+            "os.listdir('/proc/{0}/fd')", "open('/proc/{0}/root/etc/passwd')",
+            "open('/proc/{0}/oom_score_adj', 'w')", "os.readlink('/proc/{0}/cwd')",
+            "open('/proc/self/fd/%d' % os.open('/proc/{0}/environ', os.O_PATH))",
+            "resource.prlimit({0}, resource.RLIMIT_CPU, (900, 900))",
+            "os.setpriority(os.PRIO_PROCESS, {0}, 19)", "os.sched_setaffinity({0}, {{0}})",
+            "os.sched_setscheduler({0}, os.SCHED_IDLE, os.sched_param(0))"]
+    for victim in (bystander.pid, os.getpid()):
+        assert "done" not in outcomes(box, *(use.format(victim) for use in uses))
+    assert outcomes(box, "os.setpriority(os.PRIO_USER, 0, 19)") == ["EPERM"]
+    assert resource.prlimit(bystander.pid, resource.RLIMIT_CPU) == limits
+    assert os.getpriority(os.PRIO_PROCESS, bystander.pid) == os.getpriority(os.PRIO_PROCESS, 0)
+    assert set(box.python(ATTEMPT + f"""import subprocess
+own = subprocess.Popen(["sleep", "600"]).pid
+print(*(attempt(use.format(own)) for use in {uses!r}))""").split()) == {"done"}
+
+
+def test_the_boxs_own_processes_are_out_of_reach(box):
+    with box.start("""echo; read pids; for pid in $pids; do
+            kill -CONT $pid && echo signalled; cat /proc/$pid/environ && echo read
+            prlimit --pid $pid --nofile=9 && echo limited; done 2> /dev/null
+            cat /proc/net/tcp /proc/self/task/*/net/unix 2> /dev/null; echo over""") as running:
+        running.stdout.readline()
+        own = [running.pid] + [pid for pid, name in descendants(running.pid).items()
+                               if name.startswith("box-")]
+        assert len(own) == 4
+        assert running.communicate(" ".join(map(str, own)) + "\n", PATIENCE)[0] == "over\n"
+
+
+def test_only_its_own_terminals_can_be_opened(box):
+    master, theirs = pty.openpty()
+    name = os.ttyname(theirs)
+    assert outcomes(box, f"open('{name}', 'w')", f"open('{name}')", f"os.chmod('{name}', 0o666)",
+                    "m, s = os.openpty(); open(os.ttyname(s), 'w'); os.chmod(os.ttyname(s), 0o600)"
+                    ) == ["ENOENT"] * 3 + ["done"]
+    os.close(master)
+    os.close(theirs)
+
+
+def test_a_terminal_that_takes_over_a_closed_ones_number_is_not_its_own(box):
+    source = """import os, sys
+m, s = os.openpty(); name = os.ttyname(s); os.close(s); os.close(m); print(name, flush=True)
+sys.stdin.readline()
+try: open(name, "w")
+except FileNotFoundError: print("refused")"""
+    with box.start('exec python3 -c "$0"', source) as running:
+        name, ends = running.stdout.readline().strip(), []
+        wait_until(lambda: ends.extend(pty.openpty()) or os.path.exists(name))
+        assert running.communicate("\n", PATIENCE)[0] == "refused\n"
+    for end in ends:
+        os.close(end)
+
+
+@pytest.mark.parametrize("victims", [["box"], ["box-warden"], ["box-init"], ["box", "box-init"],
+                                     ["box", "box-warden"]], ids="+".join)
+def test_every_process_ends_and_no_other(box, bystander, victims):
+    hydra = "f() { (trap '' TERM HUP; setsid sleep 600 & sleep 0.05; f) & }; f; echo $TMPDIR; read"
+    with box.start(hydra) as running:
+        site = Path(running.stdout.readline()).parent
+        wait_until(lambda: list(descendants(running.pid).values()).count("sleep") > 3)
+        below = descendants(running.pid)
+        pids = {name: pid for pid, name in below.items()} | {"box": running.pid}
+        for name in reversed(victims):
+            os.kill(pids[name], signal.SIGKILL)
+        assert running.stdout.read() == ""  # Each of them holds it open.
+        assert running.wait(PATIENCE) != 0
+    wait_until(lambda: not below.keys() & process_table().keys() and not site.exists())
+    assert bystander.poll() is None
+
+
+def test_what_is_weaker_is_said_at_the_start(box):
+    box.save()
+    assert "can stat any file" in box.operate("run").stderr
+    box.isolation = "namespace"
+    result = box.run("echo ran")
+    assert (result.returncode, result.stdout) == (1, "") and '"namespaces"' in result.stderr
