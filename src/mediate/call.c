@@ -1,6 +1,7 @@
 #include "mediate/call.h"
 
 #include "base/decimal.h"
+#include "mediate/loan/loan.h"
 #include "mediate/task.h"
 
 #include <fcntl.h>
@@ -55,11 +56,51 @@ bool call_is_waiting(const struct call *c) {
                                                   SECCOMP_IOCTL_NOTIF_ID_VALID, &c->id)) == 0;
 }
 
-int call_borrow_fd(struct call *c, int fd) {
+int call_take_fd(struct call *c, int fd) {
+    if (!task_can_take_descriptors())
+        return -ENOSYS;
     SCOPED(drop_fd) int process = task_pidfd(c->m->proc, c->tid);
     if (process < 0 || !call_is_waiting(c))
         return -ESRCH;
     return (int)result_of(syscall(SYS_pidfd_getfd, process, fd, 0));
+}
+
+/* Before Linux 6.9, nothing can be taken from a process whose first thread has ended, and the
+ * failure may read as if the descriptor were closed. */
+int call_borrow_fd(struct call *c, int fd) {
+    int taken = call_take_fd(c, fd);
+    return taken == -ENOSYS || taken == -ESRCH || taken == -EBADF ? loan_claim(c, fd) : taken;
+}
+
+int call_locate_fd(struct call *c, int fd, int *flags) {
+    int object = fd == AT_FDCWD ? -1 : call_take_fd(c, fd);
+    if (object >= 0) {
+        *flags = fcntl(object, F_GETFL);
+        return object;
+    }
+    object = openat(c->m->proc, task_descriptor_entry(c->tid, fd).text, O_PATH | O_CLOEXEC);
+    if (object < 0)
+        return -EBADF;
+    *flags =
+        fd == AT_FDCWD
+            ? O_PATH
+            : task_descriptor_flags(c->m->proc, c->m->proc,
+                                    arena_format(&c->arena, "%d/fdinfo/%d", c->tid, fd), object);
+    if (call_is_waiting(c))
+        return object;
+    close(object);
+    return -ESRCH;
+}
+
+int descriptor_access(int flags) {
+    static const int access[] = { [O_RDONLY] = R_OK, [O_WRONLY] = W_OK, [O_RDWR] = R_OK | W_OK, 0 };
+    return flags & O_PATH ? 0 : access[flags & O_ACCMODE];
+}
+
+int call_give_fd(struct call *c, int fd) {
+    struct seccomp_notif_addfd add = { c->id, .srcfd = (uint32_t)fd, .newfd_flags = O_CLOEXEC };
+    return (int)result_of(
+        TEMP_FAILURE_RETRY(ioctl(c->m->sandbox->calls, SECCOMP_IOCTL_NOTIF_ADDFD, &add)));
 }
 
 int call_creation_mode(struct call *c, int dir, mode_t mode) {

@@ -35,11 +35,13 @@ struct mediator {
     struct tool_host tool_host;
     _Atomic uint64_t launches_begun, launches_ended; /* Calls to execve, successful or not. */
     struct pool *pool;
+    struct loans *loans;
     struct guards *guards;
     struct veil *veil; /* Null with namespaces. */
     struct public_dirs *public_dirs;
     struct bound_sockets *bound_sockets;
     struct peers *peers;
+    struct loopback *loopback;   /* Null unless it stands in for a network namespace. */
     struct processes *processes; /* The agent's mediator owns this, and the tree's lock. */
 };
 

@@ -8,11 +8,18 @@ from pathlib import Path
 
 import pytest
 
-BOX = os.environ["BOX"]
+BOX = os.environ["BOX"]  # To run: it starts BINARY under the mode's wrapper.
+BINARY = Path(os.environ["BOX_TEST_BINARY"])  # To read or copy.
+SANITIZED = b"__asan_init" in BINARY.read_bytes()
 PROJECT = Path(__file__).resolve().parents[2]
 PATH = "/usr/local/bin:/usr/bin:/bin"
-ISOLATION = os.environ.get("BOX_TEST_ISOLATION", "namespaces")
+WITHIN = os.environ["BOX_TEST_WITHIN"]  # The wrapper: "docker", "ubuntu" or none.
+ISOLATION = "landlock" if WITHIN else os.environ.get("BOX_TEST_ISOLATION", "namespaces")
 PATIENCE = 60  # Seconds after which something is taken to hang.
+
+# The workload's own scratch space, in either mode: for bash, and for Python with `os` imported.
+TMP = "${TMPDIR:-/tmp}"
+PYTHON_TMP = "os.environ.get('TMPDIR', '/tmp')"
 
 PERMIT_ALL = "permit (principal, action, resource);\n"
 
@@ -43,6 +50,11 @@ def needs_namespaces(reason):
 def needs_landlock(reason):
     """Marks a test that pins what is different without namespaces."""
     return pytest.mark.only_with("landlock", reason)
+
+
+def wrapped(argv, *wrapper):
+    """To replace a box's `argv`, so that every start of it goes under the wrapper."""
+    return lambda *arguments: [*map(str, wrapper), *argv(*arguments)]
 
 
 def wait_until(condition):
@@ -89,7 +101,7 @@ class Box:
         self.workspace.mkdir(parents=True)
         self.config_dir.mkdir()
         self.authority = authority
-        self.isolation = ISOLATION
+        self.isolation = "auto" if WITHIN == "ubuntu" else ISOLATION
         self.policy = PERMIT_ALL
         self.command = ["bash", "-c"]
         self.agent_env = {"PATH": PATH, "LANG": "C.UTF-8"}

@@ -8,7 +8,8 @@ import subprocess
 
 import pytest
 
-from harness import BOX, PATIENCE, descendants, process_table, wait_until
+from harness import BINARY, BOX, ISOLATION, PATIENCE, descendants, needs_namespaces, process_table
+from harness import wait_until
 
 
 @pytest.mark.parametrize("script, status", [("exit 0", 0), ("exit 7", 7), ("kill -9 $$", 137)])
@@ -32,13 +33,16 @@ def test_the_start_is_disclosed_unless_quiet(box):
     assert box.run(":").stderr == ""
 
 
+MOUNTS = needs_namespaces("nothing is mounted without them")
+
+
 @pytest.mark.parametrize("call, error, layer", [
     ("landlock_create_ruleset", errno.ENOSYS, "Landlock"),
     ("landlock_restrict_self", errno.EPERM, "Landlock"),
     ("seccomp", errno.EINVAL, "seccomp"),
-    ("move_mount", errno.EPERM, "sandbox's root"),
-    ("mount_setattr", errno.ENOSYS, "mount"),
-    ("pivot_root", errno.EPERM, "sandbox's root"),
+    pytest.param("move_mount", errno.EPERM, "sandbox's root", marks=MOUNTS),
+    pytest.param("mount_setattr", errno.ENOSYS, "mount", marks=MOUNTS),
+    pytest.param("pivot_root", errno.EPERM, "sandbox's root", marks=MOUNTS),
     ("ptrace", errno.EPERM, "trace"),
 ])
 def test_nothing_runs_if_a_layer_is_missing(box, program, call, error, layer):
@@ -49,6 +53,7 @@ def test_nothing_runs_if_a_layer_is_missing(box, program, call, error, layer):
     assert box.output("echo ran", wrapper=[without, "ioctl", "1", "1"]) == "ran\n"
 
 
+@needs_namespaces("it checks that they can be insisted on")
 def test_nothing_runs_without_user_namespaces(box):
     limited = ["/usr/bin/unshare", "--map-current-user", "--keep-caps", "sh", "-c",
                'echo $0 > /proc/sys/user/max_user_namespaces && exec "$@"']
@@ -101,7 +106,10 @@ def test_the_workload_has_no_privileges_and_no_stray_descriptor(box):
         output = box.output("grep -E '^(Cap|NoNew|Seccomp:)' /proc/self/status; ls /proc/$$/fd; :",
                             pass_fds=[stray.fileno()])
     words = output.split()
-    assert words[1:10:2] == ["0" * 16] * 5
+    sets = dict(zip(words[0:10:2], words[1:10:2]))
+    if ISOLATION == "landlock":  # Emptying it takes a capability. NoNewPrivs makes it moot.
+        del sets["CapBnd:"]
+    assert set(sets.values()) == {"0" * 16}
     assert words[10:] == ["NoNewPrivs:", "1", "Seccomp:", "2", "0", "1", "2"]
 
 
@@ -117,7 +125,7 @@ def test_the_workload_cannot_start_a_sandbox_of_its_own(box):
 
 
 def test_the_binary_is_hardened():
-    headers = subprocess.run(["readelf", "-hldsW", BOX], capture_output=True, text=True,
+    headers = subprocess.run(["readelf", "-hldsW", BINARY], capture_output=True, text=True,
                              check=True).stdout
     for mark in ("DYN (", "GNU_RELRO", "BIND_NOW", "__stack_chk_fail", "printf_chk"):
         assert mark in headers

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import BOX, PATIENCE, PERMIT_ALL, descendants, forbid, unavailable, wait_until
+from harness import (BOX, PATIENCE, PERMIT_ALL, SANITIZED, descendants, forbid, unavailable,
+                     wait_until)
 from mcp_rig import Clerk, both_transports, wire_agent
 from standin import Handler, Reply, StandIn
 from test_secrets import readable_memory
@@ -175,7 +176,7 @@ def test_only_the_collector_gets_its_secret(box, serve, secret, header, value):
 
 
 def test_the_monitor_keeps_no_copy_of_the_secret_and_the_courier_is_confined(box, collector):
-    if b"__asan_init" in Path(BOX).read_bytes():
+    if SANITIZED:
         unavailable("the sanitizer keeps its own copy of the environment")
     box.env.update(OTLP_KEY=KEY, SAME_VALUE=KEY)
     box.tables += 'secret.ref = "env://OTLP_KEY"\n'
@@ -362,7 +363,8 @@ def test_the_receiver_is_named_in_the_environment_and_in_the_command(box):
 def test_a_box_with_no_collector_has_no_process_for_one(box):
     with box.start("echo; read") as running:
         running.stdout.readline()
-        assert sorted(descendants(running.pid).values()) == ["bash", "box-gateway", "box-init"]
+        assert sorted(descendants(running.pid).values()) == [
+            "bash", "box-gateway", "box-init", *["box-warden"] * (box.isolation == "landlock")]
 
 
 def test_a_copy_of_a_decision_comes_out_as_the_agents_own(box):
