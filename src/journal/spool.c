@@ -97,8 +97,10 @@ static void remove_first(struct spool *s) {
     s->waiting = s->first == s->next || torn > s->waiting ? 0 : s->waiting - torn;
     unlinkat(s->dir_fd, name, 0);
     drop_fd(&s->reading);
-    if (s->first == s->next)
+    if (s->first == s->next) {
         drop_fd(&s->writing);
+        s->first = s->next = 1; /* A spool that keeps up makes a file for every batch. */
+    }
 }
 
 /* Leaves `out` empty if the first file has no whole line left. */

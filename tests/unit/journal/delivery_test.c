@@ -78,6 +78,17 @@ TEST(a_file_is_deleted_once_it_has_been_taken) {
     spool_close(&s);
 }
 
+TEST(a_long_run_does_not_use_up_the_numbers_of_files) {
+    struct spool s;
+    scratch_write(dir, "q.16777216", "000000000000016\nsent\n");
+    assert_true(spool_open(&s, dir_fd, "q", &e));
+    assert_next(&s, 100, "sent\n");
+    assert_true(spool_append(&s, SLICE("waits\n"), &e));
+    reopen(&s);
+    assert_next(&s, 100, "waits\n");
+    spool_close(&s);
+}
+
 /* ---- Delivery ---- */
 
 static struct {
@@ -180,6 +191,7 @@ int main(void) {
         CASE(a_spool_goes_on_where_the_last_run_left_it),
         CASE(damage_repeats_lines_and_skips_no_whole_one),
         CASE(a_file_is_deleted_once_it_has_been_taken),
+        CASE(a_long_run_does_not_use_up_the_numbers_of_files),
         CASE(only_the_statuses_that_otlp_names_are_retried),
         CASE(decisions_go_first_and_a_halted_lane_holds_up_no_other),
         CASE(each_lane_has_its_own_limit_and_keeps_room_for_denials),
