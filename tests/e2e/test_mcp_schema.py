@@ -121,3 +121,9 @@ def test_with_no_server_the_schemas_are_the_boxs_own(box):
     assert command(box, "generate-schema", "--config", "box.toml").returncode == 2
     assert generate(box).returncode == 0
     assert '"mcp:call"' in (box.home / "out/schemas/actions.cedarschema").read_text()
+
+
+def test_with_no_server_it_says_so(box):
+    result = generate(box)
+    assert result.returncode == 0 and "no MCP server" in result.stderr
+    assert "fs:read" in (box.home / "out/schemas/actions.cedarschema").read_text()

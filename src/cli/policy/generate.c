@@ -109,6 +109,8 @@ int command_policy_generate_schema(int argc, char **argv) {
     bool done = c && generate(c, output_dir, &e);
     if (c && !done)
         say("error: %s", e.msg);
+    if (done && !c->gateway.server_count)
+        say("warning: the config declares no MCP server, so the schemas hold no tools");
     config_free(c);
     return done ? 0 : EXIT_BOX_FAILED;
 }
