@@ -109,14 +109,34 @@ static void read_meaning(struct loader *l, const struct toml_value *root) {
     egress_check_grants(l);
 }
 
+/* It does not advise --config, which would load the file without trust. */
+static bool lacks_default(struct loader *l) {
+    const char *dir = file_directory(l->arena, ".");
+    while (dir && dir[1]) {
+        dir = file_parent(l->arena, dir);
+        if (access(file_join(l->arena, dir, CONFIG_DEFAULT), F_OK) == 0)
+            return load_error(l, nowhere,
+                              "there is no " CONFIG_DEFAULT " here, but there is one in %s; run "
+                              "this command there",
+                              dir);
+    }
+    return load_error(l, nowhere,
+                      "there is no " CONFIG_DEFAULT " here; write one with `box init`, or go to "
+                      "the directory that has it");
+}
+
 static bool load(struct loader *l, const char *path) {
     struct authority *file = &l->config->file;
     struct err e;
+    struct stat st;
+    bool is_default = strcmp(path, CONFIG_DEFAULT) == 0;
+    if (is_default && lstat(path, &st) < 0 && errno == ENOENT)
+        return lacks_default(l);
     if (!file_load(l->arena, path, TOML_BYTES_MAX, file, &e))
-        return load_error(l, nowhere,
-                          "cannot read the config file %s: %s; name a box.toml with "
-                          "--config, or write one with `box init`",
-                          path, e.msg);
+        return load_error(l, nowhere, "cannot read the config file %s: %s; %s", path, e.msg,
+                          is_default
+                              ? "make it a readable file"
+                              : "name a box.toml with --config, or write one with `box init`");
     if (l->gate && !l->gate(file, l->diags))
         return false;
     l->directory = file_parent(l->arena, file->path);

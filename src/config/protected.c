@@ -25,6 +25,14 @@ const struct protected_file *config_protect(const struct config *c, const char *
     return &list->items[list->count - 1];
 }
 
+void config_protect_name(const struct config *c, const char *path) {
+    struct protected_files *list = c->protected;
+    struct protected_file fresh = { .readable = true, .pin = -1 };
+    const char *real = file_resolve(list->arena, path, RESOLVE_MAY_BE_MISSING, &fresh.file.links);
+    fresh.file.path = real ? real : arena_str(list->arena, slice_of(path));
+    *ARENA_PUSH(list->arena, list->items, list->count) = fresh;
+}
+
 bool config_protects(const struct config *c, const char *path) {
     for (size_t i = 0; i < c->protected->count; i++)
         if (path_within(path, c->protected->items[i].file.path))

@@ -18,10 +18,13 @@ struct protected_files {
 };
 
 /* Adds to the list, which is the one part of a config that grows after the load: only the AWS
- * helper reads what a profile runs. Call it before any sandbox has a workload. Null, with errno
- * set, if the path cannot be resolved; otherwise valid until the next call. */
+ * helper reads what a profile runs. Call it before any sandbox has a workload. Null, with
+ * errno set, if the path cannot be resolved; otherwise valid until the next call. */
 const struct protected_file *config_protect(const struct config *c, const char *path,
                                             bool readable);
+
+/* Keeps a sandbox from changing what the name leads to, and opens nothing. */
+void config_protect_name(const struct config *c, const char *path);
 
 bool config_protects(const struct config *c, const char *path); /* `path` is canonical. */
 

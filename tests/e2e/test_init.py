@@ -310,3 +310,39 @@ def test_a_link_in_the_project_opens_nothing(box):
     init(box, "shell")
     assert succeed(box, "echo ran") == "ran\n"
     assert shell(box, "cat ~/private/notes .claude/notes .env").stdout == ""
+
+
+def test_advice_to_force_says_that_edits_are_lost(box):
+    install(box, "claude", "codex")
+    for result in (command(box, "init"), command(box, "init")):
+        assert "init --force" in result.stdout + result.stderr
+        assert "discards your edits" in result.stdout + result.stderr
+
+
+@pytest.mark.parametrize("target, readable", [("AGENTS.md", True), ("../private/notes.md", False)])
+def test_a_link_in_a_repository_above_opens_nothing_beyond_it(box, target, readable):
+    install(box, "claude")
+    box.write(target, "text")
+    (box.workspace / "CLAUDE.md").symlink_to(target)
+    box.workspace = box.write("sub/file", "").parent
+    init(box, "claude")
+    assert run(box, f"cat ../{target}").stdout == ("text" if readable else "")
+
+
+@pytest.mark.parametrize("text", [
+    "\ufeff[global]\r\nindex-url = {}\r\n", "[global]\nindex_url={}", "[global]\nindex-url: {}\n",
+    "[install]\nindex-url = {}\n[global]\nindex-url = https://other.test\n"], ids=range(4))
+def test_pips_index_is_found_however_it_is_spelt(box, text):
+    box.write("~/.config/pip/pip.conf", text.format("https://pip.test/simple"))
+    init(box, "shell")
+    assert config(box)["agent"]["env"]["PIP_INDEX_URL"] == "https://pip.test/simple"
+
+
+def test_a_scopes_packages_are_not_sought_in_the_public_registry(box, serve):
+    own, public = serve(box, "npm.test"), serve(box, "registry.npmjs.org")
+    box.write("~/.npmrc", f"@corp:registry=https://npm.test/\n//npm.test/:_authToken={KEY}\n")
+    init(box, "shell")
+    map_hosts(box)
+    shell(box, "npm view --no-update-notifier @corp/tool")
+    assert [request.path for request in own.requests] == ["/@corp%2ftool"] and not public.requests
+    assert KEY not in str(own.requests[0].headers)

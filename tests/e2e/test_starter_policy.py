@@ -204,3 +204,36 @@ def test_registries_and_remotes_can_be_read_but_not_written(box, serve):
             for server in servers] == [
         [("GET", "/demo")],
         [("GET", "/me/app.git/info/refs"), ("POST", "/me/app.git/git-upload-pack")], []]
+
+
+@pytest.mark.parametrize("plant", [
+    "echo 'gitdir: ../../other/.git' > .git",
+    "echo 'gitdir: ../../other/.git/worktrees/tree' > .git",
+    "mkdir fake; touch fake/HEAD; echo ~/other/.git > fake/commondir; echo $PWD/.git > fake/gitdir;"
+    "echo 'gitdir: fake' > .git"], ids=["main", "worktree", "commondir"])
+def test_a_planted_dot_git_opens_no_other_repository(box, plant):
+    box.write("~/.gitconfig", GIT_CONFIG)
+    box.outside("""git init -q; mkdir deep; git init -q ~/other; cd ~/other
+                   git commit -q --allow-empty -m start; git worktree add -q ~/tree""")
+    box.workspace /= "deep"
+    init(box, "shell")
+    succeed(box, plant)
+    assert "~/other/.git" in init(box, "shell", "--force")["notes"][0]
+    result = shell(box, "cat ~/other/.git/HEAD; touch ~/other/.git/new; echo ran")
+    assert result.stdout == "ran\n" and not (box.home / "other/.git/new").exists()
+
+
+def test_a_checkout_that_is_a_remote_by_its_dot_git_is_only_read(box):
+    box.write("~/.gitconfig", GIT_CONFIG)
+    box.outside("""git init -q ~/other; git -C ~/other commit -q --allow-empty -m start
+                   git clone -q ~/other/.git .""")
+    init(box, "shell")
+    succeed(box, "git fetch -q")
+    shell(box, "touch ~/other/.git/new")
+    assert not (box.home / "other/.git/new").exists()
+
+
+def test_stashing_is_refused_nothing(clone):
+    init(clone, "shell")
+    assert succeed(clone, """echo new > deep/file; git stash -q; cat deep/file
+                             git stash pop -q; cat deep/file""") == "text\nnew\n"

@@ -153,3 +153,43 @@ def test_a_store_that_others_can_write_is_not_believed(cloned):
     (cloned.home / ".local/state/boxwood/trusted").chmod(0o777)
     result = run(cloned, "true")
     assert result.returncode == 1 and "other users can write" in result.stderr
+
+
+@pytest.mark.parametrize("first, second", [(".", "sub"), ("sub", ".")])
+def test_no_box_can_change_the_policy_of_another_that_is_trusted(box, first, second):
+    top = box.workspace
+    box.outside("git init -q; mkdir sub gone")
+    for place in ("gone", second, first):
+        box.workspace = top / place
+        init(box, "shell")
+    other = top / second / "policy.dw"
+    box.outside(f"rm -r {top}/gone; mv {other} {top}/rules; ln -s {top}/rules {other}")
+    before = other.read_text()
+    result = shell(box, f"""cd {top}; echo x >> {other}; echo x > new; mv new {other}; rm rules
+                            mv sub moved; mkdir gone; echo x > gone/policy.dw
+                            cat gone/policy.dw {other}""")
+    assert result.stdout == "x\n" + before and "no policy may change" in result.stderr
+    assert other.read_text() == before
+
+
+def test_a_missing_config_gets_advice_that_fits(box):
+    for word in ("trust", "run", "log"):
+        advice = command(box, word).stderr
+        assert "box init" in advice and "--config" not in advice
+    init(box, "shell")
+    top = box.workspace
+    box.workspace = box.write("deep/down/file", "").parent
+    for word in ("trust", "run", "log"):
+        result = command(box, word)
+        assert result.returncode == 1 and f"there is one in {top};" in result.stderr
+        assert "box init" not in result.stderr and "--config" not in result.stderr
+
+
+def test_it_warns_that_ca_files_vouch_for_a_collector(box):
+    text = (f'name = "a"\n[agent]\ncommand = ["bash"]\n'
+            f'[gateway]\nca_files = ["{box.authority.certificate}"]\n'
+            '[telemetry.out]\nkind = "otlp"\ndestination = "https://collector.test"\n')
+    for more, warned in [("", False), ('secret.ref = "env://OTHER"\n', True)]:
+        box.write("box.toml", text + more)
+        result = command(box, "trust")
+        assert result.returncode == 0 and ("can pose as" in result.stdout) == warned

@@ -123,6 +123,8 @@ static void add_report(struct plan *p, struct buf *out) {
     add_line(out, "Key:", joined(p, bound_variables(p)), " (the agent gets a placeholder)");
     for (size_t i = 0; i < p->notes.count; i++)
         add_line(out, "Note:", p->notes.items[i], "");
+    if (strstr(joined(p, p->notes), "--force"))
+        add_line(out, "Note:", "`box init --force` discards your edits to the two files", "");
     buf_add_str(out, "Start it with `box run`.\n");
 }
 

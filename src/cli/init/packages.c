@@ -31,40 +31,64 @@ static const char *const registries[] = {
 };
 
 /* A mirror's packages need not lie below its index, so the whole host is opened for reading. */
-static void add_mirror(struct plan *p, const char *variable, const char *configured) {
-    const char *given = operator_variable(variable), *url = given ? given : configured;
+static const char *open_mirror(struct plan *p, const char *setting, const char *url) {
     struct endpoint e;
-    if (!url)
-        return;
     if (!endpoint_parse(p, url, &e)) {
-        plan_note(p, "the box does not get your %s, which is not a plain URL", variable);
-        return;
+        plan_note(p, "the box does not get your %s, which is not a plain URL", setting);
+        return NULL;
     }
-    plan_set(p, variable, e.url);
     e.path = "";
     endpoints_add(p, &p->registries, e);
+    return e.url;
 }
 
-/* The settings may hold tokens, so the box gets only the registry that they name. */
+static void add_mirror(struct plan *p, const char *variable, const char *configured) {
+    const char *given = operator_variable(variable), *url = given ? given : configured;
+    if (url && (url = open_mirror(p, variable, url)))
+        plan_set(p, variable, url);
+}
+
+/* Without these, a private package would be sought in the public registry, where anyone may have
+ * taken its name. */
+static const char *scopes_of(struct plan *p, struct settings rc) {
+    SCOPED(buf_free) struct buf text = { 0 };
+    for (size_t i = 0; i < rc.count; i++) {
+        const char *key = rc.items[i].key, *url;
+        if (key[0] == '@' && slice_ends(slice_of(key), SLICE(":registry")) &&
+            (url = open_mirror(p, key, rc.items[i].value)))
+            buf_printf(&text, "%s=%s\n", key, url);
+    }
+    return arena_str(&p->arena, buf_slice(&text));
+}
+
+/* The settings may hold tokens, so the box gets only the registries that they name. */
 static void survey_npm(struct plan *p) {
-    struct settings rc = settings_read_ini(p, plan_path(p, p->home, ".npmrc"));
+    struct settings rc = settings_read_ini(p, plan_path(p, p->home, ".npmrc"), "=");
     const char *upper = operator_variable("NPM_CONFIG_REGISTRY");
     add_mirror(p, "npm_config_registry", upper ? upper : settings_last(rc, "", "registry"));
-    plan_set(p, "npm_config_userconfig", "/dev/null");
+    const char *scopes = scopes_of(p, rc);
+    plan_set(p, "npm_config_userconfig", *scopes ? plan_support(p, "npmrc", scopes) : "/dev/null");
+}
+
+static const char *pip_index_in(struct plan *p, const char *file, const char *section) {
+    struct settings all = settings_read_ini(p, file, "=:");
+    const char *index = settings_last(all, section, "index-url");
+    return index ? index : settings_last(all, section, "index_url");
 }
 
 static void survey_pip(struct plan *p) {
     const char *const files[] = {
+        "/etc/pip.conf",
         plan_path(p, p->home, ".pip/pip.conf"),
         plan_path(p, plan_directory(p, "XDG_CONFIG_HOME", ".config"), "pip/pip.conf"),
     };
-    const char *index = settings_last(settings_read_ini(p, "/etc/pip.conf"), "global", "index-url");
-    for (size_t i = 0; i < COUNT(files); i++) {
-        const char *named = settings_last(settings_read_ini(p, files[i]), "global", "index-url");
-        index = named ? named : index;
-        if (plan_exists(p, p->home, files[i]))
-            plan_set(p, "PIP_CONFIG_FILE", "/dev/null");
-    }
+    const char *index = NULL;
+    for (size_t i = COUNT(files); !index && i-- > 0;)
+        index = pip_index_in(p, files[i], "install");
+    for (size_t i = COUNT(files); !index && i-- > 0;)
+        index = pip_index_in(p, files[i], "global");
+    if (plan_exists(p, p->home, files[1]) || plan_exists(p, p->home, files[2]))
+        plan_set(p, "PIP_CONFIG_FILE", "/dev/null");
     add_mirror(p, "PIP_INDEX_URL", index);
 }
 

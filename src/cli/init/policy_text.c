@@ -12,6 +12,7 @@
 #define HOST "host()"
 #define MAKES_DIRECTORY "makes_directory()"
 #define MAKES_LINK "makes_link()"
+#define REMOVES_DIRECTORY "context.input.operation == Box::FsDeleteOperation::\"remove_dir\""
 #define LIST(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
 static const char preamble[] =
@@ -137,7 +138,7 @@ static void protect_env_files(struct plan *p, struct buf *out) {
                   no_places);
     plan_push(p, &harmless, "context.input.operation == Box::FsReadOperation::\"enumerate\"");
     plan_push(p, &harmless, MAKES_DIRECTORY);
-    plan_push(p, &harmless, "context.input.operation == Box::FsDeleteOperation::\"remove_dir\"");
+    plan_push(p, &harmless, REMOVES_DIRECTORY);
     add_forbid(out, "no_env", "A .env file holds secrets. Ask the operator for what you need.",
                FILES, tests_for(p, LIST("*/.env", "*/.env.*", "*/.envrc"), p->env_files), harmless);
 }
@@ -150,8 +151,11 @@ static void protect_hooks(struct plan *p, struct buf *out) {
                                      p->hooks);
     plan_push(p, &tests,
               "(" MAKES_LINK " && (" PATH " like \"*/.git\" || " PATH " like \"*.git/*hooks\"))");
+    /* Only an empty directory can be removed, and `git stash` tries that on .git. */
     plan_push(p, &tests,
-              arena_format(&p->arena, "(" PATH " == \"%s\" && !" MAKES_DIRECTORY ")",
+              arena_format(&p->arena,
+                           "(" PATH " == \"%s\" && !" MAKES_DIRECTORY
+                           " &&\n    !(" REMOVES_DIRECTORY "))",
                            escaped(p, plan_spelt(p, p->git_entry), false)));
     add_forbid(out, "no_git_hooks",
                "Git hooks run outside the box, so they cannot be changed here.", CHANGES, tests,

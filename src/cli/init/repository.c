@@ -82,6 +82,14 @@ static void protect_hooks_path(struct plan *p, const char *value) {
     protect_hooks(p, dir);
 }
 
+static const char *core_setting(struct plan *p, const char *git_dir, const char *key) {
+    const char *own = settings_last(
+        settings_read_git(p, file_join(&p->arena, git_dir, "config.worktree")), "core", key);
+    return own ? own
+               : settings_last(settings_read_git(p, file_join(&p->arena, git_dir, "config")),
+                               "core", key);
+}
+
 static void add_remote(struct plan *p, const char *url) {
     struct slice rest = slice_of(url), user;
     struct endpoint e;
@@ -101,15 +109,18 @@ static void add_remote(struct plan *p, const char *url) {
     }
     const char *dir = plan_real(p, plan_path(p, p->project, rest.ptr));
     const char *inner = file_join(&p->arena, dir, ".git");
-    if (is_repository(p, inner)) { /* Another checkout, which can only be fetched from. */
-        plan_permit_tree(p, &p->tools, inner);
-        plan_note(p, "the agent can read the remote %s", plan_spelt(p, inner));
-        return;
-    }
-    if (!is_repository(p, dir))
+    if (is_repository(p, inner))
+        dir = inner;
+    else if (!is_repository(p, dir))
         dir = arena_format(&p->arena, "%s.git", dir);
     if (!is_repository(p, dir))
         return;
+    const char *bare = core_setting(p, dir, "bare");
+    if (!bare || strcasecmp(bare, "true") != 0) { /* A checkout can only be fetched from. */
+        plan_permit_tree(p, &p->tools, dir);
+        plan_note(p, "the agent can read the remote %s", plan_spelt(p, dir));
+        return;
+    }
     plan_permit_tree(p, &p->work, dir);
     protect_hooks(p, file_join(&p->arena, dir, "hooks"));
     plan_forbid(p, &p->hooks, dir, "config");
@@ -246,10 +257,32 @@ static void add_worktrees(struct plan *p, const char *common) {
     }
 }
 
+/* An archive or an agent can leave a .git that leads to any repository. One outside the project is
+ * the project's only if it says so itself, as those of worktrees and submodules do. */
+static bool is_projects_own(struct plan *p, const char *git_dir, const char *common) {
+    if (path_within(common, p->project))
+        return true;
+    if (strcmp(git_dir, common) == 0) {
+        const char *tree = core_setting(p, git_dir, "worktree");
+        return tree && strcmp(plan_real(p, plan_path(p, git_dir, tree)), p->project) == 0;
+    }
+    const char *back = pointer_in(p, git_dir, "gitdir", "");
+    return back && strcmp(back, p->git_entry) == 0 &&
+           strcmp(file_parent(&p->arena, git_dir), file_join(&p->arena, common, "worktrees")) == 0;
+}
+
 static void survey_git_dir(struct plan *p, const char *git_dir) {
     const char *named = pointer_in(p, git_dir, "commondir", ""), *common = named ? named : git_dir;
     if (!is_repository(p, common))
         return;
+    if (!is_projects_own(p, git_dir, common)) {
+        plan_note(p,
+                  ".git leads to %s, which stays out of reach because it does not name this "
+                  "project; if it is this project's, set its core.worktree or run `git worktree "
+                  "repair`, and then `box init --force`",
+                  plan_spelt(p, common));
+        return;
+    }
     plan_permit_tree(p, &p->work, common);
     protect_hooks(p, file_join(&p->arena, common, "hooks"));
     if (named)

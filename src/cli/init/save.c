@@ -26,7 +26,7 @@ static bool check_name(const char *name, bool force, struct err *e) {
         return err_set(e, "%s is a directory; move it away", name);
     return force || err_set(e,
                             "%s already exists; `box init --force` replaces " CONFIG_DEFAULT
-                            " and " POLICY_FILE,
+                            " and " POLICY_FILE ", and discards your edits",
                             name);
 }
 
@@ -78,7 +78,7 @@ static bool load_and_trust(struct slice written, struct diags *d, struct err *e)
     else if (!slice_eq(c->file.source.text, written))
         err_format(e, "another program changed " CONFIG_DEFAULT);
     else
-        done = trusted_add(&c->file, e);
+        done = trusted_add(c, e);
     if (policy)
         policy_close(policy);
     config_free(c);

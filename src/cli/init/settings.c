@@ -26,6 +26,11 @@ static const char *unquoted(struct plan *p, struct slice s) {
     return arena_str(&p->arena, s);
 }
 
+static bool cut_key(struct slice *line, const char *separators, struct slice *key) {
+    size_t at = strcspn(line->ptr, separators);
+    return at < line->len && slice_cut(line, line->ptr[at], key);
+}
+
 struct collector {
     struct plan *plan;
     struct settings found;
@@ -50,7 +55,7 @@ struct settings settings_read_git(struct plan *p, const char *path) {
     return c.found;
 }
 
-struct settings settings_read_ini(struct plan *p, const char *path) {
+struct settings settings_read_ini(struct plan *p, const char *path, const char *separators) {
     struct settings found = { 0 };
     const char *text = plan_read(p, path), *section = "";
     struct slice rest = slice_of(arena_format(&p->arena, "%s\n", text ? text : "")), line, key;
@@ -58,7 +63,7 @@ struct settings settings_read_ini(struct plan *p, const char *path) {
         line = trimmed(line);
         if (slice_skip(&line, SLICE("[")))
             section = lowered(p, (struct slice){ line.ptr, strcspn(line.ptr, " \t]\n") });
-        else if (line.len && !strchr("#;", line.ptr[0]) && slice_cut(&line, '=', &key))
+        else if (line.len && !strchr("#;", line.ptr[0]) && cut_key(&line, separators, &key))
             *ARENA_PUSH(&p->arena, found.items, found.count) =
                 (struct setting){ section, lowered(p, key), unquoted(p, line) };
     }

@@ -19,7 +19,8 @@ struct settings {
 };
 
 struct settings settings_read_git(struct plan *p, const char *path);
-struct settings settings_read_ini(struct plan *p, const char *path);
+/* A key ends at the first of `separators`. */
+struct settings settings_read_ini(struct plan *p, const char *path, const char *separators);
 const char *settings_last(struct settings s, const char *section, const char *key); /* Or null. */
 
 /* Takes comments and trailing commas. May be null, which Jansson's getters take for empty. */

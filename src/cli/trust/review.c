@@ -111,7 +111,7 @@ static struct strings warnings_of(struct arena *a, const struct config *c) {
     warn_of_process(a, &c->agent, &found);
     for (size_t i = 0; i < c->tool_count; i++)
         warn_of_process(a, &c->tools[i], &found);
-    if (c->gateway.ca_file_count && c->gateway.binding_count)
+    if (c->gateway.ca_file_count && secrets_of(a, c)->source)
         WARN(a, &found,
              "whoever has the key of a certificate in ca_files can pose as a host that "
              "gets a secret");

@@ -36,7 +36,7 @@ static int review_and_accept(const struct config *c, bool json) {
         fputs(buf_str(&text), stderr);
     bool accepted = !asks || is_confirmed();
     struct err e;
-    if (accepted && !known && !trusted_add(&c->file, &e)) {
+    if (accepted && !known && !trusted_add(c, &e)) {
         say("error: cannot record the trust: %s", e.msg);
         return EXIT_BOX_FAILED;
     }

@@ -7,9 +7,10 @@
 #include "base/err.h"
 #include "config/config.h"
 
-/* config_load of `given`. If that is null, of CONFIG_DEFAULT, provided that it is trusted. */
+/* config_load of `given`. If that is null, of CONFIG_DEFAULT, provided that it is trusted.
+ * The policies of all trusted configs are added to its protected files. */
 MUST_USE struct config *trusted_config_load(const char *given, struct diags *d);
 
-/* For both, `file` is CONFIG_DEFAULT as it was read. */
+/* Both are about CONFIG_DEFAULT, as it was read. */
 bool trusted_has(const struct authority *file);
-MUST_USE bool trusted_add(const struct authority *file, struct err *e);
+MUST_USE bool trusted_add(const struct config *c, struct err *e);

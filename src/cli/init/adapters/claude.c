@@ -25,11 +25,15 @@ static void separate_state(struct plan *p, const char *dir) {
     plan_permit(p, &p->state, plan_directory(p, "XDG_CACHE_HOME", ".cache"), "claude-cli-nodejs/");
 }
 
+/* A directory above may be a stranger's repository, whose link must open nothing else. */
 static void permit_instructions_above(struct plan *p) {
     for (const char *dir = file_parent(&p->arena, p->project); path_within(dir, p->home);
-         dir = file_parent(&p->arena, dir))
-        if (plan_exists(p, dir, "CLAUDE.md"))
-            plan_permit(p, &p->tools, dir, "CLAUDE.md");
+         dir = file_parent(&p->arena, dir)) {
+        const char *real = plan_real(p, plan_path(p, dir, "CLAUDE.md"));
+        if (plan_exists(p, dir, real) && path_within(real, dir) &&
+            slice_ends(slice_of(real), SLICE(".md")))
+            plan_permit(p, &p->tools, dir, real);
+    }
 }
 
 bool adapt_claude(struct plan *p, const char *dir, struct err *e) {
