@@ -16,6 +16,7 @@ enum guard_kind {
     GUARD_STORE,
     GUARD_AUTHORITY,
     GUARD_SETTING,
+    GUARD_RELIED_ON,
     GUARD_SOURCE,
     GUARD_RECORDS
 };
@@ -28,6 +29,8 @@ static const char *const reasons[] = {
                         "open or change",
     [GUARD_SETTING] = "resolves to an authority source that this run loaded, which no policy may "
                       "change",
+    [GUARD_RELIED_ON] =
+        "resolves to an authority source that a box relies on, which no policy may change",
     [GUARD_SOURCE] = "is a source of a bound secret, which no policy or grant may open or change",
     [GUARD_RECORDS] = "holds the box's records, which no policy or grant may open or change",
 };
@@ -111,7 +114,7 @@ struct guards *guards_new(const struct config *c, const struct process_config *p
         const struct protected_file *p = &c->protected->items[i];
         add_file(g,
                  p->holds_records ? GUARD_RECORDS
-                 : p->readable    ? GUARD_SETTING
+                 : p->readable    ? GUARD_RELIED_ON
                                   : GUARD_SOURCE,
                  &p->file);
     }
@@ -159,7 +162,7 @@ static bool covers(const struct guard *guard, const char *path, const struct sta
 
 static bool lets_through(const struct guards *g, const struct guard *guard,
                          enum fs_operation operation, const char *path) {
-    if (guard->kind == GUARD_SETTING)
+    if (guard->kind == GUARD_SETTING || guard->kind == GUARD_RELIED_ON)
         return fs_operation_action(operation) == ACTION_FS_READ;
     return guard->kind == GUARD_STORE && grants_cover(g->process, operation, path, guard->path);
 }

@@ -73,7 +73,8 @@ void policy_study_rules(struct policy *p) {
         p->asks[ACTION_MCP_CALL] |= some_rule_asks(&p->rules, action);
     }
     p->needs = (reads(p, ACTION_HTTP_REQUEST, "input.body_bytes") ? NEEDS_BODY_BYTES : 0) |
-               (reads_address(p) ? NEEDS_ADDRESS : 0);
+               (reads_address(p) ? NEEDS_ADDRESS : 0) |
+               (p->asks[ACTION_NET_CONNECT] ? NEEDS_WITHDRAWAL : 0);
     if (p->epoch.shared)
         p->epoch.shared->needs = p->needs;
 }

@@ -57,10 +57,11 @@ enum { ARGUMENTS_MAX = 1 << 20, ARGUMENT_WEIGHT = 16 };
 bool mcp_method_has_item(const char *method);
 const char *mcp_item_field(const char *method); /* What rules call its item, or null. */
 
-/* What a rule reads, and so must be found out before asking. */
+/* What the rules need of those who ask. */
 enum {
     NEEDS_BODY_BYTES = 1, /* Of an http:request that declares no length. */
     NEEDS_ADDRESS = 2,    /* Of a net:connect that an upstream proxy would resolve. */
+    NEEDS_WITHDRAWAL = 4, /* Of a net:connect whose clients have gone, since it may be held. */
 };
 
 struct petition;

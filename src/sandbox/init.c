@@ -41,7 +41,7 @@ struct init {
 static struct order next_order(struct enclosed *with) {
     struct order order;
     if (message_receive(CONTROL_FD, &order, sizeof order, with) != sizeof order)
-        _exit(1);
+        warden_leave(1);
     return order;
 }
 
@@ -139,7 +139,7 @@ static int time_left(const struct init *init) {
 static void reap(struct init *init) {
     struct signalfd_siginfo info;
     if (read(init->children, &info, sizeof info) < 0)
-        _exit(1);
+        warden_leave(1);
     if (info.ssi_signo == WARDEN_SIGNAL)
         warden_clear_up(init->layout.site);
     int status;
@@ -157,7 +157,7 @@ static void reap(struct init *init) {
     }
     if (pid < 0) {
         publish_flush(&init->published, GRACE_MS);
-        _exit(0);
+        warden_leave(0);
     }
 }
 
@@ -175,7 +175,7 @@ static void bind_socket(void) {
     SCOPED(enclosed_close) struct enclosed with;
     struct bind_order order;
     if (message_receive(BINDER_FD, &order, sizeof order, &with) != sizeof order)
-        _exit(1);
+        warden_leave(1);
     umask(order.umask);
     int error = 0;
     if (fchdir(with.fds[1]) < 0 ||
@@ -183,7 +183,7 @@ static void bind_socket(void) {
         error = errno;
     enclosed_close(&with);
     if (chdir("/") < 0 || !message_send(BINDER_FD, &error, sizeof error, NULL, 0))
-        _exit(1);
+        warden_leave(1);
 }
 
 int sandbox_init_main(void) {
@@ -205,7 +205,7 @@ int sandbox_init_main(void) {
         fds[2] = (struct pollfd){ BINDER_FD, POLLIN, 0 };
         size_t count = 3 + publish_watch(&init.published, fds + 3);
         if (TEMP_FAILURE_RETRY(poll(fds, count, time_left(&init))) < 0)
-            return 1;
+            warden_leave(1);
         publish_serve(&init.published, fds + 3);
         if (fds[0].revents)
             reap(&init);
@@ -221,5 +221,5 @@ int sandbox_init_main(void) {
     }
     if (init.agent)
         note_send(NOTE_EXITED, W_EXITCODE(0, SIGKILL), NULL, 0);
-    return 0;
+    warden_leave(0);
 }

@@ -2,6 +2,7 @@
 
 #include "base/io.h"
 #include "base/wire.h"
+#include "sandbox/warden.h"
 
 enum { PLAN_MAX = 16 << 20 };
 
@@ -103,7 +104,7 @@ bool plan_read_launch(int file, struct arena *a, struct launch_plan *plan) {
 void note_send(enum note_kind kind, int status, const int *fds, size_t fd_count) {
     struct note note = { .kind = kind, .status = status };
     if (!message_send(CONTROL_FD, &note, sizeof note, fds, fd_count))
-        _exit(1);
+        warden_leave(1);
 }
 
 void note_failure(const struct err *cause, bool lacks_namespaces) {
@@ -111,5 +112,5 @@ void note_failure(const struct err *cause, bool lacks_namespaces) {
     err_format(&note.cause, "%s", cause->msg);
     if (!message_send(CONTROL_FD, &note, sizeof note, NULL, 0))
         die("%s", cause->msg);
-    _exit(1);
+    warden_leave(1);
 }

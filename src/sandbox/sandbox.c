@@ -38,8 +38,10 @@ static bool begin(struct sandbox *s, struct err *e) {
         return false;
     layout_build(&s->layout, s->config, s->process, site);
     if (site && layout_shows(&s->layout, site))
-        return err_set(
-            e, "its private files would lie in %s, which it can reach; make /tmp writable", site);
+        return err_set(e,
+                       "its private files would lie in %s, which it can reach; make /tmp a "
+                       "directory, not a link",
+                       site);
     return spawn_init(s, e) && send_plan(s, (struct order){ .kind = ORDER_BUILD },
                                          plan_write_layout(&s->layout, &s->options), e);
 }

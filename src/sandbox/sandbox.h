@@ -15,8 +15,9 @@
 int sandbox_init_main(void);
 
 #define WEAKER_WITHOUT_NAMESPACES \
-    "the agent can stat any file and list process numbers; its scratch space is $TMPDIR, on " \
-    "disk, and not /tmp; it has no System V IPC, and no UDP but DNS"
+    "the agent can stat any file, and list process numbers and the directories above its own; " \
+    "its scratch space is $TMPDIR, on disk, and not /tmp; it has no System V IPC, and no UDP but " \
+    "DNS"
 
 struct sandbox_options {
     enum isolation isolation;

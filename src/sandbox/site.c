@@ -11,27 +11,18 @@
 static const char *const shared_dirs[] = { "/tmp", "/var/tmp" };
 static const char *const parts[] = { SITE_TMP, SITE_SHM, SITE_NET };
 
-static const char *make_in(struct arena *a, const char *dir) {
-    SCOPED(drop_str) char *real = realpath(dir, NULL);
-    char *site = real ? mkdtemp(arena_format(a, "%s/box-XXXXXX", real)) : NULL;
-    for (size_t i = 0; site && i < COUNT(parts); i++)
-        if (mkdir(arena_format(a, "%s/%s", site, parts[i]), 0700) < 0) {
-            int cause = errno;
-            site_remove_unused(site);
-            errno = cause;
-            return NULL;
-        }
-    return site;
-}
-
+/* Nowhere else will do: /tmp is the one such place that no config can put in a sandbox's reach. */
 const char *site_make(struct arena *a, struct err *e) {
-    for (size_t i = 0; i < COUNT(shared_dirs); i++) {
-        const char *site = make_in(a, shared_dirs[i]);
-        if (site)
-            return site;
-    }
-    err_format(e, "make a directory in /tmp or /var/tmp: %m; without namespaces, one of them must "
-                  "be writable");
+    SCOPED(drop_str) char *real = realpath("/tmp", NULL);
+    char *site = real ? mkdtemp(arena_format(a, "%s/box-XXXXXX", real)) : NULL;
+    bool made = site;
+    for (size_t i = 0; made && i < COUNT(parts); i++)
+        made = mkdir(arena_format(a, "%s/%s", site, parts[i]), 0700) == 0;
+    if (made)
+        return site;
+    err_format(e, "make a directory in /tmp: %m; without namespaces, /tmp must be writable");
+    if (site)
+        site_remove_unused(site);
     return NULL;
 }
 

@@ -10,6 +10,9 @@
 
 static bool is_scoped; /* Otherwise kill(-1) would reach all of the user's processes. */
 
+static pid_t init_pid, warden_pid;
+static const char *init_site;
+
 static bool enter_scope(struct err *e) {
     pid_t monitor = getppid();
     if (!landlock_scope_signals(e))
@@ -40,7 +43,7 @@ static _Noreturn void keep_watch(pid_t init, const char *site) {
 }
 
 bool warden_start(const char *site, struct err *e) {
-    pid_t warden = getpid();
+    warden_pid = getpid();
     if (!enter_scope(e))
         return false;
     pid_t init = prctl(PR_SET_CHILD_SUBREAPER, 1L) < 0 ? -1 : fork();
@@ -49,7 +52,21 @@ bool warden_start(const char *site, struct err *e) {
     if (init < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1L) < 0 ||
         prctl(PR_SET_PDEATHSIG, (long)WARDEN_SIGNAL) < 0)
         return err_set(e, "start the sandbox's init: %m");
-    if (getppid() != warden)
+    init_pid = getpid();
+    init_site = site;
+    if (getppid() != warden_pid)
         warden_clear_up(site);
     return true;
+}
+
+void warden_leave(int status) {
+    if (getpid() != init_pid)
+        _exit(status);
+    sigset_t awaited;
+    sigemptyset(&awaited);
+    sigaddset(&awaited, WARDEN_SIGNAL);
+    kill(warden_pid, WARDEN_SIGNAL);
+    while (getppid() == warden_pid)
+        sigwaitinfo(&awaited, NULL);
+    warden_clear_up(init_site);
 }

@@ -17,5 +17,9 @@
 /* Returns only in init. Every signal must be blocked. */
 MUST_USE bool warden_start(const char *site, struct err *e);
 
+/* As _exit, for any process. But a warden's child leaves it to the warden to end it, and clears up
+ * itself should the warden die first. */
+_Noreturn void warden_leave(int status);
+
 /* Kills every other process of the sandbox, removes the site, and exits. */
 _Noreturn void warden_clear_up(const char *site);

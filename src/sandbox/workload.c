@@ -43,7 +43,8 @@ static bool prepare(const struct launch_plan *plan, struct err *e) {
     umask(plan->umask);
     /* Init is not dumpable, but the monitor has to read this process to let it launch. */
     if (setpgid(0, 0) < 0 || sigprocmask(SIG_SETMASK, &none, NULL) < 0 ||
-        prctl(PR_SET_DUMPABLE, 1L) < 0 || close_range(3, ~0U, CLOSE_RANGE_CLOEXEC) < 0)
+        prctl(PR_SET_DUMPABLE, 1L) < 0 || prctl(PR_SET_PDEATHSIG, (long)SIGKILL) < 0 ||
+        close_range(3, ~0U, CLOSE_RANGE_CLOEXEC) < 0)
         return err_set(e, "prepare the workload: %m");
     return chdir(plan->directory) == 0 || err_set(e, "enter %s: %m", plan->directory);
 }

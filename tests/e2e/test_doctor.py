@@ -109,5 +109,5 @@ def test_before_linux_6_12_a_box_needs_namespaces(doctor):
 
 def test_with_no_writable_tmp_only_the_box_with_namespaces_runs(doctor):
     report, missing = doctor("unshare", "-rm", "sh", "-ec", """mount -t tmpfs -o ro tmpfs /tmp
-        mount -t tmpfs -o ro tmpfs /var/tmp; exec "$@" """, "sh")
+        exec "$@" """, "sh")
     assert report["isolation"] == "namespaces" and "writable /tmp" in advice(missing[LANDLOCK])

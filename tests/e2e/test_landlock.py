@@ -3,6 +3,7 @@
 import os
 import pty
 import resource
+import shutil
 import signal
 import subprocess
 import tempfile
@@ -10,7 +11,9 @@ from pathlib import Path
 
 import pytest
 
-from harness import PATIENCE, descendants, process_table, wait_until
+from harness import PATIENCE, descendants, needs_landlock, process_table, wait_until
+
+pytestmark = needs_landlock("with namespaces, what is outside is not even in view")
 
 ATTEMPT = """
 import errno, os, resource
@@ -21,11 +24,6 @@ def attempt(code):
     except OSError as error:
         return errno.errorcode[error.errno]
 """
-
-
-@pytest.fixture(autouse=True)
-def without_namespaces(box):
-    box.isolation = "landlock"
 
 
 @pytest.fixture
@@ -147,10 +145,31 @@ def test_every_process_ends_and_no_other(box, bystander, victims):
         pids = {name: pid for pid, name in below.items()} | {"box": running.pid}
         for name in reversed(victims):
             os.kill(pids[name], signal.SIGKILL)
-        assert running.stdout.read() == ""  # Each of them holds it open.
-        assert running.wait(PATIENCE) != 0
+        assert running.communicate(timeout=PATIENCE)[0] == ""  # Each of them holds it open.
+        assert running.returncode != 0
     wait_until(lambda: not below.keys() & process_table().keys() and not site.exists())
     assert bystander.poll() is None
+
+
+def test_what_outlives_all_of_the_box_can_do_nothing_more(box):
+    source = """import os, socket, sys
+if os.fork():
+    os.wait()
+print(os.environ["TMPDIR"], flush=True); sys.stdin.readline()
+for use in ("open('left', 'w')", "open('/etc/passwd')", "socket.socket()",
+            "os.execv('/bin/sh', ['a'])"):
+    print(attempt(use))"""
+    with box.start('exec python3 -c "$0"', ATTEMPT + source) as running:
+        site = Path(running.stdout.readline()).parent
+        own = [running.pid] + [pid for pid, name in descendants(running.pid).items()
+                               if name in ("box-warden", "box-init")]
+        for number in (signal.SIGSTOP, signal.SIGKILL):
+            for pid in reversed(own):
+                os.kill(pid, number)
+        wait_until(lambda: not process_table().keys() & own)
+        assert running.communicate("\n", PATIENCE)[0].split() == ["ENOSYS"] * 4
+    assert not (box.workspace / "left").exists()
+    shutil.rmtree(site)
 
 
 def test_what_is_weaker_is_said_at_the_start(box):

@@ -164,6 +164,6 @@ void explain_without_namespaces(struct report *r) {
                       "use Linux 6.12 or later (on Ubuntu 24.04: sudo apt install "
                       "linux-generic-hwe-24.04); a container has its host's kernel");
     if (!probe_scratch(&e))
-        report_remedy(r, "neither /tmp nor /var/tmp is writable",
+        report_remedy(r, "/tmp is not writable",
                       "mount a writable /tmp (Docker: --tmpfs /tmp:exec; Kubernetes: an emptyDir)");
 }

@@ -45,7 +45,7 @@ static bool is_deserted(const struct server *s) {
 }
 
 void pool_review(struct server *s) {
-    if (s->dial && is_deserted(s)) {
+    if (s->dial && channel_client_needs(s->proxy->channel, NEEDS_WITHDRAWAL) && is_deserted(s)) {
         s->retired = true; /* Or a new claim would share the refusal. */
         dial_withdraw(s->dial);
     }

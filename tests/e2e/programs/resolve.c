@@ -7,8 +7,8 @@
 int main(int argc, char **argv) {
     for (int i = 1; i < argc; i++) {
         struct addrinfo *found;
-        int failure = getaddrinfo(argv[i], NULL, &(struct addrinfo){ .ai_flags = AI_ADDRCONFIG },
-                                  &found);
+        int failure =
+            getaddrinfo(argv[i], NULL, &(struct addrinfo){ .ai_flags = AI_ADDRCONFIG }, &found);
         if (failure) {
             fprintf(stderr, "%s: %s\n", argv[i], gai_strerror(failure));
             return 1;
