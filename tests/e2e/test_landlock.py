@@ -137,7 +137,8 @@ except FileNotFoundError: print("refused")"""
 @pytest.mark.parametrize("victims", [["box"], ["box-warden"], ["box-init"], ["box", "box-init"],
                                      ["box", "box-warden"]], ids="+".join)
 def test_every_process_ends_and_no_other(box, bystander, victims):
-    hydra = "f() { (trap '' TERM HUP; setsid sleep 600 & sleep 0.05; f) & }; f; echo $TMPDIR; read"
+    hydra = """f() { (trap '' TERM HUP; setsid sleep 600 & sleep 0.05; f) & }
+               f; echo $TMPDIR; sleep 600"""
     with box.start(hydra) as running:
         site = Path(running.stdout.readline()).parent
         wait_until(lambda: list(descendants(running.pid).values()).count("sleep") > 3)
