@@ -16,6 +16,7 @@ call_handler on_socket, on_listen, on_accept, on_own_name, on_get_option, on_set
 call_handler on_send_to, on_receive_from, on_receive_message;
 call_handler on_exec, on_exit_group, on_relay;
 call_handler on_tune, on_priority;
+call_handler on_join_group, on_foreground;
 
 /* The result, explained, for a caller that worker_wait_begin has turned away. */
 int call_cannot_wait(struct call *c);

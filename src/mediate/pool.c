@@ -186,6 +186,8 @@ struct pool *pool_start(struct pool_work job, struct err *e) {
     return NULL;
 }
 
+/* Every thread is interrupted: a caller shares its socket's flags with us, and so can make a call
+ * wait that was not expected to. */
 void pool_stop(struct pool *p) {
     pthread_mutex_lock(&p->mutex);
     p->stopping = true;
@@ -193,8 +195,7 @@ void pool_stop(struct pool *p) {
     pthread_cond_broadcast(&p->vacancy);
     while (p->threads) {
         for (struct worker *w = p->all; w; w = w->next)
-            if (w->waiting || (w == p->leader && !p->serving))
-                pthread_kill(w->thread, POOL_INTERRUPT);
+            pthread_kill(w->thread, POOL_INTERRUPT);
         wait_a_tick(p, &p->vacancy);
     }
     pthread_mutex_unlock(&p->mutex);

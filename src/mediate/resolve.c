@@ -78,7 +78,8 @@ static int adopt(struct call *c, int object, struct target *t) {
     if (fstat(object, &st) < 0 || !read_link(AT_FDCWD, fd_path(object).text, t->path))
         return -errno;
     t->nameless = t->path[0] != '/' || pin(c, t) < 0 || t->st.st_dev != st.st_dev ||
-                  t->st.st_ino != st.st_ino || (c->m->veil && veil_check(c, t));
+                  t->st.st_ino != st.st_ino ||
+                  (c->m->veil && (veil_check(c, t) || veil_redirect(c, t->path)));
     if (t->nameless) {
         drop_fd(&t->fd);
         t->fd = take_fd(&owned);
@@ -160,7 +161,7 @@ static int follow_hidden(struct walk *w) {
         strcmp(t->path, arena_format(a, "/proc/%d/task/%d/fd/%d", task.inner_process,
                                      task.inner_thread, fd)) != 0)
         return -EACCES;
-    t->via_proc = true;
+    t->private_spelling = true;
     int failed = resolve_descriptor(w->c, fd, false, t);
     return failed == -EBADF ? -ENOENT : failed;
 }
@@ -176,7 +177,7 @@ static int follow_text(struct walk *w) {
             return -ESRCH;
         snprintf(text, sizeof text, self ? "%d" : "%d/task/%d", task.inner_process,
                  task.inner_thread);
-        t->via_proc = true;
+        t->private_spelling = true;
     } else if (!read_link(t->fd, "", text)) {
         return -errno;
     }
@@ -194,7 +195,7 @@ static int follow(struct walk *w) {
         return -ELOOP;
     if (!task_of_proc_path(path, &(const char *){ NULL }))
         return follow_text(w);
-    w->t->via_proc = true;
+    w->t->private_spelling = true;
     return follow_magic(w);
 }
 
@@ -242,17 +243,19 @@ static int check_onward(const struct target *t, const char *rest) {
 /* Starts again from what the path so far stands for, as if it were a link. */
 static bool is_redirected(struct walk *w) {
     const char *other = w->c->m->veil ? veil_redirect(w->c, w->t->path) : NULL;
-    if (!other || ++w->links > LINKS_MAX)
+    if (!other)
         return false;
+    w->links++;
     w->rest = arena_format(&w->c->arena, "%s%s", other, w->rest);
     memcpy(w->t->path, "/", 2);
+    w->t->private_spelling = true;
     return true;
 }
 
 /* Most paths hold no link, and take one leap. One that does is walked singly up to that link. */
 static int walk(struct walk *w) {
     struct target *t = w->t;
-    for (bool leap = true;;) {
+    for (bool leap = true; w->links <= LINKS_MAX;) {
         const char *rest_before = w->rest, *after;
         size_t len_before = strlen(t->path);
         int taken = advance(w, leap);
@@ -290,6 +293,7 @@ static int walk(struct walk *w) {
         if (t->nameless)
             return -ENOENT;
     }
+    return -ELOOP;
 }
 
 /* Every program is loaded through /lib or the like. Where that is a link, it cannot change. */

@@ -10,11 +10,11 @@
 #include <sys/stat.h>
 
 struct target {
-    int fd;         /* O_PATH, or -1 if nothing is there. */
-    int dir;        /* O_PATH of the parent, for an entry or a missing file; else -1. */
-    struct stat st; /* Zero if nothing is there. */
-    bool wants_dir; /* It was spelt with a final slash. */
-    bool via_proc;  /* The spelling means something only to the caller. */
+    int fd;                /* O_PATH, or -1 if nothing is there. */
+    int dir;               /* O_PATH of the parent, for an entry or a missing file; else -1. */
+    struct stat st;        /* Zero if nothing is there. */
+    bool wants_dir;        /* It was spelt with a final slash. */
+    bool private_spelling; /* It means this only to the caller: by /proc, or a redirect. */
 
     /* A pipe, a deleted file or one from outside the sandbox, reached through a descriptor. `path`
      * only describes it, and `held` has R_OK and W_OK as that descriptor does. */

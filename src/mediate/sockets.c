@@ -150,10 +150,11 @@ static long bind_file(struct call *c, int fd, struct socket_address *a) {
         return judge_unresolved(c, FS_WRITE_CONTENT, &t, failed);
     if (t.fd >= 0)
         return -EADDRINUSE;
-    if ((failed = judge(c, FS_WRITE_CONTENT, &t)) || (t.via_proc && (failed = spell(a, t.name))))
+    if ((failed = judge(c, FS_WRITE_CONTENT, &t)) ||
+        (t.private_spelling && (failed = spell(a, t.name))))
         return failed;
-    failed = sandbox_bind(c->m->sandbox, fd, t.via_proc ? t.dir : start.fd, &a->local, a->length,
-                          task.umask);
+    failed = sandbox_bind(c->m->sandbox, fd, t.private_spelling ? t.dir : start.fd, &a->local,
+                          a->length, task.umask);
     int file = failed ? -1 : openat(t.dir, t.name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     if (file >= 0)
         remember_bound(c->m->bound_sockets, file);

@@ -61,13 +61,22 @@ bool task_read(int proc, pid_t tid, struct task *out) {
         .signal_for_thread = field(&status, "\nSigPnd:", 16) & ~blocked,
         .signal_for_process = field(&status, "\nShdPnd:", 16) & ~blocked,
         .signals = (field(&status, "\nSigPnd:", 16) | field(&status, "\nShdPnd:", 16)) & ~blocked,
+        .unheeded = blocked | field(&status, "\nSigIgn:", 16),
         .single_threaded = field(&status, "\nThreads:", 10) == 1,
     };
     return out->process > 0;
 }
 
 bool task_read_stat(int proc, pid_t tid, struct task_stat *out) {
-    enum { FIRST_NUMBER = 4, PARENT = 4, SESSION = 6, TERMINAL = 7, STARTED = 22, STATUS = 52 };
+    enum {
+        FIRST_NUMBER = 4,
+        PARENT = 4,
+        GROUP = 5,
+        SESSION = 6,
+        TERMINAL = 7,
+        STARTED = 22,
+        STATUS = 52
+    };
     SCOPED(buf_free) struct buf stat = { 0 };
     if (!read_file(proc, task_entry(tid, "stat").text, PROC_FILE_MAX, &stat))
         return false;
@@ -87,6 +96,7 @@ bool task_read_stat(int proc, pid_t tid, struct task_stat *out) {
     *out = (struct task_stat){
         .state = name_end[2],
         .parent = (pid_t)numbers[PARENT],
+        .group = (pid_t)numbers[GROUP],
         .session = (pid_t)numbers[SESSION],
         .terminal = (dev_t)numbers[TERMINAL],
         .started = numbers[STARTED],
@@ -95,17 +105,25 @@ bool task_read_stat(int proc, pid_t tid, struct task_stat *out) {
     return true;
 }
 
-static bool is_anyones_parent(int proc, pid_t pid) {
+enum relation { CHILD_OF, IN_GROUP };
+
+static pid_t find(int proc, enum relation relation, pid_t id) {
     DIR *all = opendir("/proc");
-    bool found = !all;
+    pid_t found = all ? 0 : -1;
     uint64_t other;
     struct task_stat task;
     for (const struct dirent *entry; !found && (entry = readdir(all));)
-        found = slice_to_u64(slice_of(entry->d_name), INT32_MAX, &other) &&
-                task_read_stat(proc, (pid_t)other, &task) && task.parent == pid;
+        if (slice_to_u64(slice_of(entry->d_name), INT32_MAX, &other) &&
+            task_read_stat(proc, (pid_t)other, &task) &&
+            (relation == CHILD_OF ? task.parent : task.group) == id)
+            found = (pid_t)other;
     if (all)
         closedir(all);
     return found;
+}
+
+pid_t task_find_in_group(int proc, pid_t group) {
+    return find(proc, IN_GROUP, group);
 }
 
 bool task_may_have_children(int proc, pid_t pid) {
@@ -115,7 +133,7 @@ bool task_may_have_children(int proc, pid_t pid) {
     if (read_file(proc, task_entry(pid, name).text, 0, &children))
         return false;
     /* A kernel can be built without that file. */
-    return errno != ENOENT || is_anyones_parent(proc, pid);
+    return errno != ENOENT || find(proc, CHILD_OF, pid) != 0;
 }
 
 bool task_is_out_of_descriptors(int proc, pid_t tid) {

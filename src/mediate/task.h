@@ -13,6 +13,7 @@ struct task {
     bool signal_for_thread;  /* One that is not blocked is pending for this thread. */
     bool signal_for_process; /* Or for any of its process's threads. */
     uint64_t signals;        /* All of those, as /proc shows them. */
+    uint64_t unheeded;       /* The signals that it blocks or ignores. */
     bool single_threaded;
 };
 
@@ -20,13 +21,16 @@ MUST_USE bool task_read(int proc, pid_t tid, struct task *out);
 
 struct task_stat {
     char state;
-    pid_t parent, session;
+    pid_t parent, group, session;
     dev_t terminal;
     uint64_t started; /* In clock ticks since boot. */
     int wait_status;  /* Of a zombie. */
 };
 
 MUST_USE bool task_read_stat(int proc, pid_t tid, struct task_stat *out);
+
+/* A member of the process group: 0 if there is none, -1 if /proc cannot be listed. */
+pid_t task_find_in_group(int proc, pid_t group);
 
 /* For a process with one thread, which is stopped. True if that cannot be told. */
 bool task_may_have_children(int proc, pid_t pid);

@@ -10,7 +10,7 @@
 #include <sys/ioctl.h>
 #include <sys/sysmacros.h>
 
-enum { ANCESTORS_MAX = 4096, PTMX_MINOR = 2 };
+enum { ANCESTORS_MAX = 4096, WALKS_MAX = 16, PTMX_MINOR = 2 };
 
 /* A terminal's number passes to another once its master closes, but its inode does not. */
 struct veil {
@@ -46,17 +46,33 @@ const char *veil_redirect(struct call *c, const char *path) {
     return NULL;
 }
 
-/* A parent's number may have passed to a younger process by the time that it is looked up. */
-bool veil_has_task(const struct mediator *m, pid_t id) {
+/* 1 or 0, or -1 if an ancestor could not be read, or its number has passed to a younger process. */
+static int descends(const struct mediator *m, pid_t id) {
     struct task_stat task = { .parent = id, .started = UINT64_MAX };
     for (unsigned i = 0; i < ANCESTORS_MAX && task.parent > 0; i++) {
         uint64_t child_started = task.started;
         if (!task_read_stat(m->proc, task.parent, &task) || task.started > child_started)
-            return false;
+            return i ? -1 : 0;
         if (task.parent == m->sandbox->init_pid)
-            return true;
+            return 1;
     }
-    return false;
+    return 0;
+}
+
+/* An ancestor that ends meanwhile has left its children to another. */
+bool veil_has_task(const struct mediator *m, pid_t id) {
+    int found = -1;
+    for (unsigned i = 0; i < WALKS_MAX && found < 0; i++)
+        found = descends(m, id);
+    return found > 0;
+}
+
+/* No group has members both inside and outside. It may outlive its leader. */
+bool veil_has_group(const struct mediator *m, pid_t group) {
+    if (veil_has_task(m, group))
+        return true;
+    pid_t member = task_find_in_group(m->proc, group);
+    return member > 0 && veil_has_task(m, member);
 }
 
 void veil_note_device(struct veil *v, int fd) {
@@ -85,15 +101,23 @@ bool veil_owns_terminal(struct veil *v, const struct stat *asked) {
     return false;
 }
 
+static bool is_own_terminal(const struct mediator *m, const struct stat *st) {
+    return S_ISCHR(st->st_mode) &&
+           (st->st_rdev == m->sandbox->console || veil_owns_terminal(m->veil, st));
+}
+
+bool veil_is_shared_device(const struct mediator *m, const struct target *t) {
+    return !t->nameless && layout_find(&m->sandbox->layout, t->path)->area == AREA_DEVICES &&
+           !is_own_terminal(m, &t->st);
+}
+
 static bool has_device(const struct mediator *m, const struct target *t) {
     static const char *const others[] = { "/dev/ptmx",  "/dev/pts",    "/dev/pts/ptmx", "/dev/fd",
                                           "/dev/stdin", "/dev/stdout", "/dev/stderr" };
     for (size_t i = 0; i < COUNT(others); i++)
         if (strcmp(t->path, others[i]) == 0)
             return true;
-    return place_is_harmless_device(t->path) ||
-           (S_ISCHR(t->st.st_mode) &&
-            (t->st.st_rdev == m->sandbox->console || veil_owns_terminal(m->veil, &t->st)));
+    return place_is_harmless_device(t->path) || is_own_terminal(m, &t->st);
 }
 
 /* Its `net` lists the machine's connections. */

@@ -19,7 +19,12 @@ int veil_check(struct call *c, const struct target *t);
 
 /* Whether a process or thread is the workload's. */
 bool veil_has_task(const struct mediator *m, pid_t id);
+bool veil_has_group(const struct mediator *m, pid_t group);
 
 /* Call for each character device that the workload is given, in case it is a new terminal. */
 void veil_note_device(struct veil *v, int fd);
 bool veil_owns_terminal(struct veil *v, const struct stat *st);
+
+/* Whether it lies among the devices, and is none of the sandbox's terminals. Every terminal of the
+ * machine raises its events on /dev/ptmx. */
+bool veil_is_shared_device(const struct mediator *m, const struct target *t);

@@ -8,6 +8,7 @@
 #include <linux/netlink.h>
 #include <sched.h>
 #include <seccomp.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -79,7 +80,7 @@ static void add_for_standins(struct builder *b, const struct mediated_call *call
 
 static void add_mediated(struct builder *b, const struct mediated_call *call) {
     const char *flags = strchr(call->shape, 'f');
-    if (call->kind == CALL_SOCKET) /* See add_sockets. */
+    if (call->kind == CALL_SOCKET || call->kind == CALL_FOREGROUND) /* See add_conditional. */
         return;
     if (call->kind >= CALL_WITHOUT_NETWORK && has_network(b)) {
         add_rule(b, SCMP_ACT_ALLOW, call->name, NULL, 0);
@@ -93,6 +94,9 @@ static void add_mediated(struct builder *b, const struct mediated_call *call) {
     } else if (call->kind == CALL_TUNE && !has_namespaces(b)) {
         RULE(b, SCMP_ACT_ALLOW, call->name, SCMP_A0(SCMP_CMP_EQ, 0));
         RULE(b, SCMP_ACT_NOTIFY, call->name, SCMP_A0(SCMP_CMP_NE, 0));
+    } else if (call->kind == CALL_JOIN_GROUP && !has_namespaces(b)) {
+        RULE(b, SCMP_ACT_ALLOW, call->name, SCMP_A1(SCMP_CMP_EQ, 0));
+        RULE(b, SCMP_ACT_NOTIFY, call->name, SCMP_A1(SCMP_CMP_NE, 0));
     } else {
         bool wanted = call->kind == CALL_EXIT
                           ? b->options->notify_exit
@@ -119,7 +123,10 @@ static void add_ioctls(struct builder *b) {
     for (const struct value_range *r = ioctl_requests; r->last; r++) {
         add_range(b, "ioctl", 1, next, r->first, ENOTTY);
         next = r->last + 1;
-        add_range(b, "ioctl", 1, r->first, next, r->error);
+        if (r->first == TIOCSPGRP && !has_namespaces(b))
+            RULE(b, SCMP_ACT_NOTIFY, "ioctl", BITS(1, 0xffff, TIOCSPGRP));
+        else
+            add_range(b, "ioctl", 1, r->first, next, r->error);
     }
     add_range(b, "ioctl", 1, next, 0x10000, ENOTTY);
 }
@@ -164,8 +171,9 @@ static void add_conditional(struct builder *b) {
     if (has_namespaces(b)) {
         add_rule(b, SCMP_ACT_ALLOW, "prctl", NULL, 0);
     } else {
-        RULE(b, SCMP_ACT_ERRNO(0), "prctl", SCMP_A0(SCMP_CMP_EQ, PR_SET_DUMPABLE));
-        RULE(b, SCMP_ACT_ALLOW, "prctl", SCMP_A0(SCMP_CMP_NE, PR_SET_DUMPABLE));
+        RULE(b, SCMP_ACT_ERRNO(0), "prctl", EQUALS(0, PR_SET_DUMPABLE));
+        for (uint32_t bit = 1; bit; bit *= 2)
+            RULE(b, SCMP_ACT_ALLOW, "prctl", BITS(0, bit, bit & ~PR_SET_DUMPABLE));
     }
 
     add_sockets(b, "socket", SCMP_ACT_NOTIFY);

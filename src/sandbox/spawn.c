@@ -73,6 +73,7 @@ bool spawn_init(struct sandbox *s, struct err *e) {
     /* The pidfd comes back through the third argument on every architecture that we support. */
     long pid = syscall(SYS_clone, namespaces | CLONE_PIDFD | SIGCHLD, NULL, &s->init, NULL, NULL);
     if (pid < 0) {
+        s->init = -1; /* At a cgroup's limit, the kernel has stored a number and then freed it. */
         s->lacks_namespaces =
             namespaces && errno != EAGAIN && errno != ENOMEM && errno != EMFILE && errno != ENFILE;
         return err_set(e, namespaces ? "create the sandbox's namespaces: %m"

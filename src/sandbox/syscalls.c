@@ -61,6 +61,8 @@ const struct mediated_call mediated_calls[] = {
     { "sched_setattr",      CALL_TUNE,       ".",     0 },
     { "setpriority",        CALL_PRIORITY,   "..",    PRIO_PROCESS },
     { "ioprio_set",         CALL_PRIORITY,   "..",    IOPRIO_WHO_PROCESS },
+    { "setpgid",            CALL_JOIN_GROUP, "..",    0 },
+    { "ioctl",              CALL_FOREGROUND, "...",   0 }, /* Only TIOCSPGRP. */
 
     { "socket",      CALL_SOCKET,          ".f.",    0 },
     { "listen",      CALL_LISTEN,          "..",     0 },
@@ -100,7 +102,7 @@ const char *const allowed_calls[] = {
     "timerfd_create", "timerfd_settime", "timerfd_gettime", "restart_syscall",
     /* Processes and signals, which Landlock and any pid namespace keep inside the sandbox. */
     "fork", "vfork", "exit", "wait4", "waitid", "getpid", "getppid", "gettid", "getpgid", "getpgrp",
-    "setpgid", "getsid", "setsid", "kill", "tkill", "tgkill", "rt_sigaction", "rt_sigprocmask",
+    "getsid", "setsid", "kill", "tkill", "tgkill", "rt_sigaction", "rt_sigprocmask",
     "rt_sigreturn", "rt_sigpending", "rt_sigsuspend", "rt_sigtimedwait", "rt_sigqueueinfo",
     "rt_tgsigqueueinfo", "sigaltstack", "signalfd", "signalfd4", "pidfd_open", "pidfd_send_signal",
     "pidfd_getfd", "ptrace", "process_vm_readv", "process_vm_writev", "kcmp", "arch_prctl",
@@ -134,7 +136,9 @@ const char *const forbidden_calls[] = {
 /* Filesystems' own requests are left out: many change a file, or copy a whole subvolume, through a
  * descriptor that was opened only for reading. */
 const struct value_range ioctl_requests[] = {
-    { 0x5400, 0x5411, 0 },     /* Terminal modes, process groups and queues. */
+    { 0x5400, 0x540f, 0 },     /* Terminal modes and queues. */
+    { 0x5410, 0x5410, 0 },     /* TIOCSPGRP, which filter.c may pass to the mediator. */
+    { 0x5411, 0x5411, 0 },     /* TIOCOUTQ */
     { 0x5412, 0x5412, EPERM }, /* TIOCSTI would type into the operator's shell. */
     { 0x5413, 0x541b, 0 },     /* Window size, FIONREAD. */
     { 0x541c, 0x541f, EPERM }, /* TIOCLINUX pastes; TIOCCONS takes the console. */

@@ -33,6 +33,8 @@ enum call_kind {
     CALL_WITHOUT_NAMESPACES,
     CALL_TUNE = CALL_WITHOUT_NAMESPACES,
     CALL_PRIORITY,
+    CALL_JOIN_GROUP,
+    CALL_FOREGROUND,
 
     /* And the rest also in a sandbox that has the machine's network. */
     CALL_WITHOUT_NETWORK,

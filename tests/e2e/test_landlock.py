@@ -179,3 +179,135 @@ def test_what_is_weaker_is_said_at_the_start(box):
     box.isolation = "namespace"
     result = box.run("echo ran")
     assert (result.returncode, result.stdout) == (1, "") and '"namespaces"' in result.stderr
+
+
+def test_a_socket_bound_in_shared_memory_is_the_sandboxs_own(box):
+    name = Path("/dev/shm", box.root.name + f".{os.getpid()}")
+    result = box.run('exec python3 -c "$0"', f"""from socket import *
+server = socket(AF_UNIX); server.bind("{name}"); server.listen()
+socket(AF_UNIX).connect("{name}")""")
+    planted = name.exists()
+    name.unlink(missing_ok=True)
+    assert not planted and result.returncode == 0, result
+
+
+def test_the_machines_terminals_cannot_be_watched_through_what_they_share(box):
+    assert box.python("""import ctypes, os
+libc = ctypes.CDLL(None)
+for path in "/dev/ptmx", "/dev/tty", "/dev/pts", "/dev", os.ttyname(os.openpty()[1]), ".":
+    print(libc.inotify_add_watch(libc.inotify_init(), path.encode(), 3) > 0)
+""").split() == ["False"] * 4 + ["True"] * 2
+
+
+# Gives the box a terminal, and another job on it. The terminal signals a whole process group.
+SESSION = """
+import os, signal, subprocess, sys
+master, terminal = os.openpty()
+os.close(os.open(os.ttyname(terminal), os.O_RDWR))
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGWINCH, signal.SIGTTIN])
+job = subprocess.Popen(["sleep", "600"], process_group=0)
+signal.pthread_sigmask(signal.SIG_SETMASK, [])
+subprocess.run([*sys.argv[1:], str(job.pid)], stdin=terminal)
+print(*(line.split()[1] for line in open(f"/proc/{job.pid}/status") if "ShdPnd" in line))
+job.kill()
+signal.signal(signal.SIGHUP, signal.SIG_IGN)
+"""
+
+
+def on_a_terminal(box, source):
+    result = box.run('exec python3 -uc "$0" "$1"', ATTEMPT + source,
+                     wrapper=["/usr/bin/python3", "-c", SESSION])
+    *words, pending = result.stdout.split()
+    assert int(pending, 16) == 0, result
+    return words
+
+
+def test_the_terminal_cannot_be_made_to_signal_another_job(box):
+    assert on_a_terminal(box, """import signal, subprocess, sys, termios
+signal.signal(signal.SIGTTOU, signal.SIG_IGN)
+leader = subprocess.Popen(["sleep", "600"], process_group=0)
+member = subprocess.Popen(["sleep", "600"], process_group=leader.pid)
+leader.kill(); leader.wait()
+for size, group in enumerate([int(sys.argv[1]), leader.pid]):
+    print(attempt("os.tcsetpgrp(0, group); termios.tcsetwinsize(0, (9, 9 + size))"))
+    print(os.tcgetpgrp(0) == group, attempt("os.setpgid(0, group)"), os.getpgrp() == group)
+print(attempt("os.tcsetpgrp(1, group)"), attempt("os.tcsetpgrp(99, group)"))
+""") == "EPERM False EPERM False done True done True ENOTTY EBADF".split()
+
+
+def test_a_background_job_that_takes_the_terminal_is_stopped(box):
+    assert on_a_terminal(box, """import signal
+signal.signal(signal.SIGTTOU, signal.SIG_IGN)
+os.tcsetpgrp(0, os.getpid())
+if not (child := os.fork()):
+    signal.signal(signal.SIGTTOU, signal.SIG_DFL)
+    os.setpgid(0, 0)
+    os.tcsetpgrp(0, os.getpid())
+    os._exit(7)
+print(os.WSTOPSIG(os.waitpid(child, os.WUNTRACED)[1]) == signal.SIGTTOU, os.tcgetpgrp(0) == child)
+os.tcsetpgrp(0, child)
+os.kill(child, signal.SIGCONT)
+print(os.wait()[1] >> 8)
+""") == ["True", "False", "7"]
+
+
+def test_no_spelling_of_the_call_hides_a_process_from_the_monitor(box):
+    assert box.python("""import ctypes, os
+libc = ctypes.CDLL(None)
+prctl = {"x86_64": 157, "aarch64": 167}[os.uname().machine]
+for high in 0, 1 << 32:
+    print(libc.syscall(prctl, ctypes.c_long(high | 4), ctypes.c_long(0)), libc.prctl(3))
+""") == "0 1\n0 1\n"
+
+
+def test_a_process_keeps_its_proc_entry_while_its_ancestors_end(box):
+    assert box.python(ATTEMPT + """import signal, time
+signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+seen, tell = os.pipe()
+if os.fork():
+    os.close(tell)
+    print(os.read(seen, 99).decode(), flush=True)
+    os._exit(0)
+ancestors, results = [], set()
+while len(ancestors) < 100:
+    ancestors.append(os.getpid())
+    if os.fork():
+        signal.pause()
+if not os.fork():
+    for pid in ancestors:
+        time.sleep(0.002)
+        os.kill(pid, signal.SIGKILL)
+    os._exit(0)
+while os.getppid() == ancestors[-1]:
+    results.add(attempt("open('/proc/self/stat')"))
+os.write(tell, " ".join(results).encode())""") == "done\n"
+
+
+def test_the_box_ends_though_a_listener_turns_blocking_under_an_accept(box):
+    assert box.python("""import os, socket, threading, time
+server = socket.create_server(("127.0.0.1", 0))
+if not os.fork():
+    while True:
+        server.setblocking(False)
+        server.setblocking(True)
+def accept(calling):
+    calling.set()
+    while True:
+        try:
+            server.accept()
+        except BlockingIOError:
+            pass
+for _ in range(60):
+    threading.Thread(target=accept, args=[calling := threading.Event()], daemon=True).start()
+    calling.wait()
+    os.listdir()
+print("over", flush=True)
+os._exit(0)""") == "over\n"
+
+
+def test_a_covered_file_does_not_open_by_a_detour(box):
+    (box.workspace / "0").symlink_to("/etc/hosts")
+    for step in range(39):
+        (box.workspace / str(step + 1)).symlink_to(str(step))
+    assert outcomes(box, "open('39')", "open('/dev/fd/%d' % os.open('/etc/hosts', os.O_PATH))",
+                    "open('9')") == ["ELOOP", "EACCES", "done"]

@@ -2,12 +2,15 @@
 
 import errno
 import platform
+import subprocess
 
 import pytest
 
 from approver import answer, ask
-from harness import PATIENCE, forbid, needs_landlock, wrapped
+from harness import BOX, PATIENCE, forbid, needs_landlock, wrapped
 from mcp_rig import Clerk, wire_agent
+from test_mcp_launch import add_server
+from test_mcp_schema import SERVER
 from test_tools import add_script
 
 pytestmark = needs_landlock("a machine that withholds pidfd_getfd withholds namespaces too")
@@ -137,3 +140,14 @@ def test_a_file_outside_cannot_be_watched_through_a_bare_descriptor(box):
 import sys
 print([watch(f"/proc/self/fd/{os.open(path, os.O_PATH)}") for path in sys.argv[1:]])""", outside)
     assert result.stdout == f"[1, {-errno.EACCES}]\n" and "cannot be watched" in result.stderr
+
+
+def test_a_fall_back_is_announced_once_where_there_is_no_agent(box):
+    for name in "one", "two":
+        add_server(box, name, "legacy", text=SERVER)
+    box.isolation = "auto"
+    box.save()
+    result = subprocess.run([box.home / "within", "docker", BOX, "policy", "generate-schema",
+                             "--config", box.config, "--output-dir", "out"], env=box.env,
+                            cwd=box.home, text=True, capture_output=True, timeout=PATIENCE)
+    assert result.returncode == 0 and result.stderr.count("namespaces cannot be used") == 1, result

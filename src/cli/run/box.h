@@ -54,7 +54,7 @@ void box_disclose_telemetry(const struct config *c);
 void box_disclose_limits(const struct box *b);
 
 /* Says what is weaker without namespaces. If `quiet`, only where the config did not choose that. */
-void box_disclose_isolation(const struct box *b);
+void box_disclose_isolation(const struct box *b, const struct sandbox *s);
 
 /* Sets the limits and the meter of `options`, and starts the clock. */
 void box_set_limits(struct box *b);

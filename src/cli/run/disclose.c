@@ -140,8 +140,7 @@ void box_disclose(const struct box *b) {
         say("warning: no `policy` is named, so everything that is not granted is refused");
 }
 
-void box_disclose_isolation(const struct box *b) {
-    const struct sandbox *s = &b->sandbox;
+void box_disclose_isolation(const struct box *b, const struct sandbox *s) {
     if (sandbox_has_namespaces(s) || (b->quiet && !s->lacks_namespaces))
         return;
     if (s->lacks_namespaces)

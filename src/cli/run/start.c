@@ -92,7 +92,7 @@ static bool build(struct box *b, struct err *e) {
     if (!sandbox_await(&b->sandbox, e))
         return err_wrap(e, "cannot contain the agent");
     b->options.isolation = b->sandbox.options.isolation;
-    box_disclose_isolation(b);
+    box_disclose_isolation(b, &b->sandbox);
     box_disclose_limits(b);
     return join_gateway(b, &trust, e);
 }

@@ -45,6 +45,10 @@ static bool contain(struct run *r, const int *streams, struct err *e) {
         (!options.direct_network &&
          !entrance_offer(&b->gateway, l->tool->table, r->sandbox.ways_out, e)))
         return false;
+    if (options.isolation == ISOLATION_AUTO) { /* With no agent, servers start one at a time. */
+        b->options.isolation = r->sandbox.options.isolation;
+        box_disclose_isolation(b, &r->sandbox);
+    }
 
     return sandbox_launch(&r->sandbox, l->argv,
                           environment_build(&l->arena, &r->sandbox, &b->settings), l->umask, e) &&

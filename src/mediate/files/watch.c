@@ -3,6 +3,7 @@
 #include "mediate/handlers.h"
 
 #include "mediate/judge.h"
+#include "mediate/veil.h"
 
 #include <sys/inotify.h>
 
@@ -25,6 +26,10 @@ long on_watch(struct call *c) {
             c, FS_READ_CONTENT, t.path,
             (struct refusal){
                 "watch", "cannot be watched through a descriptor that gives no access to it" });
+    if (c->m->veil && veil_is_shared_device(c->m, &t))
+        return judge_refuse(c, FS_READ_CONTENT, t.path,
+                            (struct refusal){ "watch", "cannot be watched, because it is shared "
+                                                       "with the machine's other programs" });
     if (S_ISDIR(t.st.st_mode) && (failed = judge(c, FS_ENUMERATE, &t)))
         return failed;
     /* Every watch has IN_UNMOUNT. Here it keeps the mask from being empty. */
