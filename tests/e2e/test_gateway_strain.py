@@ -10,6 +10,7 @@ from collections import Counter
 import pytest
 from h2.errors import ErrorCodes
 
+from approver import ask
 from harness import PROJECT, forbid
 from inside import TOKEN, each_crossing, each_version
 from websocket_peers import BINARY, frame, messages, upgrade
@@ -383,7 +384,9 @@ FLOODS = {  # Frames, with the stream of each.
 
 
 @pytest.mark.parametrize("flood", FLOODS)
-def test_a_flood_from_an_http2_client_harms_no_other(inside, flood):
+def test_a_flood_from_an_http2_client_harms_no_other(box, inside, flood):
+    # Such a rule has dials withdrawn, which must not make one of each reset request.
+    box.policy += ask("unused", "net:connect", 'context.input.host == "unused.test"')
     server, other = inside.serve(H2), inside.serve(H2, "other.test")
     client, bystander = inside.client(H2), inside.client(H2, "other.test")
     client.link.listen(False)
