@@ -28,11 +28,12 @@ const char *site_make(struct arena *a, struct err *e) {
 
 void site_remove(const char *site) {
     FTS *walk = fts_open((char *[]){ (char *)site, NULL }, FTS_PHYSICAL | FTS_XDEV, NULL);
-    for (const FTSENT *entry; walk && (entry = fts_read(walk));)
+    for (FTSENT *entry; walk && (entry = fts_read(walk));)
         if (entry->fts_info != FTS_D)
             remove(entry->fts_accpath);
-        else if (~entry->fts_statp->st_mode & S_IRWXU)
-            fchmodat(AT_FDCWD, entry->fts_accpath, S_IRWXU, AT_SYMLINK_NOFOLLOW);
+        else if (~entry->fts_statp->st_mode & S_IRWXU &&
+                 fchmodat(AT_FDCWD, entry->fts_accpath, S_IRWXU, AT_SYMLINK_NOFOLLOW) < 0)
+            fts_set(walk, entry, FTS_SKIP);
     if (walk)
         fts_close(walk);
 }

@@ -135,7 +135,7 @@ void box_disclose(const struct box *b) {
     disclose_routing(&c->gateway.routing, policy_needs(b->policy) & NEEDS_ADDRESS);
     box_disclose_telemetry(c);
     say("runtime minimum, added to each sandbox: world-readable system files, harmless devices, "
-        "its own /proc and a private /tmp");
+        "its own processes in /proc and private scratch space");
     if (!c->policy)
         say("warning: no `policy` is named, so everything that is not granted is refused");
 }
