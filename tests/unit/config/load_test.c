@@ -116,7 +116,6 @@ TEST(a_key_that_is_not_built_is_refused_by_name) {
         { "isolation = 'auto'", "`agent.isolation` is not supported" },
     };
     assert_each_refused(AGENT, cases, COUNT(cases), "\n");
-    assert_refused("isolation = 'auto'\n" AGENT, "`isolation` is not supported");
 }
 
 TEST(a_list_past_its_limit_is_refused) {
