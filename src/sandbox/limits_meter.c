@@ -234,6 +234,8 @@ static bool add_scratch(struct tally *t, const struct sandbox *s, struct err *e)
         if (!limits_is_scratch(&s->layout, r))
             continue;
         SCOPED(drop_fd) int top = open_beneath(s->root, r->path, O_PATH);
+        if (top < 0 && errno == ENOENT && !sandbox_has_namespaces(s))
+            continue; /* The sandbox has just ended, and its warden has cleared up. */
         struct statfs fs;
         struct stat st;
         if (top < 0 || fstatfs(top, &fs) < 0 || fstat(top, &st) < 0)
