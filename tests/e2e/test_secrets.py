@@ -37,7 +37,10 @@ def readable_memory(pid):
             start, end = (int(edge, 16) for edge in span.split("-"))
             if rights.startswith("rw") and end - start < 1 << 28:
                 memory.seek(start)
-                yield memory.read(end - start)
+                try:
+                    yield memory.read(end - start)
+                except OSError:  # Excused only if the process has since unmapped it.
+                    assert line not in Path(f"/proc/{pid}/maps").read_text().splitlines()
 
 
 @pytest.mark.parametrize("source", ["env", "file"])
