@@ -29,7 +29,7 @@ static const char *beside(const char *name) {
     static char path[PATH_MAX + NAME_MAX];
     if (!realpath("/proc/self/exe", path))
         perror("launcher"), exit(126);
-    strcpy(strrchr(path, '/') + 1, name);
+    snprintf(strrchr(path, '/') + 1, NAME_MAX, "%s", name);
     return path;
 }
 
