@@ -300,5 +300,6 @@ void dw_check_block_types(struct dw_checker *c, const struct dw_block *block,
 
 void dw_check_obligation(struct dw_checker *c, const struct dw_node *obligation) {
     dw_node_find(obligation, check_names, c);
-    type_of(&(struct walk){ .c = c }, obligation);
+    static const struct dw_block no_variables; /* The parser lets an obligation have none. */
+    type_of(&(struct walk){ .c = c, .block = &no_variables }, obligation);
 }
