@@ -27,7 +27,7 @@ if(BOX_WERROR)
     add_compile_options(-Werror)
 endif()
 if(BOX_SANITIZE)
-    add_compile_options(-O1 -fno-omit-frame-pointer -fsanitize=address,undefined
+    add_compile_options(-O1 -g1 -fno-omit-frame-pointer -fsanitize=address,undefined
                         -fno-sanitize-recover=all)
     add_link_options(-fsanitize=address,undefined)
 elseif(BOX_OPTIMIZE)
