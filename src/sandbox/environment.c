@@ -17,6 +17,14 @@ static const char *const default_ca_names[] = {
     "DENO_CERT",         "NIX_SSL_CERT_FILE", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
 };
 
+/* With libcurl 7.84 to 8.1, as in Debian 12, a large push over HTTP/2 can leave git waiting for its
+ * own input. This concerns only the hop to the gateway. `env` may set them. */
+static const struct variable git_settings[] = {
+    { "GIT_CONFIG_COUNT", "1" },
+    { "GIT_CONFIG_KEY_0", "http.version" },
+    { "GIT_CONFIG_VALUE_0", "HTTP/1.1" },
+};
+
 /* A later value replaces an earlier one. */
 static void set(struct arena *a, struct strings *env, const char *name, const char *value) {
     const char *entry = arena_format(a, "%s=%s", name, value);
@@ -48,6 +56,8 @@ struct strings environment_build(struct arena *a, const struct sandbox *s,
         set(a, &env, box->placeholders[i].name, box->placeholders[i].value);
     for (size_t i = 0; !process->direct_network && i < COUNT(default_ca_names); i++)
         set(a, &env, default_ca_names[i], box->ca_path);
+    for (size_t i = 0; !process->direct_network && i < COUNT(git_settings); i++)
+        set(a, &env, git_settings[i].name, git_settings[i].value);
     set(a, &env, "HOME", process->home);
     for (size_t i = 0; i < process->env_count; i++)
         set(a, &env, process->env[i].name, process->env[i].value);

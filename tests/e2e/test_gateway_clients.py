@@ -47,6 +47,9 @@ def test_git_pushes_and_clones_with_a_secret_that_it_never_sees(box, serve):
     assert {request.headers["authorization"] for request in server.requests} == {f"Bearer {TOKEN}"}
     assert any("transfer-encoding" in request.headers for request in server.requests)
 
+    trace = box.run("GIT_TRACE_CURL=1 git ls-remote https://git.test/repo.git").stderr
+    assert "HTTP/1.1 200" in trace and "HTTP/2 200" not in trace  # Over which a push can hang.
+
     box.policy += forbid("no_push", "http:request", 'context.input.path like "*/git-receive-pack"')
     result = box.run(f"{COMMIT} --allow-empty -m Second && git push https://git.test/repo.git main")
     assert result.returncode != 0 and "403" in result.stderr
