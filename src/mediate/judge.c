@@ -74,13 +74,14 @@ static int ask(struct call *c, enum fs_operation operation, const char *path, en
 }
 
 /* A descriptor may be opened again for what it already allows. What has no name anywhere is the
- * sandbox's own to change. */
+ * sandbox's own to change. Some filesystems count no links for any file, so the name must agree. */
 static int judge_nameless(struct call *c, enum fs_operation operation, const struct target *t) {
     bool allowed;
     if (operation == FS_READ_CONTENT || operation == FS_WRITE_CONTENT)
         allowed = t->held & (operation == FS_READ_CONTENT ? R_OK : W_OK);
     else if (operation == FS_SET_PERMISSIONS)
-        allowed = t->path[0] != '/' || t->st.st_nlink == 0;
+        allowed = t->path[0] != '/' ||
+                  (t->st.st_nlink == 0 && slice_ends(slice_of(t->path), SLICE(" (deleted)")));
     else
         return -ENOENT;
     return allowed ? 0
