@@ -86,12 +86,13 @@ def compare(work: Work, outside: Shell, inside: Shell) -> bool:
     return met
 
 
-def measure(binary: Path, home: Path, chosen: list[Work]) -> bool:
+def measure(binary: Path, home: Path, chosen: list[Work], isolation: str) -> bool:
     populate(home / "project")
     (home / "policy.dw").write_text(POLICY)
     config = home / "box.toml"
     config.write_text(
         f'name = "work"\nbox_dir = {json.dumps(str(home / "state"))}\npolicy = "policy.dw"\n'
+        f'isolation = "{isolation}"\n'
         f'[agent]\ncommand = ["bash"]\nworkspace = {json.dumps(str(home / "project"))}\n'
         f'[agent.env]\nPATH = "{PATH}"\n')
     with (shell(home, "bash") as outside,
@@ -111,11 +112,13 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("box", type=Path, help="the binary")
     parser.add_argument("--only", action="append", choices=[work.name for work in WORK])
+    parser.add_argument("--isolation", choices=["namespaces", "landlock"], default="namespaces")
     options = parser.parse_args()
     chosen = [work for work in WORK if not options.only or work.name in options.only]
     # Not /tmp, which may be held in memory: the journal belongs on a disk.
     with tempfile.TemporaryDirectory(prefix="box-bench-", dir="/var/tmp") as home:
-        return int(not measure(options.box.resolve(), Path(home).resolve(), chosen))
+        return int(not measure(options.box.resolve(), Path(home).resolve(), chosen,
+                               options.isolation))
 
 
 if __name__ == "__main__":
