@@ -32,7 +32,7 @@ if(BOX_SANITIZE)
     add_link_options(-fsanitize=address,undefined)
 elseif(BOX_OPTIMIZE)
     add_compile_options(-O2 -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 -fstack-protector-strong
-                        -fstack-clash-protection)
+                        -fstack-clash-protection -fno-plt)
     include(CheckIPOSupported)
     check_ipo_supported(RESULT CMAKE_INTERPROCEDURAL_OPTIMIZATION)
     add_link_options(-pie LINKER:-z,relro,-z,now,-z,noexecstack,--as-needed)

@@ -32,10 +32,15 @@ class Work(NamedTuple):
         return where.run(self.command)
 
 
+def printing(command: str, output: str) -> str:
+    """Fails unless the command succeeds, with that output."""
+    return f"output=$({command}) && test \"$output\" = '{output}'"
+
+
 WORK = [
     Work("make", 1.6, "make -s -j2 -C program && program/main", 5, "rm -f program/{*.o,main}"),
-    Work("git", 2.5, 'test "$(git -C tree status --porcelain)" = "?? new"', 31),
-    Work("grep", 5.0, 'test "$(grep -r --exclude-dir=.git needle tree)" = tree/new:needle', 15),
+    Work("git", 2.5, printing("git -C tree status --porcelain", "?? new"), 31),
+    Work("grep", 5.0, printing("grep -r --exclude-dir=.git needle tree", "tree/new:needle"), 21),
     Work("python", 1.4, f"python3 -c 'import {IMPORTS}'", 31),
 ]
 

@@ -12,7 +12,7 @@ static void add_one(struct buf *out, struct slice *in) {
         buf_printf(out, "\\\\x%02x", (unsigned char)in->ptr[0]);
         *in = (struct slice){ in->ptr + 1, in->len - 1 };
     } else if (c == '"' || c == '\\') {
-        buf_printf(out, "\\%c", (char)c);
+        buf_add(out, c == '"' ? SLICE("\\\"") : SLICE("\\\\"));
     } else if (text_steers_display(c)) {
         buf_printf(out, "\\u%04x", c);
     } else {

@@ -1,8 +1,10 @@
 #include "base/path.h"
 
 bool path_within(const char *path, const char *dir) {
-    size_t len = strlen(dir);
-    return strncmp(path, dir, len) == 0 && (len == 1 || path[len] == '\0' || path[len] == '/');
+    size_t len = 0;
+    while (dir[len] && dir[len] == path[len])
+        len++;
+    return !dir[len] && (len == 1 || path[len] == '\0' || path[len] == '/');
 }
 
 bool path_below(const char *path, const char *dir) {

@@ -5,14 +5,11 @@
 
 #include <signal.h>
 
-static uint64_t bit_of(int signal) {
-    return UINT64_C(1) << (signal - 1);
-}
-
 /* Programs do not expect a signal to interrupt these calls, and some get one at every turn. So the
  * wait lasts through any but these. */
 bool approval_is_unwanted(const struct task *caller) {
-    return caller->signals & (bit_of(SIGINT) | bit_of(SIGQUIT) | bit_of(SIGTERM) | bit_of(SIGHUP));
+    return caller->signals &
+           (signal_bit(SIGINT) | signal_bit(SIGQUIT) | signal_bit(SIGTERM) | signal_bit(SIGHUP));
 }
 
 static long await_answer(struct call *c) {

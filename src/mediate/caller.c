@@ -1,7 +1,6 @@
 #include "mediate/caller.h"
 
 #include "base/clock.h"
-#include "base/decimal.h"
 #include "base/mem.h"
 #include "mediate/task.h"
 
@@ -13,8 +12,10 @@
 enum { SOON_US = 100, HURRIED_STREAK = 32 };
 
 void caller_forget(struct known_caller *known) {
-    if (known->program)
-        close(known->descriptors);
+    if (known->program) {
+        close(known->folder);
+        drop_fd(&known->link);
+    }
     free(known->program);
     *known = (struct known_caller){ 0 };
 }
@@ -54,7 +55,7 @@ void caller_await(struct known_caller *known, int listener) {
 /* A thread's number passes on only when it has ended, and then its folder is gone. */
 static bool is_remembered(struct call *c) {
     struct stat st;
-    if (c->known->program && !c->recognised && fstatat(c->known->descriptors, "0", &st, 0) < 0)
+    if (c->known->program && !c->recognised && fstatat(c->known->folder, "stat", &st, 0) < 0)
         caller_forget(c->known);
     return c->recognised = c->known->program;
 }
@@ -67,22 +68,33 @@ const char *call_program(struct call *c) {
         return c->program = known->program;
 
     char path[PATH_MAX];
-    SCOPED(drop_fd) int descriptors = -1;
+    SCOPED(drop_fd) int folder = -1;
     if (caller_is_hurried(known))
-        descriptors = openat(c->m->proc, task_entry(c->tid, "fd").text, O_PATH | O_CLOEXEC);
+        folder = openat(c->m->proc, task_entry(c->tid, ".").text, O_PATH | O_CLOEXEC);
     if (!read_link(c->m->proc, task_entry(c->tid, "exe").text, path) || !call_is_waiting(c))
         return NULL;
-    if (descriptors >= 0) {
-        known->descriptors = take_fd(&descriptors);
+    if (folder >= 0) {
+        known->folder = take_fd(&folder);
+        known->link = -1;
         known->program = xstrdup(path);
     }
     return c->program = arena_str(&c->arena, slice_of(path));
 }
 
+/* The link is for a number, and each reading gives whatever has that number now. */
+static bool read_known_link(struct call *c, int fd, char name[PATH_MAX]) {
+    struct known_caller *known = c->known;
+    if (known->link < 0 || known->link_number != fd) {
+        const char *entry = fd == AT_FDCWD ? "cwd" : arena_format(&c->arena, "fd/%d", fd);
+        drop_fd(&known->link);
+        known->link = openat(known->folder, entry, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+        known->link_number = fd;
+    }
+    return known->link >= 0 && read_link(known->link, "", name);
+}
+
 bool call_descriptor_name(struct call *c, int fd, char name[PATH_MAX]) {
-    struct decimal room;
-    if (c->known->program && fd >= 0 &&
-        read_link(c->known->descriptors, decimal_text(&room, fd), name))
+    if (c->known->program && read_known_link(c, fd, name))
         return c->recognised = true;
     return read_link(c->m->proc, task_descriptor_entry(c->tid, fd).text, name);
 }

@@ -11,8 +11,10 @@ struct known_caller {
     unsigned streak;     /* Its calls in a row, each made soon after the last was answered. */
     int64_t answered_at; /* In microseconds. */
 
-    char *program;   /* If set, `descriptors` is open. */
-    int descriptors; /* /proc/TID/fd, which is tied to the thread and not to its number. */
+    char *program; /* If set, so is what follows. */
+    int folder;    /* /proc/TID, which is tied to the thread and not to its number. */
+    int link;      /* In there, of the descriptor that it last started a path from; or -1. */
+    int link_number;
 };
 
 /* These bracket each call. */

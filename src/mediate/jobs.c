@@ -43,7 +43,7 @@ static long await_turn(struct call *c, int terminal, pid_t group) {
     struct task task;
     if (!task_read(c->m->proc, c->tid, &task) || !call_is_waiting(c) || group <= 1)
         return -ESRCH;
-    if (tcgetpgrp(terminal) == group || task.unheeded & UINT64_C(1) << (SIGTTOU - 1))
+    if (tcgetpgrp(terminal) == group || task.unheeded & signal_bit(SIGTTOU))
         return 0;
     killpg(group, SIGTTOU);
     return call_interrupted(c);

@@ -61,7 +61,7 @@ static int ask(struct call *c, enum fs_operation operation, const char *path, en
     request.no_outcome = manner == DEPARTING;
     request.granted = granted;
     request.withheld = manner == WITHHELD;
-    processes_collect(c->m->processes); /* The caller may have seen a program end. */
+    processes_collect_others(c->m->processes, c->tid); /* The caller may have seen one end. */
     struct permit *permit = policy_ask(c->m->policy, &request, &c->denial);
     if (!permit && granted && !c->petition.pending)
         buf_add_str(&c->denial, " box.toml grants this path, but rules apply to a granted path "
@@ -130,6 +130,20 @@ static bool is_kernel_interface(const struct target *t) {
            fs.f_type == CGROUP_SUPER_MAGIC || fs.f_type == CGROUP2_SUPER_MAGIC;
 }
 
+static int judge_reach(struct call *c, enum fs_operation operation, const struct target *t,
+                       const struct region *region, enum manner manner) {
+    if (is_kernel_interface(t))
+        return judge_refuse(c, operation, t->path,
+                            (struct refusal){ "reach-floor", "is a kernel interface from "
+                                                             "outside the box" });
+    int refused = ask(c, operation, t->path, manner);
+    /* With namespaces, the mount itself is read-only. */
+    if (!refused && c->m->veil && !region->writable &&
+        fs_operation_action(operation) != ACTION_FS_READ)
+        return -EROFS;
+    return refused;
+}
+
 /* With no namespaces these are the machine's own directories, and not empty ones. */
 static int judge_skeleton(struct call *c, enum fs_operation operation, const struct target *t) {
     const struct config *config = c->m->config;
@@ -163,13 +177,7 @@ static int judge_with(struct call *c, enum fs_operation operation, const struct 
 
     switch (area) {
     case AREA_REACH:
-        if (is_kernel_interface(t))
-            return judge_refuse(c, operation, t->path,
-                                (struct refusal){ "reach-floor", "is a kernel interface from "
-                                                                 "outside the box" });
-        return ask(c, operation, t->path, manner)
-                   ?: reads || region->writable || !c->m->veil ? 0
-                                                               : -EROFS;
+        return judge_reach(c, operation, t, region, manner);
     case AREA_SYSTEM:
         if (!reads)
             return -EROFS;
@@ -198,6 +206,23 @@ int judge(struct call *c, enum fs_operation operation, const struct target *t) {
 
 int judge_plain_read(struct call *c, const struct target *t) {
     return judge_with(c, S_ISDIR(t->st.st_mode) ? FS_ENUMERATE : FS_READ_CONTENT, t, WITHHELD);
+}
+
+bool judge_foresees(struct call *c, enum fs_operation operation, const char *path) {
+    enum area area = layout_find(&c->m->sandbox->layout, path)->area;
+    if ((area != AREA_REACH && area != AREA_SYSTEM && area != AREA_PRIVATE) ||
+        guards_check(c->m->guards, operation, path, &(struct stat){ 0 }).gate)
+        return false;
+    if (area != AREA_REACH)
+        return true;
+    const struct request request = {
+        .action = fs_operation_action(operation),
+        .granted = grants_cover(c->m->process, operation, path, "/"),
+        .fs = { path, operation },
+    };
+    if (grants_unwatched(c->m->process, path))
+        return request.granted;
+    return (request.granted || !c->m->process->tool) && policy_foresees(c->m->policy, &request);
 }
 
 int judge_granted_read(struct call *c, const struct target *t) {

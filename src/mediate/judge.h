@@ -17,7 +17,10 @@ MUST_USE int judge(struct call *c, enum fs_operation operation, const struct tar
  * the descriptor is handed over. */
 MUST_USE int judge_plain_read(struct call *c, const struct target *t);
 
-/* The same, for reading a program that the config itself names. */
+/* Whether, by its path alone, such an open would be allowed now. Decides and records nothing. */
+bool judge_foresees(struct call *c, enum fs_operation operation, const char *path);
+
+/* As judge, for reading a program that the config itself names. */
 MUST_USE int judge_granted_read(struct call *c, const struct target *t);
 
 /* The same, for the old name in a rename. History shows one move, to the new name. */

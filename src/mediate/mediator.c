@@ -67,20 +67,21 @@ struct desk {
     struct known_caller known;
 };
 
-static bool receive(void *context, void *scratch) {
+static int receive(void *context, void *scratch, bool crowded) {
     struct mediator *m = context;
     struct desk *desk = scratch;
-    caller_await(&desk->known, m->sandbox->calls);
+    if (!crowded) /* Or the core is better left to the other callers. */
+        caller_await(&desk->known, m->sandbox->calls);
     desk->notice = (struct seccomp_notif){ 0 };
     if (ioctl(m->sandbox->calls, SECCOMP_IOCTL_NOTIF_RECV, &desk->notice) == 0)
-        return true;
+        return (int)desk->notice.pid;
     if (errno != EINTR && errno != ENOENT)
         die("receive a system call: %m");
     /* Once the last process has gone, the kernel answers at once. Rest until pool_stop. */
     struct pollfd listener = { m->sandbox->calls, POLLIN, 0 };
     if (errno == ENOENT && poll(&listener, 1, 0) == 1 && listener.revents & POLLHUP)
         poll(NULL, 0, 100);
-    return false;
+    return -1;
 }
 
 static void sort_arguments(struct call *c, const struct mediated_call *rule, const __u64 *args) {
@@ -141,6 +142,7 @@ static void serve(void *context, void *scratch, struct worker *self) {
     if (!c->answered)
         call_answer(c, result);
     caller_answered(c->known);
+    policy_log_withheld(m->policy);
 }
 
 /* A mediated call cannot be interrupted by a signal that has a handler, so a wait that could last
@@ -167,7 +169,7 @@ long call_interrupted(struct call *c) {
     enum { RESTART_IF_ASKED = 512 };
     struct task task;
     bool certain = task_read(c->m->proc, c->tid, &task) &&
-                   (task.signal_for_thread || (task.signal_for_process && task.single_threaded));
+                   (task.signal_for_thread || (task.signals && task.single_threaded));
     return certain ? -RESTART_IF_ASKED : -EINTR;
 }
 

@@ -4,12 +4,17 @@
 #include "base/lock.h"
 #include "base/mem.h"
 
+#include <sched.h>
 #include <signal.h>
 
 enum {
     TICK_MS = 10,
     ROUND_MS = 50,
     SPARES_MAX = 4,
+    /* Every receiver is woken for every job. With two, one is nearly always on a core that is free,
+     * such as the one that the caller has just left. More only add to the waking. */
+    CROWD_RECEIVERS = 2,
+    CROWD_MEMORY = 512, /* Jobs in a row from one source, after which it counts as alone. */
     THREADS_MAX = 2 * POOL_WAITING_MAX,
     STACK_BYTES = 1 << 20
 };
@@ -19,6 +24,7 @@ struct worker {
     struct worker *next;
     pthread_t thread;
     void *scratch;
+    bool busy; /* Counted in the pool's `busy`. */
     bool waiting;
 };
 
@@ -27,11 +33,15 @@ struct pool {
     pthread_mutex_t mutex;
     pthread_cond_t alarm;   /* For the watcher: the spare thread that is next in line. */
     pthread_cond_t vacancy; /* For the other spares, and for pool_stop. */
-    struct worker *all, *leader, *watcher;
-    size_t threads, spares, waiting;
+    struct worker *all, *watcher;
+    size_t cores;
+    size_t threads, spares, receivers, waiting;
+    size_t busy; /* Serving, and not known to be held up. */
     uint64_t jobs;
     int64_t next_round; /* When to ask about the waiting. The watcher may change before then. */
-    bool serving;       /* The leader is. */
+    int sources[2];     /* The latest job's, and the one before that. */
+    unsigned crowd;     /* Above zero while several sources take turns. */
+    bool summoned;      /* A spare is to become a receiver. */
     bool dozing;        /* The watcher is, because nothing has happened for a tick. */
     bool stopping;
 };
@@ -87,15 +97,24 @@ static void interrupt_the_unwanted(struct pool *p) {
     p->next_round = monotonic_ms() + ROUND_MS;
 }
 
-/* Returns when the lead is free, or has been on one job for a whole tick. */
+static bool lacks_receivers(const struct pool *p) {
+    return p->receivers < (p->crowd ? CROWD_RECEIVERS : 1);
+}
+
+static void summon(struct pool *p) {
+    p->summoned = true;
+    pthread_cond_signal(p->watcher ? &p->alarm : &p->vacancy);
+}
+
+/* Returns when a spare is summoned, or nobody has received for a whole tick. */
 static void watch(struct pool *p) {
-    while (p->leader && !p->stopping) {
+    while (!p->summoned && !p->stopping) {
         uint64_t jobs = p->jobs;
         wait_a_tick(p, &p->alarm);
         interrupt_the_unwanted(p);
-        if (p->jobs != jobs || !p->leader || p->stopping)
+        if (p->jobs != jobs || p->summoned || p->stopping)
             continue;
-        if (p->serving)
+        if (!p->receivers)
             return;
         if (!p->waiting) {
             p->dozing = true;
@@ -106,43 +125,62 @@ static void watch(struct pool *p) {
 }
 
 /* For a spare. False if the pool is stopping. */
-static bool take_lead(struct worker *w) {
+static bool await_turn(struct worker *w) {
     struct pool *p = w->pool;
-    while (p->leader && p->watcher && !p->stopping)
+    while (!p->summoned && p->watcher && !p->stopping)
         pthread_cond_wait(&p->vacancy, &p->mutex);
-    if (p->leader && !p->stopping) {
+    if (!p->summoned && !p->stopping) {
         p->watcher = w;
         watch(p);
         p->watcher = NULL;
         pthread_cond_signal(&p->vacancy);
     }
     p->spares--;
-    if (p->stopping)
-        return false;
-    p->leader = w;
-    p->serving = false;
+    p->summoned = false;
     /* Without a spare, calls are still answered, only one at a time. */
-    if (p->spares == 0 && p->threads < THREADS_MAX)
+    if (!p->stopping && p->spares == 0 && p->threads < THREADS_MAX)
         add_thread(p);
-    return true;
+    return !p->stopping;
 }
 
-static void lead(struct worker *w) {
+static void note_source(struct pool *p, int source) {
+    if (source == p->sources[0]) {
+        p->crowd -= p->crowd > 0;
+        return;
+    }
+    if (source == p->sources[1] && p->cores > 1)
+        p->crowd = CROWD_MEMORY;
+    p->sources[1] = p->sources[0];
+    p->sources[0] = source;
+}
+
+static void set_busy(struct worker *w, bool busy) {
+    w->pool->busy += (size_t)busy - w->busy;
+    w->busy = busy;
+}
+
+static void take_jobs(struct worker *w) {
     struct pool *p = w->pool;
-    while (p->leader == w && !p->stopping) {
-        p->serving = false;
+    while (lacks_receivers(p) && !p->stopping) {
+        bool crowded = p->crowd;
+        p->receivers++;
         pthread_mutex_unlock(&p->mutex);
-        bool received = p->work.receive(p->work.context, w->scratch);
+        int source = p->work.receive(p->work.context, w->scratch, crowded);
         pthread_mutex_lock(&p->mutex);
-        if (!received)
+        p->receivers--;
+        if (source < 0)
             continue;
-        p->serving = true;
+        note_source(p, source);
+        set_busy(w, true);
         p->jobs++;
-        if (p->dozing)
+        if (p->crowd && !p->receivers && p->busy < p->cores)
+            summon(p);
+        else if (p->dozing)
             pthread_cond_signal(&p->alarm);
         pthread_mutex_unlock(&p->mutex);
         p->work.serve(p->work.context, w->scratch, w);
         pthread_mutex_lock(&p->mutex);
+        set_busy(w, false);
     }
 }
 
@@ -151,9 +189,9 @@ static void *work(void *argument) {
     struct pool *p = w->pool;
     allow_interrupt(true);
     LOCKED(&p->mutex);
-    while (take_lead(w)) {
-        lead(w);
-        if (p->spares >= SPARES_MAX)
+    while (await_turn(w)) {
+        take_jobs(w);
+        if (p->spares >= SPARES_MAX + p->cores)
             break;
         p->spares++;
     }
@@ -172,6 +210,10 @@ static void *work(void *argument) {
 struct pool *pool_start(struct pool_work job, struct err *e) {
     struct pool *p = xcalloc(1, sizeof *p);
     p->work = job;
+    p->summoned = true;
+    cpu_set_t cores;
+    p->cores =
+        sched_getaffinity(0, sizeof cores, &cores) == 0 ? (size_t)CPU_COUNT(&cores) : CPU_SETSIZE;
     pthread_mutex_init(&p->mutex, NULL);
     pthread_cond_init(&p->alarm, NULL);
     pthread_cond_init(&p->vacancy, NULL);
@@ -217,10 +259,9 @@ bool worker_ticker(long period_ns, timer_t *out) {
 void worker_step_aside(struct worker *w) {
     struct pool *p = w->pool;
     LOCKED(&p->mutex);
-    if (p->leader == w) {
-        p->leader = NULL;
-        pthread_cond_signal(p->watcher ? &p->alarm : &p->vacancy);
-    }
+    if (w->busy && lacks_receivers(p))
+        summon(p);
+    set_busy(w, false);
 }
 
 bool worker_wait_begin(struct worker *w) {
@@ -231,7 +272,7 @@ bool worker_wait_begin(struct worker *w) {
         return false;
     w->waiting = true;
     p->waiting++;
-    if (p->dozing) /* This thread lost the lead earlier, and nothing has come since. */
+    if (p->dozing) /* This thread was replaced earlier, and nothing has come since. */
         pthread_cond_signal(&p->alarm);
     return true;
 }

@@ -16,7 +16,8 @@ struct walk {
     struct target *t; /* Its path is what has been resolved so far. */
     const char *rest;
     unsigned how, links;
-    bool named; /* The last component taken was a name, and not "..". */
+    opener *open; /* Or null. */
+    bool named;   /* The last component taken was a name, and not "..". */
 };
 
 unsigned resolve_how(int at_flags) {
@@ -47,14 +48,18 @@ void target_pop(struct target *t) {
     t->path[path_parent(t->path).len] = '\0';
 }
 
-/* Opens t->path as it stands. */
-static int pin(struct call *c, struct target *t) {
+/* Opens t->path as it stands. `open` may be null. */
+static int pin(struct call *c, struct target *t, opener *open) {
     drop_fd(&t->fd);
-    t->fd = open_beneath(c->m->sandbox->root, t->path, O_PATH | O_NOFOLLOW);
-    if (t->fd >= 0 && fstat(t->fd, &t->st) == 0)
-        return 0;
-    t->st = (struct stat){ 0 };
-    return -errno;
+    int fd = open ? open(c, t->path) : -ENOSYS;
+    t->opened = fd >= 0;
+    if (fd < 0 && fd != -ENOENT)
+        fd = (int)result_of(open_beneath(c->m->sandbox->root, t->path, O_PATH | O_NOFOLLOW));
+    t->fd = fd < 0 ? -1 : fd;
+    int failed = fd < 0 ? fd : (int)result_of(fstat(fd, &t->st));
+    if (failed)
+        t->st = (struct stat){ 0 };
+    return failed;
 }
 
 /* The next component that is not ".", or an empty slice. *after is where it ends. */
@@ -77,7 +82,7 @@ static int adopt(struct call *c, int object, struct target *t) {
     struct stat st;
     if (fstat(object, &st) < 0 || !read_link(AT_FDCWD, fd_path(object).text, t->path))
         return -errno;
-    t->nameless = t->path[0] != '/' || pin(c, t) < 0 || t->st.st_dev != st.st_dev ||
+    t->nameless = t->path[0] != '/' || pin(c, t, NULL) < 0 || t->st.st_dev != st.st_dev ||
                   t->st.st_ino != st.st_ino ||
                   (c->m->veil && (veil_check(c, t) || veil_redirect(c, t->path)));
     if (t->nameless) {
@@ -261,7 +266,7 @@ static int walk(struct walk *w) {
         int taken = advance(w, leap);
         if (taken > 0 && is_redirected(w))
             continue;
-        int failed = taken < 0 ? taken : pin(w->c, t);
+        int failed = taken < 0 ? taken : pin(w->c, t, *w->rest ? NULL : w->open);
         bool passed_link = failed == -ELOOP || (failed == -EACCES && path_below(t->path, "/proc"));
         if (taken < 0 ? leap : passed_link && taken > 1) {
             w->rest = rest_before;
@@ -329,24 +334,33 @@ static int check_shown(struct call *c, const struct target *t, int failed) {
     return hidden ? hidden : failed;
 }
 
-int resolve_text(struct call *c, int dir, const char *text, unsigned how, struct target *t) {
-    reset(t);
+static int walk_from(int dir, struct walk w) {
+    const char *text = w.rest;
+    reset(w.t);
     if (!*text)
-        return how & RESOLVE_EMPTY ? resolve_descriptor(c, dir, false, t) : -ENOENT;
-    struct walk w = { .c = c, .t = t, .rest = text, .how = how };
+        return w.how & RESOLVE_EMPTY ? resolve_descriptor(w.c, dir, false, w.t) : -ENOENT;
     follow_root_link(&w);
-    int failed = *text == '/' ? 0 : start_from(c, dir, text, t);
-    return failed ? failed : check_shown(c, t, walk(&w));
+    int failed = *text == '/' ? 0 : start_from(w.c, dir, text, w.t);
+    return failed ? failed : check_shown(w.c, w.t, walk(&w));
+}
+
+int resolve_text(struct call *c, int dir, const char *text, unsigned how, struct target *t) {
+    return walk_from(dir, (struct walk){ c, t, text, .how = how });
 }
 
 int resolve(struct call *c, struct path_argument arg, unsigned how, struct target *t) {
+    return resolve_opening(c, arg, how, NULL, t);
+}
+
+int resolve_opening(struct call *c, struct path_argument arg, unsigned how, opener *open,
+                    struct target *t) {
     char text[PATH_MAX];
     reset(t);
     if (arg.is_handle)
         return arg.dir < 0 ? -EBADF : resolve_descriptor(c, arg.dir, true, t);
     int failed = call_peek_string(c, arg.address, text, sizeof text);
     if (!failed)
-        failed = resolve_text(c, arg.dir, text, how, t);
+        failed = walk_from(arg.dir, (struct walk){ c, t, text, .how = how, .open = open });
     return failed == -ENOENT || c->recognised || call_is_waiting(c) ? failed : -ESRCH;
 }
 

@@ -11,6 +11,7 @@
 
 struct target {
     int fd;                /* O_PATH, or -1 if nothing is there. */
+    bool opened;           /* `fd` is no O_PATH, but what an opener gave. */
     int dir;               /* O_PATH of the parent, for an entry or a missing file; else -1. */
     struct stat st;        /* Zero if nothing is there. */
     bool wants_dir;        /* It was spelt with a final slash. */
@@ -53,6 +54,13 @@ unsigned resolve_how(int at_flags);
 MUST_USE int resolve_text(struct call *c, int dir, const char *text, unsigned how,
                           struct target *t);
 MUST_USE int resolve(struct call *c, struct path_argument arg, unsigned how, struct target *t);
+
+/* Opens a canonical path for use, with links refused. Any failure but -ENOENT only declines. */
+typedef int opener(struct call *c, const char *path);
+
+/* As resolve, but offers `open` the whole path first, which spares opening the object twice. */
+MUST_USE int resolve_opening(struct call *c, struct path_argument arg, unsigned how, opener *open,
+                             struct target *t);
 
 /* For calls that add or remove a name. The last component is never followed, and may be missing. */
 MUST_USE int resolve_entry(struct call *c, struct path_argument arg, struct target *t);

@@ -51,6 +51,7 @@ bool task_read(int proc, pid_t tid, struct task *out) {
     if (!read_file(proc, task_entry(tid, "status").text, PROC_FILE_MAX, &status))
         return false;
     uint64_t blocked = field(&status, "\nSigBlk:", 16);
+    uint64_t for_thread = field(&status, "\nSigPnd:", 16) & ~blocked;
     *out = (struct task){
         .process = (pid_t)field(&status, "\nTgid:", 10),
         .parent = (pid_t)field(&status, "\nPPid:", 10),
@@ -58,9 +59,8 @@ bool task_read(int proc, pid_t tid, struct task *out) {
         .inner_process = (pid_t)field(&status, "\nNStgid:", 10),
         .inner_thread = (pid_t)field(&status, "\nNSpid:", 10),
         .umask = (mode_t)field(&status, "\nUmask:", 8),
-        .signal_for_thread = field(&status, "\nSigPnd:", 16) & ~blocked,
-        .signal_for_process = field(&status, "\nShdPnd:", 16) & ~blocked,
-        .signals = (field(&status, "\nSigPnd:", 16) | field(&status, "\nShdPnd:", 16)) & ~blocked,
+        .signal_for_thread = for_thread,
+        .signals = for_thread | (field(&status, "\nShdPnd:", 16) & ~blocked),
         .unheeded = blocked | field(&status, "\nSigIgn:", 16),
         .single_threaded = field(&status, "\nThreads:", 10) == 1,
     };

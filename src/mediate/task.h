@@ -10,12 +10,15 @@ struct task {
     pid_t process, parent, tracer;
     pid_t inner_process, inner_thread; /* As the sandbox numbers them. */
     mode_t umask;
-    bool signal_for_thread;  /* One that is not blocked is pending for this thread. */
-    bool signal_for_process; /* Or for any of its process's threads. */
-    uint64_t signals;        /* All of those, as /proc shows them. */
-    uint64_t unheeded;       /* The signals that it blocks or ignores. */
+    bool signal_for_thread; /* One that is not blocked is pending for this thread. */
+    uint64_t signals;       /* Those, and the ones pending for any thread of its process. */
+    uint64_t unheeded;      /* The signals that it blocks or ignores. */
     bool single_threaded;
 };
+
+static inline uint64_t signal_bit(int signal) {
+    return UINT64_C(1) << (signal - 1);
+}
 
 MUST_USE bool task_read(int proc, pid_t tid, struct task *out);
 

@@ -43,6 +43,7 @@ struct permit *permit_new(const struct policy *p, const struct request *r) {
         .granted = r->granted,
         .has_outcome = request_has_outcome(r),
         .withheld = r->withheld,
+        .call = r->petition,
         .leaves = action_leaves_machine(r->action),
         .lacks = lacks_of(r),
         .arguments = r->action == ACTION_MCP_CALL ? r->mcp.arguments : NULL,
@@ -219,9 +220,14 @@ void permit_decide(struct policy *p, struct permit *q) {
 /* False if it is held instead. */
 static bool decide(struct policy *p, struct permit *q, struct petition *petition) {
     LOCKED(&p->lock);
-    if (petition && petition_holds(p, petition, q))
-        return false;
+    struct timespec deadline = { 0 };
+    do {
+        if (petition && petition_holds(p, petition, q))
+            return false;
+    } while (turn_await(p, q, &deadline));
     permit_decide(p, q);
+    if (permit_is_given(q))
+        turn_begin(&p->turns, q);
     return true;
 }
 
@@ -242,6 +248,20 @@ struct permit *policy_ask(struct policy *p, const struct request *r, struct buf 
     return NULL;
 }
 
+bool policy_foresees(struct policy *p, const struct request *r) {
+    LOCKED(&p->lock);
+    if (p->failed)
+        return false;
+    misses_catch_up(p);
+    arena_reset(&p->scratch);
+    const struct event event = event_of_request(&p->scratch, r, p->config);
+    struct shown asked;
+    history_shape_supposed(&p->history, &asked, &event);
+    return verdict_would_permit(
+        dw_engine_decide_as_if(p->history.engine, &asked.event, &(struct dw_supposition){ 0 }),
+        r->granted);
+}
+
 void policy_refuse(struct policy *p, const struct request *r, const char *gate, const char *reason,
                    struct buf *why) {
     struct permit *q = permit_new(p, r);
@@ -257,6 +277,7 @@ bool permit_is_by_rule(const struct permit *permit) {
 
 bool policy_report(struct policy *p, struct permit *permit, struct outcome outcome) {
     LOCKED(&p->lock);
+    turn_end(&p->turns, permit);
     bool recorded = permit_settle(p, permit, outcome) && policy_write(p);
     struct err e;
     if (!permit->unlogged)
@@ -264,4 +285,8 @@ bool policy_report(struct policy *p, struct permit *permit, struct outcome outco
     else if (!scribe_queue(p->scribe, permit_decided(permit), permit->arena, &e))
         return policy_stop(p, &e);
     return recorded;
+}
+
+void policy_log_withheld(struct policy *p) {
+    scribe_catch_up(p->scribe);
 }

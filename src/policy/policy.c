@@ -88,6 +88,7 @@ struct policy *policy_load(const struct config *c, struct diags *d) {
     TAILQ_INIT(&p->holds);
     pthread_mutex_init(&p->upkeep_lock, NULL);
     pthread_mutex_init(&p->lock, NULL);
+    pthread_cond_init(&p->turns.settled, NULL);
     if (rules_load(&p->rules, c->policy ? &c->policy->source : NULL, c->operator_home, &c->gateway,
                    d)) {
         policy_study_rules(p);
@@ -281,6 +282,7 @@ void policy_close(struct policy *p) {
     free(p->journal_path);
     free(p->full_reason);
     pthread_mutex_destroy(&p->upkeep_lock);
+    pthread_cond_destroy(&p->turns.settled);
     pthread_mutex_destroy(&p->lock);
     free(p);
 }

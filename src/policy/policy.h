@@ -1,6 +1,6 @@
 /* policy.h: the one place where a box decides. Every enforcement point builds a request, asks, and
  * reports the outcome. Each step is in the journal before the call returns, except that the permit
- * of a `withheld` request is written, and logged, with its outcome. Thread-safe; decisions are
+ * of a `withheld` request is written with its outcome. Thread-safe; decisions are
  * serialised. What leaves the machine, and each MCP call, is asked through docket/docket.h instead.
  */
 #pragma once
@@ -67,12 +67,18 @@ int policy_epoch_fd(const struct policy *p);
 /* Null denies, and appends the denial text to `why`; or else holds, as holds/petition.h says. */
 MUST_USE struct permit *policy_ask(struct policy *p, const struct request *r, struct buf *why);
 
+/* Whether policy_ask would permit it as things stand. Records nothing, and binds nothing. */
+bool policy_foresees(struct policy *p, const struct request *r);
+
 /* Whether a rule gave the permit, rather than `granted` alone. */
 bool permit_is_by_rule(const struct permit *permit);
 
 /* Frees the permit. False means that the outcome could not be recorded: withhold what can still be
  * withheld. Every later request is then denied. */
 bool policy_report(struct policy *p, struct permit *permit, struct outcome outcome);
+
+/* Logs the `withheld` requests whose outcomes are reported. For when their asker has its answer. */
+void policy_log_withheld(struct policy *p);
 
 /* Records a request that a fixed check refused, under the rule "enforcement:GATE", and appends the
  * text to `why`. `reason` completes "It ...", as in "is a credential store". */

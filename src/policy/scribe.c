@@ -5,9 +5,6 @@
 
 #include <stdatomic.h>
 
-/* Past BACKLOG_MAX, whoever queues also writes, so nothing is dropped and memory stays bounded. */
-enum { BATCH = 32, BACKLOG_MAX = 512 };
-
 struct queued {
     struct queued *next;
     struct arena owner; /* Holds this too. */
@@ -21,11 +18,8 @@ struct scribe {
     atomic_bool failed;
 
     pthread_mutex_t queueing; /* Guards what follows. */
-    pthread_cond_t due;
-    struct queued *first, **end;
-    size_t count;
-    pthread_t thread;
-    bool started, closing;
+    struct queued *_Atomic first;
+    struct queued *last;
 };
 
 struct scribe *scribe_open(const struct config *c, int private_fd, const char *box_id,
@@ -36,10 +30,8 @@ struct scribe *scribe_open(const struct config *c, int private_fd, const char *b
     struct scribe *s = xcalloc(1, sizeof *s);
     s->targets = targets;
     telemetry_init(&s->records, box_id, run_id);
-    s->end = &s->first;
     pthread_mutex_init(&s->writing, NULL);
     pthread_mutex_init(&s->queueing, NULL);
-    pthread_cond_init(&s->due, NULL);
     return s;
 }
 
@@ -56,9 +48,7 @@ static bool write_decision(struct scribe *s, const struct decided *d, struct err
 static struct queued *take_queue(struct scribe *s) {
     LOCKED(&s->queueing);
     struct queued *all = s->first;
-    s->first = NULL;
-    s->end = &s->first;
-    s->count = 0;
+    s->first = s->last = NULL;
     return all;
 }
 
@@ -73,40 +63,27 @@ static void write_queue(struct scribe *s) {
     }
 }
 
-static bool await_batch(struct scribe *s) {
+static void enqueue(struct scribe *s, struct queued *q) {
     LOCKED(&s->queueing);
-    while (s->count < BATCH && !s->closing)
-        pthread_cond_wait(&s->due, &s->queueing);
-    return !s->closing;
-}
-
-static void *write_batches(void *scribe) {
-    struct scribe *s = scribe;
-    /* So that waking never displaces the thread that a caller is waiting for. */
-    pthread_setschedparam(pthread_self(), SCHED_BATCH, &(struct sched_param){ 0 });
-    while (await_batch(s)) {
-        LOCKED(&s->writing);
-        write_queue(s);
-    }
-    return NULL;
-}
-
-/* False if the backlog is too long. */
-static bool enqueue(struct scribe *s, struct queued *q) {
-    LOCKED(&s->queueing);
-    *s->end = q;
-    s->end = &q->next;
-    if (++s->count == BATCH) {
-        s->started = s->started || pthread_create(&s->thread, NULL, write_batches, s) == 0;
-        pthread_cond_signal(&s->due);
-    }
-    return s->count < BACKLOG_MAX;
+    if (s->last)
+        s->last->next = q;
+    else
+        s->first = q;
+    s->last = q;
 }
 
 bool scribe_queue(struct scribe *s, struct decided d, struct arena owner, struct err *e) {
     struct queued *q = arena_alloc(&owner, 1, sizeof *q);
     *q = (struct queued){ NULL, owner, d };
-    return (enqueue(s, q) && !s->failed) || scribe_flush(s, e);
+    enqueue(s, q);
+    return !s->failed || scribe_flush(s, e);
+}
+
+void scribe_catch_up(struct scribe *s) {
+    if (!s->first)
+        return;
+    LOCKED(&s->writing);
+    write_queue(s);
 }
 
 bool scribe_decision(struct scribe *s, const struct decided *d, struct err *e) {
@@ -131,16 +108,9 @@ bool scribe_flush(struct scribe *s, struct err *e) {
 void scribe_close(struct scribe *s) {
     if (!s)
         return;
-    pthread_mutex_lock(&s->queueing);
-    s->closing = true;
-    pthread_cond_signal(&s->due);
-    pthread_mutex_unlock(&s->queueing);
-    if (s->started)
-        pthread_join(s->thread, NULL);
     write_queue(s);
     targets_close(s->targets);
     records_free(&s->records);
-    pthread_cond_destroy(&s->due);
     pthread_mutex_destroy(&s->queueing);
     pthread_mutex_destroy(&s->writing);
     free(s);

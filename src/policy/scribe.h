@@ -1,6 +1,6 @@
 /* scribe.h: writes a run's records. A decision that the operator need not see at once is queued,
- * and a thread writes the queue in batches, on whichever core the caller and the monitor leave
- * free. Thread-safe. Once a write has failed, every call that can fail does, with that cause. */
+ * to be written when its asker is no longer waiting. Thread-safe. Once a write has failed, every
+ * call that can fail does, with that cause. */
 #pragma once
 
 #include "policy/export/targets.h"
@@ -16,6 +16,7 @@ void scribe_close(struct scribe *s); /* Does not flush. */
 
 /* Takes over `owner`, which holds all that `d` points to. */
 MUST_USE bool scribe_queue(struct scribe *s, struct decided d, struct arena owner, struct err *e);
+void scribe_catch_up(struct scribe *s); /* Writes what is queued. */
 
 /* These come after all that was queued. Only a flush is sure to reach the file. */
 MUST_USE bool scribe_decision(struct scribe *s, const struct decided *d, struct err *e);

@@ -9,6 +9,7 @@
 #include "policy/policy.h"
 #include "policy/scribe.h"
 #include "policy/tools/gate.h"
+#include "policy/turns.h"
 
 #include <sys/queue.h>
 
@@ -48,6 +49,7 @@ struct policy {
     policy_witness *witness;
     void *witness_context;
     struct misses misses;
+    struct turns turns;
     TAILQ_HEAD(, hold) holds; /* Those that are open, oldest first. */
     size_t hold_count;
     bool failed;
@@ -79,6 +81,9 @@ struct permit {
     const char *unheld; /* Why it cannot be held, or null. */
     struct consent consent;
     bool superseded; /* It was held, and the same request has taken over its answer. */
+
+    const struct petition *call; /* Only to tell one system call from another. */
+    LIST_ENTRY(permit) turn;
 
     bool keeps_receipts;
     const struct dw_receipt *asked, *settled; /* Null for an event that no rule watches. */

@@ -13,6 +13,7 @@
 #include <sys/sysmacros.h>
 
 enum { UNNAMED = O_TMPFILE & ~O_DIRECTORY, CREATE_ATTEMPTS = 8, FIRST_PTS_MAJOR = 136 };
+enum { PLAIN_FLAGS = O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK | O_NOFOLLOW | O_DIRECTORY };
 
 static bool reads(int flags) {
     return (flags & O_ACCMODE) != O_WRONLY;
@@ -111,13 +112,31 @@ static bool is_plain_read(int flags, const struct target *t) {
     return !writes(flags) && (S_ISREG(t->st.st_mode) || S_ISDIR(t->st.st_mode));
 }
 
+/* A file that is only to be read is opened as it is found, if its path would let it be read. The
+ * decision still follows, on what was opened. The tree's lock is held, so it must not wait for a
+ * lease. */
+static int open_early(struct call *c, const char *path) {
+    int root = c->m->sandbox->root, flags = c->flags;
+    bool listing = flags & O_DIRECTORY;
+    if (!(listing || can_open_regular()) ||
+        !judge_foresees(c, listing ? FS_ENUMERATE : FS_READ_CONTENT, path))
+        return -ENOSYS;
+    flags &= ~O_NOFOLLOW;
+    if (listing)
+        return (int)result_of(open_beneath(root, path, flags));
+    SCOPED(drop_fd) int fd = open_regular_beneath(root, path, flags | O_NONBLOCK);
+    if (fd < 0 || (!(flags & O_NONBLOCK) && fcntl(fd, F_SETFL, flags) < 0))
+        return -errno;
+    return take_fd(&fd);
+}
+
 static int open_once(struct call *c, struct target *t, bool *raced) {
     int flags = c->flags;
     bool exclusive = flags & O_CREAT && flags & O_EXCL;
     unsigned how = (flags & O_NOFOLLOW || exclusive ? 0 : RESOLVE_FOLLOW) |
                    (flags & O_CREAT ? RESOLVE_MISSING | RESOLVE_FILE : 0);
     SCOPED(drop_lock) pthread_rwlock_t *lock = tree_share(c->m);
-    int failed = resolve(c, c->first, how, t);
+    int failed = resolve_opening(c, c->first, how, flags & ~PLAIN_FLAGS ? NULL : open_early, t);
     if (failed)
         return judge_unresolved(c, writes(flags) ? FS_WRITE_CONTENT : FS_READ_CONTENT, t, failed);
     if (t->fd < 0) {
@@ -133,7 +152,7 @@ static int open_once(struct call *c, struct target *t, bool *raced) {
                                           : judge_access(c, t, reads(flags), writes(flags))))
         return failed;
     drop_lock(&lock);
-    return open_existing(c, t);
+    return t->opened ? take_fd(&t->fd) : open_existing(c, t);
 }
 
 /* Programs do not lock the system's files, nor those that they race through. */

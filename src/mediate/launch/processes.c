@@ -17,8 +17,9 @@ struct record {
     pid_t pid;
     int pidfd;
     int announced;
-    bool open;  /* A thread has it. */
-    bool ended; /* While it was open. */
+    bool open;    /* A thread has it. */
+    bool ended;   /* While it was open. */
+    bool awaited; /* Its end may have to be reported. */
     bool shelters;
     uint64_t shelters_from; /* Children that started before this tick are not sheltered. */
     struct permit **permits;
@@ -29,6 +30,7 @@ struct processes {
     pthread_mutex_t mutex;
     struct policy *policy;
     int proc, exits;
+    size_t awaited;
     struct record *buckets[BUCKETS];
 };
 
@@ -71,9 +73,15 @@ void processes_postpone(struct processes *all, struct process *p) {
     processes_abandon(all, p);
 }
 
+static void set_awaited(struct processes *all, struct record *r, bool awaited) {
+    all->awaited += (size_t)awaited - r->awaited;
+    r->awaited = awaited;
+}
+
 /* Each program that the process became ends with its status, the innermost first. An `env` step
  * that was never taken means that the script did not run, whatever the status. */
 static void settle(struct processes *all, struct record *r, int status) {
+    set_awaited(all, r, false);
     processes_abandon(all, &r->process);
     if (r->process.env_step.len && status == 0)
         status = UNABLE_TO_START;
@@ -149,6 +157,13 @@ void processes_collect(struct processes *all) {
     collect(all);
 }
 
+void processes_collect_others(struct processes *all, pid_t running) {
+    LOCKED(&all->mutex);
+    const struct record *own = *link_to(all, running);
+    if (all->awaited > (own && own->awaited))
+        collect(all);
+}
+
 void processes_announce_exit(struct processes *all, pid_t pid, int code) {
     LOCKED(&all->mutex);
     collect(all);
@@ -169,6 +184,7 @@ struct process *processes_open(struct processes *all, pid_t pid) {
         return NULL;
     }
     r->open = true;
+    set_awaited(all, r, true);
     return &r->process;
 }
 
@@ -176,6 +192,7 @@ void processes_close(struct processes *all, struct process *p) {
     struct record *r = (struct record *)p;
     LOCKED(&all->mutex);
     r->open = false;
+    set_awaited(all, r, r->permit_count || p->attempt.permit);
     if (r->ended)
         settle_ended(all, r);
 }

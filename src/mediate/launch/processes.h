@@ -16,6 +16,10 @@ void processes_free(struct processes *all); /* Settles every launch that is stil
 
 int processes_fd(const struct processes *all); /* Readable when one has ended. */
 void processes_collect(struct processes *all); /* Reports the outcomes of those that have. */
+
+/* The same, but at no cost if no end is awaited except that of a process known to be running. */
+void processes_collect_others(struct processes *all, pid_t running);
+
 void processes_announce_exit(struct processes *all, pid_t pid, int code);
 
 /* One process's latest attempt, if it did not start. A search along PATH can try one file under

@@ -2,6 +2,7 @@
 
 #include "mediate/launch/trace.h"
 #include "mediate/pool.h"
+#include "mediate/task.h"
 
 #include <signal.h>
 #include <sys/ptrace.h>
@@ -9,14 +10,10 @@
 
 enum { TICK_NS = 500000000, TICKS_MAX = 6, CALL_STOP = SIGTRAP | 0x80 };
 
-static uint64_t bit_of(int signal) {
-    return UINT64_C(1) << (signal - 1);
-}
-
 /* The kernel takes away the handler of a fault that is blocked. */
 static uint64_t faults(void) {
-    return bit_of(SIGSEGV) | bit_of(SIGBUS) | bit_of(SIGILL) | bit_of(SIGFPE) | bit_of(SIGTRAP) |
-           bit_of(SIGSYS);
+    return signal_bit(SIGSEGV) | signal_bit(SIGBUS) | signal_bit(SIGILL) | signal_bit(SIGFPE) |
+           signal_bit(SIGTRAP) | signal_bit(SIGSYS);
 }
 
 bool puppet_begin(struct puppet *p, struct call *c) {
@@ -66,12 +63,12 @@ static void take_hold(struct puppet *p) {
  * in its queue if it has been blocked by then. SIGSTOP takes effect, and holds from the release. */
 static int postpone(struct puppet *p, int signal) {
     siginfo_t info;
-    if (bit_of(signal) & faults() && ptrace(PTRACE_GETSIGINFO, p->c->tid, 0L, &info) == 0 &&
+    if (signal_bit(signal) & faults() && ptrace(PTRACE_GETSIGINFO, p->c->tid, 0L, &info) == 0 &&
         info.si_code > 0) {
         p->state = PUPPET_ASTRAY; /* A fault of our making. */
         return 0;
     }
-    block(p, p->mask | bit_of(signal));
+    block(p, p->mask | signal_bit(signal));
     return signal;
 }
 

@@ -1,5 +1,5 @@
-/* Runs box on a kernel whose Landlock seems older, and that has no /proc/PID/task/TID/children:
- * older VERSION COMMAND...
+/* Runs box on a kernel whose Landlock seems older, and that has neither OPENAT2_REGULAR nor
+ * /proc/PID/task/TID/children: older VERSION COMMAND...
  *
  * A filter can only make a call fail, so this traces the command, and changes results. It lets go
  * of each workload as that installs its filter, because the monitor has to trace it from there. */
@@ -60,6 +60,11 @@ static long result_for(pid_t tid, const struct __ptrace_syscall_info *call) {
         peek(tid, arguments[1], path, sizeof path - 1);
         return strstr(path, "/task/") && strstr(path, "/children") ? -ENOENT : 0;
     }
+    if (call->seccomp.nr == SYS_openat2) {
+        uint64_t flags;
+        peek(tid, arguments[2], &flags, sizeof flags);
+        return flags >> 32 ? -EINVAL : 0;
+    }
     if (!arguments[0])
         return version;
     uint64_t handled[3];
@@ -104,6 +109,7 @@ static void on_return(pid_t tid) {
 static void become(char **command) {
     struct sock_filter steps[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_openat2, 5, 0),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_landlock_create_ruleset, 4, 0),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_seccomp, 3, 0),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_openat, 0, 3),
