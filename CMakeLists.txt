@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.18)
 project(boxwood VERSION 0.1.0 LANGUAGES C)
 
 option(BOX_SANITIZE "Build under ASan and UBSan, with the unit tests" OFF)
+option(BOX_FUZZ "With BOX_SANITIZE and clang: build the fuzzers in place of the tests" OFF)
 option(BOX_WERROR "Treat compiler warnings as errors" OFF)
 option(BOX_OPTIMIZE "Optimise and harden; without this, a build is quick and fit only for checks" ON)
 
@@ -30,6 +31,10 @@ if(BOX_SANITIZE)
     add_compile_options(-O1 -g1 -fno-omit-frame-pointer -fsanitize=address,undefined
                         -fno-sanitize-recover=all)
     add_link_options(-fsanitize=address,undefined)
+    if(BOX_FUZZ)
+        # Only gcc is sure to define the macro.
+        add_compile_options(-fsanitize=fuzzer-no-link -D__SANITIZE_ADDRESS__=1)
+    endif()
 elseif(BOX_OPTIMIZE)
     add_compile_options(-O2 -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 -fstack-protector-strong
                         -fstack-clash-protection -fno-plt)
@@ -73,5 +78,8 @@ target_link_libraries(engine-bench PRIVATE policy)
 
 if(BOX_SANITIZE)
     enable_testing()
-    add_subdirectory(tests)
+    if(NOT BOX_FUZZ)
+        add_subdirectory(tests)
+    endif()
+    add_subdirectory(fuzz)
 endif()

@@ -8,7 +8,7 @@ DESTDIR ?=
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all install uninstall package demo test test-unit test-peer test-e2e test-harnesses \
-	test-packaging check-arm64 conformance bench lint format clean
+	test-packaging check-arm64 conformance fuzz bench lint format clean
 .NOTPARALLEL:
 
 all:
@@ -76,6 +76,11 @@ conformance: all
 	@scripts/install-packages demo
 	@$(PYTHON) tests/conformance/run.py "$(CONFORMANCE_DATA)" build/conformance build/box \
 		build/sanitize/tests
+
+# For a short run of two: make fuzz FUZZ_SECONDS=20 FUZZ_TARGETS='http dns'
+fuzz:
+	@scripts/install-packages build fuzz
+	@JOBS=$(JOBS) CMAKE_FLAGS='$(CMAKE_FLAGS)' scripts/fuzz $(FUZZ_TARGETS)
 
 # Every benchmark runs, and then any that missed its bound fails the target.
 bench: all
