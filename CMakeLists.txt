@@ -61,12 +61,18 @@ add_part(dogwood base)
 add_part(config base)
 add_part(journal base PkgConfig::crypto)
 add_part(policy dogwood journal config)
-add_part(sandbox config PkgConfig::seccomp)
+add_part(sandbox config)
 add_part(mediate policy sandbox)
 add_part(confine base PkgConfig::seccomp)
 add_part(mcp policy confine PkgConfig::crypto PkgConfig::jansson)
 add_part(gateway config policy confine mcp PkgConfig::ssl PkgConfig::crypto
          PkgConfig::uv PkgConfig::seccomp PkgConfig::nghttp2 PkgConfig::jansson)
+
+# A cross build runs this through CMAKE_CROSSCOMPILING_EMULATOR.
+add_executable(make-filters src/filters/main.c src/filters/rules.c src/sandbox/syscalls.c)
+target_link_libraries(make-filters PRIVATE base PkgConfig::seccomp)
+add_custom_command(OUTPUT filters.c COMMAND make-filters filters.c DEPENDS make-filters)
+target_sources(sandbox PRIVATE filters.c)
 
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(box ${cli_sources})

@@ -30,7 +30,7 @@ enum { GRACE_MS = 1000 };
 struct init {
     struct layout layout;
     struct limits limits; /* Once it is ending, the deadline is the end of the grace. */
-    struct buf filter;
+    const struct filter *filter;
     struct published published;
     pid_t agent; /* 0 once it has been reaped. */
     int children;
@@ -77,6 +77,7 @@ static bool build(struct init *init, struct err *e) {
         !plan_read_layout(with.fds[0], &init->layout, &options))
         return err_set(e, "read the sandbox's layout");
     init->limits = options.limits;
+    init->filter = filter_for(&options);
     init->published.site = init->layout.site;
     if (!(init->layout.site ? use_warden(init, options.direct_network, ways.fds, e)
                             : use_namespaces(init, options.direct_network, ways.fds, e)) ||
@@ -89,7 +90,7 @@ static bool build(struct init *init, struct err *e) {
     note_send(NOTE_BUILT, 0, (int[]){ root, sample }, 2);
     if (!options.direct_network)
         note_send(NOTE_LISTENING, 0, ways.fds, WAYS_OUT);
-    return filter_compile(&options, &init->filter, e);
+    return true;
 }
 
 static bool launch(struct init *init, struct err *e) {
@@ -111,7 +112,7 @@ static bool launch(struct init *init, struct err *e) {
     if (init->children < 0 || (init->agent = fork()) < 0)
         return err_set(e, "start the workload: %m");
     if (init->agent == 0)
-        workload_become(&plan, &init->layout, &init->limits, buf_slice(&init->filter));
+        workload_become(&plan, &init->layout, &init->limits, init->filter);
     /* Whoever is at the streams' other end must see them close when the workload closes them. */
     close_range(STDIN_FILENO, STDERR_FILENO, 0);
     return true;

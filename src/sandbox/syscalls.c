@@ -4,7 +4,7 @@
 #include <linux/ioprio.h>
 #include <sys/resource.h>
 
-/* A name that this architecture lacks is skipped. filter.c adds the calls that depend on an
+/* A name that this architecture lacks is skipped. src/filters adds the calls that depend on an
  * argument: clone, prctl, seccomp, socket and socketpair. */
 
 /* clang-format off */
@@ -137,7 +137,7 @@ const char *const forbidden_calls[] = {
  * descriptor that was opened only for reading. */
 const struct value_range ioctl_requests[] = {
     { 0x5400, 0x540f, 0 },     /* Terminal modes and queues. */
-    { 0x5410, 0x5410, 0 },     /* TIOCSPGRP, which filter.c may pass to the mediator. */
+    { 0x5410, 0x5410, 0 },     /* TIOCSPGRP, which the filter may pass to the mediator. */
     { 0x5411, 0x5411, 0 },     /* TIOCOUTQ */
     { 0x5412, 0x5412, EPERM }, /* TIOCSTI would type into the operator's shell. */
     { 0x5413, 0x541b, 0 },     /* Window size, FIONREAD. */

@@ -1,7 +1,6 @@
 #include "sandbox/workload.h"
 
 #include "base/landlock.h"
-#include "sandbox/filter.h"
 
 #include <signal.h>
 #include <sys/prctl.h>
@@ -50,7 +49,7 @@ static bool prepare(const struct launch_plan *plan, struct err *e) {
 }
 
 void workload_become(const struct launch_plan *plan, const struct layout *layout,
-                     const struct limits *limits, struct slice filter) {
+                     const struct limits *limits, const struct filter *filter) {
     struct err e;
     int listener;
     if (!prepare(plan, &e) || !restrict_files(layout, &e) || !limits_enter(limits, layout, &e) ||
