@@ -52,7 +52,7 @@ static bool enter_landlock(struct err *e) {
 static bool install_filter(struct err *e) {
     const struct sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
     int listener;
-    return filter_install((struct slice){ (const char *)&allow, sizeof allow }, &listener, e);
+    return filter_install(&(struct filter){ 1, &allow }, &listener, e);
 }
 
 static bool trace_child(struct err *e) {
