@@ -6,29 +6,28 @@
 
 #include <signal.h>
 
-/* Takes `keys`, the gateway's end of the socket to the AWS helper, which may be -1. */
-static bool launch(struct gateway *g, int keys, struct targets *targets, struct err *e) {
-    int far[] = { -1, -1, -1, keys };
-    SCOPED(drop_fd) int conduit = -1;
+#define GATEWAY_NONE ((struct gateway){ .channel = -1, .control = -1, .conduit = -1 })
+
+bool gateway_spawn(struct gateway *g, struct err *e) {
+    *g = GATEWAY_NONE;
+    int far[] = { -1, -1, -1 };
     bool ok = (child_pair(&g->control, &far[0]) && child_pair(&g->channel, &far[1]) &&
-               child_pair(&conduit, &far[2])) ||
+               child_pair(&g->conduit, &far[2])) ||
               err_set(e, "make the gateway's sockets: %m");
     ok = ok && child_start(&g->process, (const char *[]){ GATEWAY_PROCESS_NAME, NULL },
-                           (const char *[]){ NULL }, far, keys < 0 ? 3 : 4, e);
+                           (const char *[]){ NULL }, far, COUNT(far), e);
     for (size_t i = 0; i < COUNT(far); i++)
         drop_fd(&far[i]);
-    return ok && (g->intake = intake_start(take_fd(&conduit), targets, e));
+    return ok;
 }
 
 bool gateway_start(struct gateway *g, const struct config *c, struct targets *targets,
                    struct err *e) {
-    *g = (struct gateway){ .channel = -1, .control = -1 };
-    int keys = -1;
-    bool ok = vault_open(&g->vault, c, &keys, e) && launch(g, keys, targets, e) &&
-              settings_send(g->control, &c->gateway, &g->vault, e);
+    SCOPED(drop_fd) int keys = -1;
+    bool ok = vault_open(&g->vault, c, &keys, e) &&
+              (g->intake = intake_start(take_fd(&g->conduit), targets, e)) &&
+              settings_send(g->control, &c->gateway, &g->vault, keys, e);
     config_erase_secrets(c);
-    if (!ok)
-        gateway_stop(g);
     return ok;
 }
 
@@ -61,7 +60,8 @@ void gateway_stop(struct gateway *g) {
     if (g->control != g->channel) { /* They are equal only in a handle that holds nothing. */
         drop_fd(&g->channel);
         drop_fd(&g->control);
+        drop_fd(&g->conduit);
     }
     vault_close(&g->vault);
-    *g = (struct gateway){ .channel = -1, .control = -1 };
+    *g = GATEWAY_NONE;
 }

@@ -21,12 +21,15 @@ struct gateway {
     struct child process;
     struct vault vault;
     struct intake *intake;
-    int control;
+    int control, conduit;
 };
 
-/* Starts the gateway, hands it the secrets, and erases them from this process and its environment.
- * Does not wait for it. Call from the main thread: the gateway dies with its parent thread. The
- * sandboxes' own telemetry goes to `targets`. */
+/* Starts the process, which makes its CA while the caller reads the config. Call from the main
+ * thread: the gateway dies with its parent thread. Whatever happens next, call gateway_stop. */
+MUST_USE bool gateway_spawn(struct gateway *g, struct err *e);
+
+/* Hands it the secrets, and erases them from this process and its environment. Does not wait for
+ * it. The sandboxes' own telemetry goes to `targets`. */
 MUST_USE bool gateway_start(struct gateway *g, const struct config *c, struct targets *targets,
                             struct err *e);
 

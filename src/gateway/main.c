@@ -53,14 +53,18 @@ static void before_waiting(uv_prepare_t *prepare) {
         uv_poll_start(&p->channel, UV_READABLE | (full ? UV_WRITABLE : 0), on_channel);
     p->channel_full = full;
     if (p->proxy.draining && p->proxy.awaited == 0 && channel_client_is_idle(p->proxy.channel) &&
-        conduit_is_idle())
+        conduit_is_idle()) {
+        shutdown(CHANNEL_FD, SHUT_WR); /* An exit closes it only after freeing all our memory. */
         _exit(0);
+    }
 }
 
 static bool prepare(struct process *p, struct buf *ca_pem, struct err *e) {
     const struct settings *s = &p->proxy.settings;
-    if (!settings_receive(CONTROL_FD, &p->proxy.settings, e) || !entrances_prepare(&p->proxy, e) ||
-        !settings_start_tls(s, &p->proxy.tls, e) || !ca_add_pem(p->proxy.tls.ca, ca_pem, e))
+    /* The monitor listens for a failure only once it has sent the settings. */
+    bool has_ca = tls_init(&p->proxy.tls, e) && ca_add_pem(p->proxy.tls.ca, ca_pem, e);
+    if (!settings_receive(CONTROL_FD, &p->proxy.settings, e) || !has_ca ||
+        !entrances_prepare(&p->proxy, e) || !settings_trust(s, &p->proxy.tls, e))
         return false;
     p->proxy.channel = channel_client_new(CHANNEL_FD);
     for (size_t i = 0; i < s->servers.count; i++)
@@ -92,7 +96,7 @@ int gateway_main(void) {
     watch(&p, &p.control, CONTROL_FD, on_control);
     watch(&p, &p.channel, CHANNEL_FD, on_channel);
     conduit_start(&p.proxy.loop, CONDUIT_FD);
-    credentials_start(p.proxy.settings.credentials, &p.proxy.loop, KEYS_FD);
+    credentials_start(p.proxy.settings.credentials, &p.proxy.loop, p.proxy.settings.keys);
     if (p.proxy.settings.servers.surveyed)
         surveys_start(&p.proxy);
     uv_prepare_init(&p.proxy.loop, &p.before_waiting);

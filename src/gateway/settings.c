@@ -47,16 +47,14 @@ bool settings_get_network(struct wire *in, struct settings *s, struct err *e) {
     return routes_get(in, &s->arena, &s->routes, e);
 }
 
-bool settings_start_tls(const struct settings *s, struct tls *tls, struct err *e) {
-    if (!tls_init(tls, e))
-        return false;
+bool settings_trust(const struct settings *s, struct tls *tls, struct err *e) {
     for (size_t i = 0; i < s->ca_file_count; i++)
         if (!tls_trust(tls, s->ca_files[i].text, e))
             return err_wrap(e, "%s", s->ca_files[i].name);
     return true;
 }
 
-bool settings_send(int control, const struct gateway_config *c, const struct vault *vault,
+bool settings_send(int control, const struct gateway_config *c, const struct vault *vault, int keys,
                    struct err *e) {
     SCOPED(buf_wipe) struct buf out = { 0 };
     settings_put_network(&out, c);
@@ -65,7 +63,9 @@ bool settings_send(int control, const struct gateway_config *c, const struct vau
     vault_put(vault, &out);
     if (out.len > PARCEL_MAX)
         return err_set(e, "the gateway's settings are larger than %d MiB", PARCEL_MAX >> 20);
-    return parcel_send(control, buf_slice(&out)) || err_set(e, "send the gateway its settings: %m");
+    return (message_send(control, "", 1, &keys, keys >= 0) &&
+            parcel_send(control, buf_slice(&out))) ||
+           err_set(e, "send the gateway its settings: %m");
 }
 
 static bool get_settings(struct wire *in, struct settings *s, struct err *e) {
@@ -80,8 +80,11 @@ static bool get_settings(struct wire *in, struct settings *s, struct err *e) {
 
 bool settings_receive(int control, struct settings *out, struct err *e) {
     struct wire in = { 0 };
+    SCOPED(enclosed_close) struct enclosed with;
     *out = (struct settings){ 0 };
-    if (!parcel_receive(control, &out->arena, &in.rest))
+    if (message_receive(control, &(char){ 0 }, 1, &with) != 1 ||
+        !parcel_receive(control, &out->arena, &in.rest))
         return err_set(e, "the settings did not come whole");
+    out->keys = take_fd(&with.fds[0]);
     return get_settings(&in, out, e);
 }

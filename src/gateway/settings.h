@@ -1,5 +1,6 @@
 /* settings.h: what the monitor tells the gateway, over a SOCK_SEQPACKET control socket.
  *
+ *   monitor: one byte, with the socket to the AWS helper if there is one
  *   monitor: the settings, secrets included
  *   gateway: CONTROL_READY and the CA's certificate, once it is confined; or CONTROL_FAILED and why
  *   monitor: the listener
@@ -14,8 +15,7 @@
 #include "gateway/remote/servers.h"
 #include "gateway/tls/tls.h"
 
-/* In the gateway. KEYS_FD leads to the AWS helper, if there is one. */
-enum { CONTROL_FD = CHILD_FIRST_FD, CHANNEL_FD, CONDUIT_FD, KEYS_FD };
+enum { CONTROL_FD = CHILD_FIRST_FD, CHANNEL_FD, CONDUIT_FD }; /* In the gateway. */
 enum { CONTROL_READY = 'R', CONTROL_FAILED = 'F', CONTROL_REPLY_MAX = 4096 };
 
 struct settings {
@@ -26,18 +26,19 @@ struct settings {
     struct fields fields;
     struct remote_servers servers;
     struct credentials *credentials;
+    int keys; /* Leads to the AWS helper, or is -1. */
 };
 
 /* Leaves no copy of a secret behind. */
 MUST_USE bool settings_send(int control, const struct gateway_config *c, const struct vault *vault,
-                            struct err *e);
+                            int keys, struct err *e);
 
 MUST_USE bool settings_receive(int control, struct settings *out, struct err *e);
 
 /* The part that a courier needs too: whom to trust, and where to dial. */
 void settings_put_network(struct buf *out, const struct gateway_config *c);
 MUST_USE bool settings_get_network(struct wire *in, struct settings *s, struct err *e);
-MUST_USE bool settings_start_tls(const struct settings *s, struct tls *tls, struct err *e);
+MUST_USE bool settings_trust(const struct settings *s, struct tls *tls, struct err *e);
 
 /* A parcel is more than one message may hold: its length, then its pieces. */
 enum { PARCEL_MAX = 64 << 20 };

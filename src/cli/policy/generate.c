@@ -65,10 +65,13 @@ static bool write_schemas(struct policy *p, const char *dir, struct err *e) {
 }
 
 static bool list_tools(const struct config *c, struct policy *p, struct err *e) {
-    struct box b = { .config = c, .policy = p };
+    struct box b;
     size_t failed = 0;
     mode_t operator_umask = umask(0);
-    bool ran = box_start_empty(&b, e) && box_survey(&b, operator_umask, &failed, e);
+    bool begun = box_begin(&b, e);
+    b.config = c;
+    b.policy = p;
+    bool ran = begun && box_start_empty(&b, e) && box_survey(&b, operator_umask, &failed, e);
     box_stop(&b);
     umask(operator_umask);
     return ran && (!failed || err_set(e, "no schema was written"));

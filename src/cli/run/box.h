@@ -28,11 +28,14 @@ struct box {
     struct broker_peers *brokers;
     struct tools *tools;
     int signals;
-    bool has_gateway, has_sandbox;
+    bool has_sandbox;
 };
 
+/* Does what needs no config. Whether or not this or a later step succeeds, call box_stop. */
+MUST_USE bool box_begin(struct box *b, struct err *e);
+
 /* Starts the gateway, the sandbox and the agent, in a box whose config and open policy are set.
- * `umask` is the operator's. Whether or not it succeeds, call box_stop. */
+ * `umask` is the operator's. */
 MUST_USE bool box_start(struct box *b, struct strings arguments, mode_t umask, struct err *e);
 
 /* Serves the box until its sandbox is empty, and gives the agent's wait status. */

@@ -79,6 +79,7 @@ static int fail(const struct err *e) {
 static int run_agent(struct box *b, const struct options *o, mode_t operator_umask) {
     struct err e;
     int status = 0;
+    b->quiet = o->quiet;
     if (!o->quiet)
         box_disclose(b);
     struct summary *summary = summary_begin(b->config, b->policy);
@@ -102,14 +103,24 @@ int command_run(int argc, char **argv) {
     /* The monitor creates files for processes whose masks differ, and applies each itself. */
     mode_t operator_umask = umask(0);
 
+    struct box box;
+    if (!box_begin(&box, &e)) {
+        box_stop(&box);
+        return fail(&e);
+    }
     struct diags d = { 0 };
     struct config *c = trusted_config_load(o.config, &d);
     struct policy *p = c && check_arguments(c, o.arguments, &d) ? policy_load(c, &d) : NULL;
     bool open = p && policy_open(p, &d);
     diags_print(&d);
-    status = open ? run_agent(&(struct box){ .config = c, .policy = p, .quiet = o.quiet }, &o,
-                              operator_umask)
-                  : EXIT_BOX_FAILED;
+    if (open) {
+        box.config = c;
+        box.policy = p;
+        status = run_agent(&box, &o, operator_umask);
+    } else {
+        box_stop(&box);
+        status = EXIT_BOX_FAILED;
+    }
     if (p)
         policy_close(p);
     if (c)

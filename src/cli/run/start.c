@@ -52,9 +52,7 @@ static bool start_gateway(struct box *b, struct err *e) {
     b->private_dir = arena_format(&b->arena, "%s/" BOX_PRIVATE_DIR, c->box_dir);
     b->options.isolation = c->isolation;
     b->options.notify_exit = mediator_needs_exit_calls();
-    b->has_gateway =
-        box_start_couriers(b, e) && gateway_start(&b->gateway, c, policy_targets(b->policy), e);
-    return b->has_gateway;
+    return box_start_couriers(b, e) && gateway_start(&b->gateway, c, policy_targets(b->policy), e);
 }
 
 static bool await_gateway(struct box *b, struct trust *trust, struct err *e) {
@@ -67,13 +65,12 @@ static bool await_gateway(struct box *b, struct trust *trust, struct err *e) {
     return trust_finish(trust, buf_slice(&certificate), e);
 }
 
-static bool join_gateway(struct box *b, struct trust *trust, struct err *e) {
+static bool join_gateway(struct box *b, struct err *e) {
     const struct routing_config *routing = &b->config->gateway.routing;
     for (size_t i = 0; i < routing->publish_count; i++)
         if (!sandbox_publish(&b->sandbox, routing->publish[i], e))
             return false;
-    return await_gateway(b, trust, e) &&
-           entrance_offer(&b->gateway, "agent", b->sandbox.ways_out, e);
+    return entrance_offer(&b->gateway, "agent", b->sandbox.ways_out, e);
 }
 
 /* The gateway and the sandbox are built side by side, then joined. */
@@ -89,12 +86,14 @@ static bool build(struct box *b, struct err *e) {
     if (!sandbox_start(&b->sandbox, c, &c->agent, &b->options, e))
         return err_wrap(e, "cannot contain the agent");
     trust_gather(&trust);
+    if (!await_gateway(b, &trust, e))
+        return false;
     if (!sandbox_await(&b->sandbox, e))
         return err_wrap(e, "cannot contain the agent");
     b->options.isolation = b->sandbox.options.isolation;
     box_disclose_isolation(b, &b->sandbox);
     box_disclose_limits(b);
-    return join_gateway(b, &trust, e);
+    return join_gateway(b, e);
 }
 
 static void before_network_decision(void *context) {
@@ -134,10 +133,14 @@ static void open_channel(struct box *b) {
     b->gateway_peer = channel_peer_new(b->channel, b->gateway.channel, NULL);
 }
 
-bool box_start_empty(struct box *b, struct err *e) {
-    b->terminal.fd = -1;
-    box_set_limits(b);
+bool box_begin(struct box *b, struct err *e) {
+    *b = (struct box){ .terminal.fd = -1, .signals = -1 };
     raise_descriptor_limit(b);
+    return gateway_spawn(&b->gateway, e);
+}
+
+bool box_start_empty(struct box *b, struct err *e) {
+    box_set_limits(b);
     if (!catch_signals(b, e) || !start_gateway(b, e))
         return false;
     SCOPED(trust_close) struct trust trust;
@@ -156,7 +159,6 @@ bool box_start(struct box *b, struct strings arguments, mode_t umask, struct err
     const struct process_config *agent = &b->config->agent;
     terminal_open(&b->terminal);
     box_set_limits(b);
-    raise_descriptor_limit(b);
     if (!catch_signals(b, e) || !build(b, e) || !give_up_streams(e) ||
         !(b->brokers = broker_peers_new(e)) || !(b->tools = tools_new(b, e)))
         return false;
@@ -182,8 +184,7 @@ void box_stop(struct box *b) {
     if (b->tools)
         tools_stop(b->tools);
     terminal_reclaim(&b->terminal);
-    if (b->has_gateway)
-        gateway_stop(&b->gateway);
+    gateway_stop(&b->gateway);
     broker_peers_free(b->brokers);
     if (b->channel)
         channel_server_free(b->channel);
@@ -193,7 +194,8 @@ void box_stop(struct box *b) {
         sandbox_close(&b->sandbox);
     tools_free(b->tools);
     meter_free(b->options.meter);
-    policy_end_obligations(b->policy);
+    if (b->policy)
+        policy_end_obligations(b->policy);
     denials_free(b->denials);
     drop_fd(&b->terminal.fd);
     drop_fd(&b->signals);

@@ -26,8 +26,8 @@ static bool prepare(struct collector *c, struct err *e) {
     struct wire in = { 0 };
     if (!parcel_receive(CONTROL_FD, &s->arena, &in.rest))
         _exit(1);
-    return get_collector(&in, c, e) && settings_start_tls(s, &c->proxy.tls, e) &&
-           confine_enter(tls_roots_dir(), &c->proxy.loop, e);
+    return get_collector(&in, c, e) && tls_init(&c->proxy.tls, e) &&
+           settings_trust(s, &c->proxy.tls, e) && confine_enter(tls_roots_dir(), &c->proxy.loop, e);
 }
 
 /* One that could not be made ready posts nothing, and gives `fault` in each receipt. */
