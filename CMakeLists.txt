@@ -81,6 +81,8 @@ target_link_libraries(box PRIVATE -Wl,--whole-archive ${parts} -Wl,--no-whole-ar
 
 add_executable(engine-bench EXCLUDE_FROM_ALL bench/engine.c)
 target_link_libraries(engine-bench PRIVATE policy)
+add_executable(floor EXCLUDE_FROM_ALL bench/floor.c)
+target_link_libraries(floor PRIVATE base PkgConfig::seccomp)
 
 if(BOX_SANITIZE)
     enable_testing()

@@ -82,19 +82,14 @@ fuzz:
 	@scripts/install-packages build fuzz
 	@JOBS=$(JOBS) CMAKE_FLAGS='$(CMAKE_FLAGS)' scripts/fuzz $(FUZZ_TARGETS)
 
-# Every benchmark runs, and then any that missed its bound fails the target.
+# For some of the rows: make bench BENCH='start work'
 bench: all
 	@scripts/install-packages demo bench
 	@scripts/install-npm tests/peer build/peer
 	@scripts/install-npm tests/e2e/mcp_peers build/mcp
-	@cmake --build build -j $(JOBS) --target engine-bench >/dev/null
-	@missed=0; \
-	$(PYTHON) bench/decisions.py build/engine-bench build/peer/node_modules || missed=1; \
-	$(PYTHON) bench/start.py build/box || missed=1; \
-	$(PYTHON) bench/work.py build/box || missed=1; \
-	$(PYTHON) bench/gateway.py build/box || missed=1; \
-	$(PYTHON) bench/mcp.py build/box build/mcp/node_modules || missed=1; \
-	exit $$missed
+	@scripts/install-npm bench/peers build/bench-peers
+	@cmake --build build -j $(JOBS) --target engine-bench floor >/dev/null
+	@$(PYTHON) -B bench/run.py $(BENCH)
 
 lint:
 	@scripts/install-packages build demo test lint

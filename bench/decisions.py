@@ -1,21 +1,15 @@
-"""What a decision costs: beside cedar-wasm, and as the history grows.
-
-    decisions.py ENGINE-BENCH NODE_MODULES
-
-Each figure is the median of rounds that alternate between the two sides. Exits 1 if one misses its
-bound.
-"""
+"""What a decision costs: beside cedar-wasm, and as the history grows."""
 
 import os
 import statistics
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
-from typing import Sequence
+from typing import Iterator, Sequence
+
+from table import Bench, Bound, Row, scratch_home
 
 ROUNDS, WARM_UP = 21, 5
-FASTER_THAN_CEDAR, GROWTH = 100, 1.5
 SCOPE = '(principal, action == Box::Action::"fs:read", resource)'
 READ = 'Box::Action::"fs:read"::response'
 SAME_PATH = "{ input.path: context.input.path }"
@@ -57,7 +51,7 @@ PLAIN = ALLOW + "".join(
 TEN_TEMPORAL = "".join(temporal(formula) for formula in SHAPES.values())
 
 
-def medians(*commands: Sequence[str]) -> list[float]:
+def timed(*commands: Sequence[str]) -> list[float]:
     """Asks each command for a round in turn. Gives the median of each figure that they print."""
     timers = [subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True,
                                bufsize=1) for command in commands]
@@ -74,47 +68,26 @@ def medians(*commands: Sequence[str]) -> list[float]:
     return [statistics.median(column) for column in zip(*rounds[WARM_UP:])]
 
 
-def report(label: str, first: float, second: float, holds: bool) -> bool:
-    print(f"  {label:<34}{first:>10,.0f}{second:>12,.0f}{second / first:>9.2f}x"
-          + ("" if holds else "  MISSED"), flush=True)
-    return holds
-
-
-def main() -> int:
-    if len(sys.argv) != 3:
-        sys.exit(__doc__)
-    engine = sys.argv[1]
-    os.environ["NODE_PATH"] = sys.argv[2]
-    with tempfile.TemporaryDirectory() as scratch:
+def rows(bench: Bench) -> Iterator[Row]:
+    engine = str(bench.build / "engine-bench")
+    with scratch_home() as home:
         def saved(text: str) -> str:
-            file = Path(scratch) / str(len(os.listdir(scratch)))
+            file = home / str(len(os.listdir(home)))
             file.write_text(text)
             return str(file)
 
-        print(f"{'ns a decision':<36}{'Boxwood':>10}{'cedar-wasm':>12}  (at least "
-              f"{FASTER_THAN_CEDAR}x)")
-        ours, cedar = medians([engine, saved(PLAIN + TEN_TEMPORAL), KEYS, "1000"],
-                              ["node", str(Path(__file__).with_name("cedar.js")), saved(PLAIN)])
-        held = [report("100 rules; for Cedar, the 90 plain", ours, cedar,
-                       cedar >= ours * FASTER_THAN_CEDAR)]
+        def grown(title: str, shape: str, keys: str, bound: Bound) -> Row:
+            policy = saved(ALLOW + temporal(SHAPES[shape]))
+            few, many = timed([engine, policy, keys, "1000", "1000000"])
+            return Row(f"{title}: {shape}", "ns", many, "1,000 events", few, bound)
 
-        print(f"{'ns a decision, by events in window':<36}{'1,000':>10}{'1,000,000':>12}  (at most "
-              f"{GROWTH}x)")
-
-        def grow(label: str, keys: str) -> list[float]:
-            policy = saved(ALLOW + temporal(SHAPES[label]))
-            return medians([engine, policy, keys, "1000", "1000000"])
-
-        for label in SHAPES:
-            few, many = grow(label, KEYS)
-            held.append(report(label, few, many, many <= few * GROWTH))
-
-        print("the same, when the keys grow too, to 885,000 (no bound: they outgrow the cache)")
-        for label in ("keyed look-back", "keyed rate limit", "distinct count"):
-            few, many = grow(label, MOSTLY_NEW)
-            report(label, few, many, True)
-    return 0 if all(held) else 1
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+        ours, cedar = timed([engine, saved(PLAIN + TEN_TEMPORAL), KEYS, "1000"],
+                            ["env", f"NODE_PATH={bench.build}/peer/node_modules", "node",
+                             str(Path(__file__).with_name("cedar.js")), saved(PLAIN)])
+        yield Row("A decision under 100 rules: how many times faster", "ns", ours, "cedar-wasm",
+                  cedar, Bound(least=100), True)
+        for shape in SHAPES:
+            yield grown("1,000,000 events", shape, KEYS, Bound(most=1.5))
+        # These have no bound: the keys outgrow the processor's cache.
+        for shape in ("keyed look-back", "keyed rate limit", "distinct count"):
+            yield grown("  with 885,000 keys", shape, MOSTLY_NEW, Bound())

@@ -1,29 +1,23 @@
-#!/usr/bin/python3
-"""Measures the gateway, with policy, injection and log on, beside nginx and mitmproxy.
+"""The gateway, with policy, injection and log on, beside nginx and mitmproxy."""
 
-    bench/gateway.py BOX
-
-Exits 1 if a figure misses its bound.
-"""
-
-import argparse
 import contextlib
 import json
 import os
 import random
 import re
-import statistics
 import sys
-import tempfile
+from functools import partial
 from pathlib import Path
-from typing import Callable, NamedTuple
+from typing import Callable, Iterator, NamedTuple
 
 import proxies
 from proxies import HOST, KEY
-from shells import PATH, Shell, shell
+from shells import PATH, Shell, box_processes, shell, status_megabytes
+from table import Bench, Bound, Row, medians, scratch_home
 
-ROUNDS, SECONDS = 5, 2
-BULK_MB, LARGE_MB, GROWTH_LIMIT_MB = 200, 1000, 20
+ROUNDS, SECONDS = 7, 2
+BULK_MB, LARGE_MB = 200, 1000
+NEAR_NGINX = Bound(least=0.8)
 
 POLICY = """\
 permit (principal, action, resource);
@@ -76,19 +70,19 @@ class Route(NamedTuple):
         return megabytes / float(seconds)
 
 
-def enter_box(stack: contextlib.ExitStack, binary: Path, home: Path, port: int,
+def enter_box(stack: contextlib.ExitStack, bench: Bench, home: Path, port: int,
               limited_method: str) -> Route:
     (home / f"{limited_method}.dw").write_text(POLICY.replace("METHOD", limited_method))
     config = home / f"{limited_method}.toml"
     config.write_text(
         f'name = "gateway"\nbox_dir = {json.dumps(str(home / limited_method))}\n'
-        f'policy = "{limited_method}.dw"\n'
+        f'policy = "{limited_method}.dw"\nisolation = "{bench.isolation}"\n'
         f'[agent]\ncommand = ["bash"]\nworkspace = {json.dumps(str(home / "project"))}\n'
         f'[agent.env]\nPATH = "{PATH}"\n'
         f'[gateway]\nca_files = ["cert.pem"]\nhosts = {{ "{HOST}" = "127.0.0.1:{port}" }}\n'
         f'[egress.api]\ndestinations = ["{HOST}"]\nsecret.ref = "env://TOKEN"\n')
-    inside = stack.enter_context(
-        shell(home, "env", f"TOKEN={KEY}", str(binary), "run", "--quiet", "--config", str(config)))
+    inside = stack.enter_context(shell(home, "env", f"TOKEN={KEY}", str(bench.box), "run",
+                                       "--quiet", "--config", str(config)))
     route = Route(inside, f"https://{HOST}", "", home / "project/result")
     # The figures count only if the policy is in force.
     if route.result(f"curl -s -o /dev/null -w %{{http_code}} 2>&- {route.url}/admin") != "403":
@@ -97,29 +91,20 @@ def enter_box(stack: contextlib.ExitStack, binary: Path, home: Path, port: int,
 
 
 def peak_megabytes(monitor: int) -> float:
-    """Of the monitor and its children, which are the gateway and the sandbox's init."""
-    children = Path(f"/proc/{monitor}/task/{monitor}/children").read_text().split()
-    statuses = "".join(Path(f"/proc/{pid}/status").read_text() for pid in [monitor, *children])
-    return sum(map(int, re.findall(r"VmHWM:\s+(\d+)", statuses))) * 1024 / 1e6
+    return sum(status_megabytes(pid, "VmHWM") for pid in box_processes(monitor))
 
 
-def compare(title: str, measure: Callable[[Route], float], ours: Route,
-            peers: list[tuple[str, Route, float]]) -> bool:
-    """Prints a row for each peer. A bound of 0 is none."""
+def compare(work: str, unit: str, measure: Callable[[Route], float], ours: Route,
+            *peers: tuple[str, Route, Bound]) -> Iterator[Row]:
     routes = [ours] + [route for _, route, _ in peers]
-    rounds = [[measure(route) for route in routes] for _ in range(ROUNDS)]
-    own, *others = [statistics.median(row[i] for row in rounds) for i in range(len(routes))]
-    met = True
+    own, *others = medians([partial(measure, route) for route in routes], ROUNDS, warm_up=0)
     for (name, _, bound), other in zip(peers, others):
-        verdict = f"{bound:7.1f}x{'' if own >= bound * other else '  MISSED'}" if bound else ""
-        print(f"{title:42}{own:8.0f}{name:>11}{other:7.0f}{own / other:7.2f}x{verdict}", flush=True)
-        met &= own >= bound * other
-    return met
+        yield Row(work, unit, own, name, other, bound)
+        work = ""
 
 
 def populate(home: Path) -> None:
-    for folder in ("project", "served"):
-        (home / folder).mkdir()
+    (home / "served").mkdir()
     proxies.make_certificate(home)
     block = random.Random(1).randbytes(10**6)
     with open(home / "served/bulk", "wb") as bulk:
@@ -128,7 +113,7 @@ def populate(home: Path) -> None:
     os.truncate(home / "served/large", LARGE_MB * 10**6)
 
 
-def measure_all(stack: contextlib.ExitStack, binary: Path, home: Path) -> bool:
+def measure_all(stack: contextlib.ExitStack, bench: Bench, home: Path) -> Iterator[Row]:
     populate(home)
     port = stack.enter_context(proxies.server(home))
     outside = stack.enter_context(shell(home, "bash"))
@@ -136,41 +121,27 @@ def measure_all(stack: contextlib.ExitStack, binary: Path, home: Path) -> bool:
         Route(outside, f"https://127.0.0.1:{stack.enter_context(start(home, port))}",
               "--cacert ../cert.pem", home / "project/result")
         for start in (proxies.nginx_proxy, proxies.mitmproxy))
-    box = enter_box(stack, binary, home, port, "POST")
-    counting_box = enter_box(stack, binary, home, port, "GET")
+    box = enter_box(stack, bench, home, port, "POST")
+    counting_box = enter_box(stack, bench, home, port, "GET")
 
     box.result(f"curl -fsS {box.url}/small")
     before = peak_megabytes(box.shell.pid)
     box.megabytes_a_second("large", LARGE_MB)
     growth = peak_megabytes(box.shell.pid) - before
-    print(f"A transfer of 1 GB adds {growth:.1f} MB of memory; the limit is {GROWTH_LIMIT_MB} MB"
-          f"{'' if growth < GROWTH_LIMIT_MB else '  MISSED'}")
 
-    print(f"{'':42}{'box':>8}{'peer':>18}{'ratio':>8}{'bound':>8}")
-    return all([
-        growth < GROWTH_LIMIT_MB,
-        compare("requests/s, 8 connections", lambda route: route.requests_a_second(8), box,
-                [("nginx", nginx, 0.6), ("mitmproxy", mitmproxy, 15)]),
-        compare("requests/s, 64 connections", lambda route: route.requests_a_second(64), box,
-                [("nginx", nginx, 0.6)]),
-        compare("requests/s, 8, each counted by a rule", lambda route: route.requests_a_second(8),
-                counting_box, [("nginx", nginx, 0)]),
-        compare(f"MB/s, one download of {BULK_MB} MB",
-                lambda route: route.megabytes_a_second("bulk", BULK_MB), box,
-                [("nginx", nginx, 0.6), ("mitmproxy", mitmproxy, 0)]),
-    ])
+    few, many = (partial(Route.requests_a_second, connections=count) for count in (8, 64))
+    yield from compare("HTTPS requests, 8 connections", "/s", few, box,
+                       ("nginx", nginx, NEAR_NGINX), ("mitmproxy", mitmproxy, Bound(least=15)))
+    yield from compare("  each counted by a rule", "/s", few, counting_box,
+                       ("nginx", nginx, Bound()))
+    yield from compare("HTTPS requests, 64 connections", "/s", many, box,
+                       ("nginx", nginx, NEAR_NGINX))
+    yield from compare(f"One download of {BULK_MB} MB", "MB/s",
+                       lambda route: route.megabytes_a_second("bulk", BULK_MB), box,
+                       ("nginx", nginx, NEAR_NGINX), ("mitmproxy", mitmproxy, Bound()))
+    yield Row("Memory that a download of 1 GB adds", "MB", growth, bound=Bound(most=20))
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("box", type=Path, help="the binary")
-    binary = parser.parse_args().box.resolve()
-    # Not /tmp, which may be held in memory: the journal belongs on a disk.
-    with (tempfile.TemporaryDirectory(prefix="box-bench-", dir="/var/tmp") as home,
-          contextlib.ExitStack() as stack):
-        met = measure_all(stack, binary, Path(home).resolve())
-    return int(not met)
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+def rows(bench: Bench) -> Iterator[Row]:
+    with scratch_home() as home, contextlib.ExitStack() as stack:
+        yield from measure_all(stack, bench, home)

@@ -1,27 +1,26 @@
-#!/usr/bin/python3
-"""Measures MCP calls through a box, with policy and log on, beside the same calls made directly.
+"""MCP calls through a box, with policy and log on, beside the same calls made directly. The client
+is the official SDK's, and the server is server-everything."""
 
-    bench/mcp.py BOX NODE_MODULES
-
-The client is the official SDK's, and the server is server-everything. Exits 1 if a figure misses
-its bound.
-"""
-
-import argparse
 import contextlib
 import json
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
+from typing import Iterator
 
 from proxies import HOST, KEY, make_certificate
+from table import Bench, Bound, Row, medians, scratch_home
 
 BENCH = Path(__file__).resolve().parent
-ROUNDS, SECONDS, STDIO_BOUND = 5, 1.5, 0.7
+ROUNDS, SECONDS = 7, 1.0
 COMMAND = ["mcp-server-everything", "stdio"]
+
+# In a box, a call and its reply each pass through the broker, the monitor and the broker again.
+# These make as many hand-offs, and do nothing else.
+RELAYED = ["sh", "-c", f"cat | cat | cat | {' '.join(COMMAND)} | cat | cat | cat"]
 
 POLICY = """\
 permit (principal, action, resource);
@@ -54,6 +53,9 @@ class Peer:
         print(order, file=self.orders, flush=True)
         return self.answer()
 
+    def calls_a_second(self, width: int) -> float:
+        return float(self.ask(f"time {width} {SECONDS}"))
+
     def answer(self) -> str:
         if line := self.answers.readline():
             return line
@@ -61,50 +63,47 @@ class Peer:
         sys.exit(f"a peer ended without answering:\n{self.errors.read()}")
 
 
-def enter_box(stack: contextlib.ExitStack, binary: Path, env: dict[str, str], name: str,
+def enter_box(stack: contextlib.ExitStack, bench: Bench, env: dict[str, str], name: str,
               where: list[str], tables: str) -> Peer:
     home = Path(env["HOME"])
     config = home / f"{name}.toml"
     config.write_text(
         f'name = "mcp"\nbox_dir = {json.dumps(str(home / name))}\npolicy = "policy.dw"\n'
+        f'isolation = "{bench.isolation}"\n'
         f"[agent]\ncommand = {json.dumps(['node', str(BENCH / 'mcp.js'), *where])}\n"
         f"workspace = {json.dumps(str(home / 'project'))}\n"
         f"[agent.env]\nPATH = {json.dumps(env['PATH'])}\n"
         f"NODE_PATH = {json.dumps(env['NODE_PATH'])}\n"
         f"[agent.filesystem]\nread = {json.dumps([str(BENCH), env['NODE_PATH']])}\n{tables}")
-    client = Peer(stack, env, binary, "run", "--quiet", "--config", config)
+    client = Peer(stack, env, bench.box, "run", "--quiet", "--config", config)
     # The figures count only if the policy is in force.
     if "[policy: no_secrets]" not in client.ask("say secret"):
         sys.exit("the policy is not in force")
     return client
 
 
-def compare(transport: str, ours: Peer, direct: Peer, bound: float) -> bool:
-    """Prints a row for each width. A bound of 0 is none."""
-    met = True
+def compare(transport: str, bound: Bound, *peers: Peer) -> Iterator[Row]:
+    """The peers are the box, the direct one, and perhaps the relayed one."""
     for width in (1, 16):
-        # The first round lets the JavaScript be compiled.
-        rounds = [[float(client.ask(f"time {width} {SECONDS}")) for client in (ours, direct)]
-                  for _ in range(1 + ROUNDS)][1:]
-        own, other = (statistics.median(column) for column in zip(*rounds))
-        verdict = f"{bound:7.1f}x{'' if own >= bound * other else '  MISSED'}" if bound else ""
-        title = f"MCP calls/s, {transport}, {width} at a time"
-        print(f"{title:42}{own:8.0f}{other:8.0f}{own / other:7.2f}x{verdict}", flush=True)
-        met &= own >= bound * other
-    return met
+        ours, direct, *floor = medians([partial(peer.calls_a_second, width) for peer in peers],
+                                       ROUNDS)
+        yield Row(f"MCP calls, {transport}, {width} at a time", "/s", ours, "direct", direct, bound)
+        for relayed in floor:
+            yield Row("  through `cat` in the box's place", "/s", relayed, "direct", direct)
 
 
-def over_stdio(binary: Path, env: dict[str, str]) -> bool:
+def over_stdio(bench: Bench, env: dict[str, str]) -> Iterator[Row]:
     tables = (f'[mcp.everything]\ntype = "stdio"\ncommand = {json.dumps(COMMAND)}\n'
               f"env = {{ PATH = {json.dumps(env['PATH'])} }}\n"
               f"filesystem = {{ read = [{json.dumps(env['NODE_PATH'])}] }}\n")
     with contextlib.ExitStack() as stack:
-        met = compare("stdio", enter_box(stack, binary, env, "stdio", COMMAND, tables),
-                      Peer(stack, env, "node", BENCH / "mcp.js", *COMMAND), STDIO_BOUND)
-    return met
+        yield from compare("stdio", Bound(least=0.7),
+                           enter_box(stack, bench, env, "stdio", COMMAND, tables),
+                           Peer(stack, env, "node", BENCH / "mcp.js", *COMMAND),
+                           Peer(stack, env, "node", BENCH / "mcp.js", *RELAYED))
 
 
-def over_http(binary: Path, env: dict[str, str]) -> None:
+def over_http(bench: Bench, env: dict[str, str]) -> Iterator[Row]:
     home = Path(env["HOME"])
     make_certificate(home)
     with contextlib.ExitStack() as stack:
@@ -116,29 +115,16 @@ def over_http(binary: Path, env: dict[str, str]) -> None:
                   'secret.ref = "env://TOKEN"\n')
         direct = Peer(stack, {**env, "NODE_EXTRA_CA_CERTS": str(home / "cert.pem")}, "node",
                       BENCH / "mcp.js", f"https://{address}/events")
-        ours = enter_box(stack, binary, env, "http", [f"https://{HOST}/events"], tables)
-        compare("HTTPS", ours, direct, 0)
+        ours = enter_box(stack, bench, env, "http", [f"https://{HOST}/events"], tables)
+        yield from compare("HTTPS", Bound(), ours, direct)
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("box", type=Path, help="the binary")
-    parser.add_argument("modules", type=Path, help="the node_modules that holds the MCP packages")
-    options = parser.parse_args()
-    binary, modules = options.box.resolve(), options.modules.resolve()
+def rows(bench: Bench) -> Iterator[Row]:
+    modules = bench.build / "mcp/node_modules"
     node = Path(shutil.which("node") or sys.exit("node is not installed"))
-    # Not /tmp, which may be held in memory: the journal belongs on a disk.
-    with tempfile.TemporaryDirectory(prefix="box-bench-", dir="/var/tmp") as directory:
-        home = Path(directory).resolve()
-        (home / "project").mkdir()
+    with scratch_home() as home:
         (home / "policy.dw").write_text(POLICY)
         env = {"HOME": str(home), "PATH": f"{modules}/.bin:{node.parent}:/usr/bin:/bin",
                "NODE_PATH": str(modules), "TOKEN": KEY}
-        print(f"{'':42}{'box':>8}{'direct':>8}{'ratio':>8}{'bound':>8}")
-        met = over_stdio(binary, env)
-        over_http(binary, env)
-    return int(not met)
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+        yield from over_stdio(bench, env)
+        yield from over_http(bench, env)

@@ -1,6 +1,7 @@
 """A long-lived shell, so that a box's start is no part of what is timed in it."""
 
 import contextlib
+import re
 import subprocess
 import sys
 import time
@@ -32,3 +33,18 @@ def shell(home: Path, *command: str) -> Iterator[Shell]:
     with subprocess.Popen(command, cwd=home / "project", env={"HOME": str(home), "PATH": PATH},
                           stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
         yield Shell(process)
+
+
+def box_processes(pid: int) -> list[int]:
+    """A monitor, and those below it that are the box's own."""
+    children = [int(child) for task in Path(f"/proc/{pid}/task").iterdir()
+                for child in (task / "children").read_text().split()]
+    return [pid] + [below for child in children
+                    if Path(f"/proc/{child}/comm").read_text().startswith("box-")
+                    for below in box_processes(child)]
+
+
+def status_megabytes(pid: int, *keys: str) -> float:
+    sizes = re.findall(rf"^(?:{'|'.join(keys)}):\s+(\d+) kB",
+                       Path(f"/proc/{pid}/status").read_text(), re.MULTILINE)
+    return sum(map(int, sizes)) * 1024 / 1e6

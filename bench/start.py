@@ -1,106 +1,77 @@
-#!/usr/bin/python3
-"""Times `box run true` in a box with 1,000,000 recorded events, against an empty box.
+"""A whole run of `true` beside two other sandboxes, and the memory of a box that does nothing."""
 
-    bench/start.py BOX
-
-Exits 1 if the full box takes more than twice as long.
-"""
-
-import argparse
 import json
-import statistics
+import shutil
 import subprocess
 import sys
-import tempfile
 import time
+from functools import partial
 from pathlib import Path
+from typing import Iterator
 
-LIMIT = 2.0
-FILES = 5000
+from gateway import POLICY
+from proxies import HOST, KEY
+from shells import PATH, box_processes, shell, status_megabytes
+from table import Bench, Bound, Row, medians, scratch_home
 
-# Each event of the fill matches a temporal rule, and stays in its window.
-POLICY = """\
-permit (principal, action, resource);
+ROUNDS, REST_SECONDS = 41, 0.05
 
-@id("read_budget")
-forbid (principal, action == Box::Action::"fs:read", resource)
-when temporal {
-  (count for (t: Timepoint). where (formerly within 24h (
-    Box::Action::"fs:read"::request{} && tp(t)))) > 100000000
-};
+# The same kind of view as a box gives.
+BUBBLEWRAP = "bwrap --unshare-all --ro-bind / / --dev /dev --proc /proc --tmpfs /tmp".split()
 
-@id("keep_what_was_read")
-forbid (principal, action == Box::Action::"fs:delete", resource)
-when temporal {
-  formerly within 24h Box::Action::"fs:read"::response{ input.path: context.input.path }
-};
-"""
-
-# An open is two events: the request and its response.
-FILL = """\
-import os, sys
-for n in range(int(sys.argv[1]) // 2):
-    os.close(os.open(f"file{n % int(sys.argv[2])}", os.O_RDONLY))
-"""
+SRT_SETTINGS = {
+    "network": {"allowedDomains": [HOST], "deniedDomains": []},
+    "filesystem": {"denyRead": ["~/.ssh"], "allowWrite": ["."], "denyWrite": []},
+}
 
 
-class Box:
-    def __init__(self, binary: Path, home: Path, name: str) -> None:
-        self.binary = binary
-        self.home = home
-        self.config = home / f"{name}.toml"
-        self.journal = home / name / "private/journal"
-        self.config.write_text(
-            f'name = "{name}"\nbox_dir = {json.dumps(str(home / name))}\npolicy = "policy.dw"\n'
-            f'[agent]\ncommand = ["env"]\nworkspace = {json.dumps(str(home / "project"))}\n'
-            '[agent.env]\nPATH = "/usr/bin:/bin"\n')
-
-    def run(self, *command: str, refused_by: str = "") -> float:
-        """Seconds for one whole run, which must succeed unless a rule is named."""
-        start = time.perf_counter()
-        result = subprocess.run(
-            [self.binary, "run", "--quiet", "--config", self.config, "--", *command],
-            env={"HOME": str(self.home), "PATH": "/usr/bin:/bin"},
-            stdin=subprocess.DEVNULL, capture_output=True, text=True)
-        seconds = time.perf_counter() - start
-        if refused_by not in result.stderr or bool(result.returncode) != bool(refused_by):
-            sys.exit(f"`{command[0]}` ended unexpectedly ({result.returncode}):\n{result.stderr}")
-        return seconds
+def box_running(bench: Bench, home: Path, program: str) -> list[str]:
+    (home / "policy.dw").write_text(POLICY.replace("METHOD", "POST"))
+    config = home / f"{program}.toml"
+    config.write_text(
+        f'name = "start"\nbox_dir = {json.dumps(str(home / program))}\npolicy = "policy.dw"\n'
+        f'isolation = "{bench.isolation}"\n'
+        f'[agent]\ncommand = ["{program}"]\nworkspace = {json.dumps(str(home / "project"))}\n'
+        f'[agent.env]\nPATH = "{PATH}"\n'
+        f'[egress.api]\ndestinations = ["{HOST}"]\nsecret.ref = "env://TOKEN"\n')
+    return [str(bench.box), "run", "--quiet", "--config", str(config)]
 
 
-def measure(binary: Path, home: Path, events: int, runs: int) -> float:
-    (home / "project").mkdir()
-    for n in range(FILES):
-        (home / "project" / f"file{n}").touch()
-    (home / "policy.dw").write_text(POLICY)
-    empty, full = Box(binary, home, "empty"), Box(binary, home, "full")
-    empty.run("true")
-    seconds = full.run("python3", "-c", FILL, str(events), str(FILES))
-    size = sum(file.stat().st_size for file in full.journal.glob("*.seg"))
-    print(f"recorded {events:,} events in {seconds:.1f} s; the journal holds {size / 1e6:.0f} MB")
-
-    times = [(empty.run("true"), full.run("true")) for _ in range(runs)]
-    empty_time = statistics.median(pair[0] for pair in times)
-    full_time = statistics.median(pair[1] for pair in times)
-    # A fast start counts only if the history is still there.
-    full.run("rm", "file0", refused_by="keep_what_was_read")
-    empty.run("rm", "file0")
-    print(f"box run, median of {runs}: empty {empty_time * 1e3:.1f} ms, "
-          f"full {full_time * 1e3:.1f} ms, ratio {full_time / empty_time:.2f} (limit {LIMIT:g})")
-    return full_time / empty_time
+def milliseconds(home: Path, command: list[str]) -> float:
+    time.sleep(REST_SECONDS)  # The kernel takes the last run's namespaces down after it has ended.
+    start = time.perf_counter()
+    status = subprocess.call(command, cwd=home / "project", stdin=subprocess.DEVNULL,
+                             env={"HOME": str(home), "PATH": PATH, "TOKEN": KEY})
+    seconds = time.perf_counter() - start
+    if status:
+        sys.exit(f"`{' '.join(command)}` failed")
+    return seconds * 1e3
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("box", type=Path, help="the binary")
-    parser.add_argument("--events", type=int, default=1_000_000)
-    parser.add_argument("--runs", type=int, default=41)
-    options = parser.parse_args()
-    # Not /tmp, which may be held in memory: the journal belongs on a disk.
-    with tempfile.TemporaryDirectory(prefix="box-bench-", dir="/var/tmp") as home:
-        ratio = measure(options.box.resolve(), Path(home).resolve(), options.events, options.runs)
-    return int(ratio > LIMIT)
+def whole_runs(bench: Bench, home: Path) -> Iterator[Row]:
+    (home / "srt.json").write_text(json.dumps(SRT_SETTINGS))
+    srt = [shutil.which("node") or sys.exit("node is not installed"),
+           str(bench.build / "bench-peers/node_modules/.bin/srt"), "--settings", "../srt.json"]
+    commands = [box_running(bench, home, "true"), [*BUBBLEWRAP, "true"], [*srt, "true"]]
+    ours, bubblewrap, srt_time = medians([partial(milliseconds, home, c) for c in commands], ROUNDS)
+    work = "A run of `true`, with a policy and a secret"
+    yield Row(work, "ms", ours, "bubblewrap", bubblewrap, Bound(most=3))
+    yield Row("  how many times faster", "ms", ours, "srt", srt_time, Bound(least=25), True)
 
 
-if __name__ == "__main__":
-    sys.exit(main())
+def idle_memory(bench: Bench, home: Path) -> Iterator[Row]:
+    with shell(home, "env", f"TOKEN={KEY}", *box_running(bench, home, "bash")) as inside:
+        inside.run("sleep 1")
+        processes = box_processes(inside.pid)
+        own, files = ([status_megabytes(pid, *keys) for pid in processes]
+                      for keys in (["RssAnon", "RssShmem"], ["RssFile"]))
+    # All run one executable with the same libraries, and share those pages.
+    yield Row("An idle box's own processes", "MB", sum(own) + max(files), bound=Bound(most=20))
+    yield Row("  without the shared code", "MB", sum(own))
+    yield Row("  with it counted in each", "MB", sum(own) + sum(files))
+
+
+def rows(bench: Bench) -> Iterator[Row]:
+    with scratch_home() as home:
+        yield from whole_runs(bench, home)
+        yield from idle_memory(bench, home)

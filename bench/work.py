@@ -1,20 +1,12 @@
-#!/usr/bin/python3
-"""Times everyday commands in a box, with the workspace governed, against the same outside.
+"""Everyday commands in a running box, with the workspace governed, beside the same outside."""
 
-    bench/work.py BOX
-
-The box is started once, so its start is not counted. Exits 1 if a command misses its bound.
-"""
-
-import argparse
 import json
-import statistics
-import sys
-import tempfile
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Iterator, NamedTuple
 
 from shells import PATH, Shell, shell
+from table import Bench, Bound, Row, medians, scratch_home
 
 FOLDERS, FILES_PER_FOLDER, C_FILES = 100, 100, 100
 IMPORTS = "argparse, asyncio, decimal, http.client, json, logging, pathlib, subprocess, unittest"
@@ -27,9 +19,9 @@ class Work(NamedTuple):
     rounds: int
     prepare: str = ":"
 
-    def time(self, where: Shell) -> float:
+    def milliseconds(self, where: Shell) -> float:
         where.run(self.prepare)
-        return where.run(self.command)
+        return where.run(self.command) * 1e3
 
 
 def printing(command: str, output: str) -> str:
@@ -37,12 +29,13 @@ def printing(command: str, output: str) -> str:
     return f"output=$({command}) && test \"$output\" = '{output}'"
 
 
-WORK = [
-    Work("make", 1.6, "make -s -j2 -C program && program/main", 5, "rm -f program/{*.o,main}"),
-    Work("git", 2.5, printing("git -C tree status --porcelain", "?? new"), 31),
-    Work("grep", 5.0, printing("grep -r --exclude-dir=.git needle tree", "tree/new:needle"), 21),
-    Work("python", 1.4, f"python3 -c 'import {IMPORTS}'", 31),
-]
+PYTHON = Work("Python's start, with nine imports", 1.4, f"python3 -c 'import {IMPORTS}'", 31)
+MAKE = Work(f"`make -j2`, {C_FILES} C files", 1.35, "make -s -j2 -C program && program/main", 9,
+            "rm -f program/{*.o,main}")
+GIT = Work("`git status`, 10,000 files", 2,
+           printing("git -C tree status --porcelain", "?? new"), 31)
+GREP = Work("`grep -r`, 10,000 files", 4,
+            printing("grep -r --exclude-dir=.git needle tree", "tree/new:needle"), 21)
 
 POLICY = """\
 permit (principal, action, resource);
@@ -81,27 +74,22 @@ def populate(project: Path) -> None:
     (project / ".env").touch()
 
 
-def compare(work: Work, outside: Shell, inside: Shell) -> bool:
-    """Prints a row of the table, and says whether it is within its bound."""
-    times = [(work.time(outside), work.time(inside)) for _ in range(1 + work.rounds)][1:]
-    native, boxed = (statistics.median(pair[side] for pair in times) for side in (0, 1))
-    met = boxed / native <= work.limit
-    print(f"{work.name:8}{native * 1e3:9.1f} ms{boxed * 1e3:9.1f} ms{boxed / native:7.2f}x"
-          f"{work.limit:6.1f}x{'' if met else '  MISSED'}", flush=True)
-    return met
-
-
-def measure(binary: Path, home: Path, chosen: list[Work], isolation: str) -> bool:
-    populate(home / "project")
+def box_running_bash(bench: Bench, home: Path) -> list[str]:
     (home / "policy.dw").write_text(POLICY)
     config = home / "box.toml"
     config.write_text(
         f'name = "work"\nbox_dir = {json.dumps(str(home / "state"))}\npolicy = "policy.dw"\n'
-        f'isolation = "{isolation}"\n'
+        f'isolation = "{bench.isolation}"\n'
         f'[agent]\ncommand = ["bash"]\nworkspace = {json.dumps(str(home / "project"))}\n'
         f'[agent.env]\nPATH = "{PATH}"\n')
-    with (shell(home, "bash") as outside,
-          shell(home, str(binary), "run", "--quiet", "--config", str(config)) as inside):
+    return [str(bench.box), "run", "--quiet", "--config", str(config)]
+
+
+def rows(bench: Bench) -> Iterator[Row]:
+    with (scratch_home() as home, shell(home, "bash") as outside,
+          shell(home, str(bench.build / "floor"), "bash") as floor,
+          shell(home, *box_running_bash(bench, home)) as inside):
+        populate(home / "project")
         # Git reads a file again if it is not clearly older than the index.
         outside.run("(cd tree && sleep 1 && git init -q && git add . && git -c gc.auto=0 "
                     "-c user.name=bench -c user.email=bench@box.test commit -qm files && "
@@ -109,22 +97,10 @@ def measure(binary: Path, home: Path, chosen: list[Work], isolation: str) -> boo
         # The figures count only if the policy is in force.
         outside.run("cat .env")
         inside.run("! cat .env 2>&-")
-        print(f"{'':8}{'outside':>12}{'inside':>12}{'ratio':>8}{'limit':>7}")
-        return all([compare(work, outside, inside) for work in chosen])
-
-
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("box", type=Path, help="the binary")
-    parser.add_argument("--only", action="append", choices=[work.name for work in WORK])
-    parser.add_argument("--isolation", choices=["namespaces", "landlock"], default="namespaces")
-    options = parser.parse_args()
-    chosen = [work for work in WORK if not options.only or work.name in options.only]
-    # Not /tmp, which may be held in memory: the journal belongs on a disk.
-    with tempfile.TemporaryDirectory(prefix="box-bench-", dir="/var/tmp") as home:
-        return int(not measure(options.box.resolve(), Path(home).resolve(), chosen,
-                               options.isolation))
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+        for work in (PYTHON, MAKE, GIT, GREP):
+            places = [inside, outside] + [floor] * (work is GREP)
+            ours, native, *least = medians([partial(work.milliseconds, place) for place in places],
+                                           work.rounds)
+            yield Row(work.name, "ms", ours, "no box", native, Bound(most=work.limit))
+            for bare in least:
+                yield Row("  under bench/floor.c in the box's place", "ms", bare, "no box", native)
