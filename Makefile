@@ -7,8 +7,8 @@ PREFIX ?= /usr/local
 DESTDIR ?=
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all install uninstall package demo test test-unit test-peer test-e2e test-harnesses \
-	test-packaging check-arm64 conformance fuzz bench lint format clean
+.PHONY: all install uninstall package demo test test-unit test-peer test-e2e test-asan test-tsan \
+	test-harnesses test-packaging check-arm64 conformance fuzz bench lint format clean
 .NOTPARALLEL:
 
 all:
@@ -49,11 +49,25 @@ test-peer:
 	@scripts/install-npm tests/peer build/peer
 	@$(PYTHON) tests/peer/run.py build/sanitize/tests/cedar_driver build/peer $(PEER_FLAGS)
 
+define run-e2e
+@scripts/install-packages demo test
+@scripts/install-npm tests/e2e/harnesses build/harnesses
+@scripts/install-npm tests/e2e/mcp_peers build/mcp
+@$(1) $(PYTHON) tests/e2e/run.py $(PYTEST_FLAGS)
+endef
+
 test-e2e: all
-	@scripts/install-packages demo test
-	@scripts/install-npm tests/e2e/harnesses build/harnesses
-	@scripts/install-npm tests/e2e/mcp_peers build/mcp
-	@$(PYTHON) tests/e2e/run.py $(PYTEST_FLAGS)
+	$(call run-e2e)
+
+test-asan:
+	$(call build-sanitized,box-sanitized)
+	$(call run-e2e,BOX=build/sanitize/box-sanitized)
+
+test-tsan:
+	@scripts/install-packages build
+	@cmake -S . -B build/threads -DBOX_SANITIZE_THREADS=ON $(CMAKE_FLAGS) >/dev/null
+	@cmake --build build/threads -j $(JOBS) --target box-sanitized
+	$(call run-e2e,BOX=build/threads/box-sanitized)
 
 # `make test` runs only pi. The others take about 1 GB.
 test-harnesses: all

@@ -27,9 +27,10 @@ bool policy_write(struct policy *p) {
 }
 
 void policy_sync(struct policy *p, uint64_t sequence) {
+    struct journal *journal = p->history.journal; /* A reload keeps it, but moves the history. */
     struct err e;
     pthread_mutex_unlock(&p->lock);
-    bool synced = journal_sync(p->history.journal, sequence, &e);
+    bool synced = journal_sync(journal, sequence, &e);
     pthread_mutex_lock(&p->lock);
     if (!synced)
         policy_fail(p, BOX_JOURNAL_DIR, &e);

@@ -12,7 +12,7 @@ from standin import Authority, StandIn
 
 SCRATCH = Path(os.environ["BOX_TEST_SCRATCH"])
 
-pytest_plugins = ["modes"]
+pytest_plugins = ["modes", "sanitizers"]
 
 
 def pytest_sessionstart():

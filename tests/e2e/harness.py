@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import time
 from pathlib import Path
@@ -10,13 +11,14 @@ import pytest
 
 BOX = os.environ["BOX"]  # To run: it starts BINARY under the mode's wrapper.
 BINARY = Path(os.environ["BOX_TEST_BINARY"])  # To read or copy.
-SANITIZED = b"__asan_init" in BINARY.read_bytes()
+SANITIZED = os.environ["BOX_TEST_SANITIZER"]  # "asan", "tsan" or none.
+REPORTS = BINARY.with_name("reports")  # See sanitizers.py.
 PROJECT = Path(__file__).resolve().parents[2]
 SHARED = Path(os.environ["BOX_TEST_SHARED"])  # For what is built once for every file and mode.
 PATH = "/usr/local/bin:/usr/bin:/bin"
 WITHIN = os.environ["BOX_TEST_WITHIN"]  # The wrapper: "docker", "ubuntu" or none.
 ISOLATION = "landlock" if WITHIN else os.environ.get("BOX_TEST_ISOLATION", "namespaces")
-PATIENCE = 60  # Seconds after which something is taken to hang.
+PATIENCE = 240 if SANITIZED else 60  # Seconds after which something is taken to hang.
 
 # The workload's own scratch space, in either mode: for bash, and for Python with `os` imported.
 TMP = "${TMPDIR:-/tmp}"
@@ -51,6 +53,17 @@ def needs_namespaces(reason):
 def needs_landlock(reason):
     """Marks a test that pins what is different without namespaces."""
     return pytest.mark.only_with("landlock", reason)
+
+
+def not_under(sanitizers, reason):
+    """Marks a test that cannot hold under "asan", "tsan" or "asan tsan", which leave it out."""
+    return pytest.mark.not_under(sanitizers.split(), reason)
+
+
+def copy_binary(path):
+    shutil.copy(BINARY, path)
+    if SANITIZED:
+        path.with_name("reports").symlink_to(REPORTS)
 
 
 def wrapped(argv, *wrapper):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BOX, ISOLATION, WITHIN
+from harness import BOX, ISOLATION, SANITIZED, WITHIN
 
 STARTED = Path(BOX).with_name("started")  # Made by programs/launcher.c.
 LEDGER = os.environ.get("BOX_TEST_LEDGER")  # The tests that passed without starting a sandbox.
@@ -15,12 +15,17 @@ exceptions, sandboxed_fixtures, passed = [], set(), set()
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "only_with(isolation, reason): see needs_namespaces")
+    config.addinivalue_line("markers", "not_under(sanitizers, reason): see not_under")
 
 
 def belongs(item):
     for mark in item.iter_markers("only_with"):
         if mark.args[0] != ISOLATION:
             exceptions.append(f"only with {mark.args[0]}: {item.nodeid}: {mark.args[1]}")
+            return False
+    for mark in item.iter_markers("not_under"):
+        if SANITIZED in mark.args[0]:
+            exceptions.append(f"only without {SANITIZED}: {item.nodeid}: {mark.args[1]}")
             return False
     return True
 

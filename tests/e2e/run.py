@@ -6,7 +6,7 @@
 
 With --within, every box runs under that wrapper (programs/within.c), and so without namespaces.
 $BOX names the binary (default build/box). Started as root, it runs the tests as `nobody`, from a
-copy that this user can read.
+copy that this user can read. $BOX_TEST_JOBS is how many files run at once.
 """
 
 import os
@@ -23,6 +23,7 @@ from pathlib import Path
 
 PROJECT = Path(__file__).resolve().parents[2]
 ROOT = os.getuid() == 0
+REPORTS_BYTES = 16 << 20  # As in tests/sanitized/reports.c.
 
 # These start first, so that no core is left to finish one alone.
 LONGEST = [f"test_{name}.py" for name in """
@@ -58,6 +59,8 @@ class Stage:
     def __init__(self):
         self.project = PROJECT
         self.binary = Path(os.environ.get("BOX", PROJECT / "build/box")).resolve()
+        found = re.search(rb"__([at]san)_init", self.binary.read_bytes())
+        self.sanitizer = found[1].decode() if found else ""
         # Not under /tmp, which a box replaces: most real homes are elsewhere.
         self.dir = Path(tempfile.mkdtemp(prefix="box-e2e-",
                                          dir="/var/cache" if ROOT else self.binary.parent))
@@ -93,14 +96,25 @@ class Stage:
             os.chown(path, user.pw_uid, user.pw_gid)
         return path
 
+    def binary_with_reports(self):
+        """A sanitized box reports to a file beside itself, so each run has a name of its own."""
+        binary = self.make_dir() / "box"
+        os.link(self.binary, binary)
+        with binary.with_name("reports").open("wb") as reports:
+            reports.truncate(REPORTS_BYTES)
+            os.chown(reports.fileno(), binary.parent.stat().st_uid, -1)
+        return binary
+
     def start_pytest(self, arguments, within, env=(), **options):
         scratch, launcher = self.make_dir(), self.make_dir() / "box"
         os.link(self.dir / "launcher", launcher)
-        words = [self.dir / "within", within, self.binary] if within else [self.binary]
+        binary = self.binary_with_reports() if self.sanitizer else self.binary
+        words = [self.dir / "within", within, binary] if within else [binary]
         launcher.with_name("line").write_text("".join(f"{word}\0" for word in words))
         env = dict(env, PATH="/usr/local/bin:/usr/bin:/bin", HOME=scratch, LANG="C.UTF-8",
-                   BOX=launcher, BOX_TEST_BINARY=self.binary, BOX_TEST_WITHIN=within,
+                   BOX=launcher, BOX_TEST_BINARY=binary, BOX_TEST_WITHIN=within,
                    BOX_TEST_SCRATCH=scratch, BOX_TEST_SHARED=self.shared,
+                   BOX_TEST_SANITIZER=self.sanitizer,
                    PYTHONDONTWRITEBYTECODE="1", PYTHONPATH=self.project / "examples/demo")
         given = {name: value for name, value in os.environ.items() if name.startswith("BOX_TEST_")}
         return subprocess.Popen(
@@ -126,7 +140,7 @@ def run_quietly(stage, name, arguments, within, env=()):
     plain = status == 0 and "skipped" not in summary
     print(f"{title}: {summary}, {cpu:.1f}s of CPU" if plain else f"{title}:\n{output}", flush=True)
     counts = Counter({word: int(count) for count, word in re.findall(r"(\d+) (\w+)", summary)})
-    return Result(title, within, status != 0, counts, re.findall(r"^only with .*", output, re.M),
+    return Result(title, within, status != 0, counts, re.findall(r"^only with.*", output, re.M),
                   cpu)
 
 
@@ -162,7 +176,8 @@ def run_all(stage):
     os.environ.pop("BOX_TEST_ISOLATION", None)
     names = {file.name for file in PROJECT.glob("tests/e2e/test_*.py")}
     # Many tests mostly wait, so each core takes two files.
-    with ThreadPoolExecutor(2 * len(os.sched_getaffinity(0))) as pool:
+    jobs = int(os.environ.get("BOX_TEST_JOBS", 2 * len(os.sched_getaffinity(0))))
+    with ThreadPoolExecutor(jobs) as pool:
         files = [pool.submit(run_in_both_modes, stage, name)
                  for name in LONGEST + sorted(names - set(LONGEST))]
         ubuntu = pool.submit(run_quietly, stage, "a selection", WITHIN_UBUNTU, "ubuntu")

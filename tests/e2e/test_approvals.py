@@ -1,7 +1,6 @@
 """An `@ask` rule holds an operation until the operator answers."""
 
 import json
-import shutil
 import signal
 import socket
 import subprocess
@@ -9,7 +8,7 @@ import subprocess
 import pytest
 
 from approver import answer, answers, approvals, ask, held, reload
-from harness import BINARY, PATIENCE, PERMIT_LAUNCHES, TMP, Box, forbid, permit, wait_until
+from harness import PATIENCE, PERMIT_LAUNCHES, TMP, Box, copy_binary, forbid, permit, wait_until
 from inside import each_version
 from mcp_rig import Clerk, both_transports, denial, done, forbid_tool, wire_agent
 from websocket_peers import ACCEPT, OFFER, TEXT, frame
@@ -264,7 +263,7 @@ def test_a_run_can_end_while_operations_are_held(box, serve):
 def test_nothing_in_the_box_can_answer(box, inside):
     box.policy += ask("deploy", "fs:write", IN_DEPLOY)
     box.write("deploy/old", "")
-    shutil.copy(BINARY, box.workspace / "box")
+    copy_binary(box.workspace / "box")
     box.write("own.toml", f'name = "x"\nbox_dir = "{box.dir}"\n[agent]\ncommand = ["true"]\n')
     inside.output("(touch deploy/new; touch over) &> /dev/null &")
     operation, = held(box)

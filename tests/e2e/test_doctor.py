@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from harness import BINARY, PATIENCE, SANITIZED
+from harness import BINARY, PATIENCE
 
 NAMESPACES, LANDLOCK = "namespaces", "Landlock alone"
 
@@ -99,7 +99,6 @@ def test_where_no_box_can_run_it_fails_and_names_the_remedy(box, doctor, wrapper
     assert remedy in missing[name]["detail"] + advice(missing[name])
 
 
-@pytest.mark.skipif(SANITIZED, reason="the leak checker fails under a tracer")
 def test_before_linux_6_12_a_box_needs_namespaces(doctor):
     report, missing = doctor("older", 5)
     assert report["isolation"] == "namespaces" and "Linux 6.12" in advice(missing[LANDLOCK])

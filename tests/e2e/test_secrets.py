@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import SANITIZED, descendants, unavailable
+from harness import descendants, not_under
 
 TOKEN = "xoxb-made-up-4f1c9a7be2d05583"
 CALL = 'curl -sSf -H "Authorization: Bearer $SLACK_TOKEN" https://slack.test/api/auth.test'
@@ -44,9 +44,8 @@ def readable_memory(pid):
 
 
 @pytest.mark.parametrize("source", ["env", "file"])
+@not_under("asan tsan", "the runtime copies the environment, and maps terabytes")
 def test_the_monitor_and_the_sandbox_keep_no_copy(box, slack, source):
-    if SANITIZED:
-        unavailable("the sanitizer keeps its own copy of the environment")
     if source == "file":
         key = box.write("~/key", box.env.pop("SLACK_TOKEN"))
         box.tables = box.tables.replace('"env://', f'"file://{key}"\nsecret.variable = "')

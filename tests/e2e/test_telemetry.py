@@ -10,8 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import (BOX, PATIENCE, PERMIT_ALL, SANITIZED, descendants, forbid, unavailable,
-                     wait_until)
+from harness import BOX, PATIENCE, PERMIT_ALL, descendants, forbid, not_under, wait_until
 from mcp_rig import Clerk, both_transports, wire_agent
 from standin import Handler, Reply, StandIn
 from test_secrets import readable_memory
@@ -175,9 +174,8 @@ def test_only_the_collector_gets_its_secret(box, serve, secret, header, value):
     assert KEY not in refused.stderr and "placeholder" not in refused.stderr
 
 
+@not_under("asan tsan", "the runtime copies the environment, and maps terabytes")
 def test_the_monitor_keeps_no_copy_of_the_secret_and_the_courier_is_confined(box, collector):
-    if SANITIZED:
-        unavailable("the sanitizer keeps its own copy of the environment")
     box.env.update(OTLP_KEY=KEY, SAME_VALUE=KEY)
     box.tables += 'secret.ref = "env://OTLP_KEY"\n'
     with box.start("read") as running:
@@ -444,8 +442,9 @@ def test_a_flood_neither_crowds_out_a_decision_nor_rotates_it_away(box, collecto
     collector.status = 503
     declare(box, "f", "file", "~/logs/r.jsonl")
     box.write("large", request_of("logs", {"severityText": "x" * 2_000_000}))
-    result = box.run('exec python3 -c "$0"', FLOOD)
-    assert "of the agent's own telemetry were refused or found no room" in result.stderr
+    box.write("flood.py", FLOOD)
+    errors = run_until(box, "python3 flood.py; ", (box.home / "logs/r.jsonl.agent.1").exists)
+    assert "of the agent's own telemetry were refused or found no room" in errors
     assert sum(path.stat().st_size for path in box.dir.glob("private/spool/c/agent-*")) < 33 << 20
     assert sorted(path.name for path in (box.home / "logs").iterdir()) == [
         "r.jsonl", "r.jsonl.agent", "r.jsonl.agent.1"]
