@@ -130,8 +130,7 @@ static void add_ioctls(struct builder *b) {
  * datagram socket could send to any socket file in view, naming it in memory that the filter cannot
  * read. */
 static void add_sockets(struct builder *b, const char *name, uint32_t without_network) {
-    enum { TYPE_BITS = 0xf };
-    const uint32_t unsupported = SCMP_ACT_ERRNO(EAFNOSUPPORT);
+    enum { TYPE_BITS = 0xf, FAMILIES = 64 };
     for (unsigned type = SOCK_STREAM; type <= SOCK_SEQPACKET; type++)
         RULE(b,
              type == SOCK_STREAM || type == SOCK_SEQPACKET ? SCMP_ACT_ALLOW
@@ -143,9 +142,9 @@ static void add_sockets(struct builder *b, const char *name, uint32_t without_ne
     RULE(b, networked, name, EQUALS(0, AF_NETLINK), EQUALS(2, NETLINK_ROUTE));
     for (unsigned bit = 1; bit < MAX_LINKS; bit *= 2)
         RULE(b, SCMP_ACT_ERRNO(EPROTONOSUPPORT), name, EQUALS(0, AF_NETLINK), BITS(2, bit, bit));
-    for (unsigned family = 0; family < AF_MAX; family++)
-        if (family != AF_UNIX && family != AF_INET && family != AF_INET6 && family != AF_NETLINK)
-            RULE(b, unsupported, name, EQUALS(0, family));
+    static const uint32_t offered[] = { AF_UNIX, AF_INET, AF_INET6, AF_NETLINK, FAMILIES };
+    for (uint32_t i = 0, from = 0; i < COUNT(offered); from = offered[i++] + 1)
+        add_range(b, name, 0, from, offered[i], EAFNOSUPPORT);
 }
 
 static void add_conditional(struct builder *b) {

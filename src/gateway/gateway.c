@@ -43,6 +43,10 @@ bool gateway_await(struct gateway *g, struct buf *ca_pem, struct err *e) {
         return err_set(e, "start the gateway: %s", buf_str(&cause));
     }
     buf_add(ca_pem, text);
+    return true;
+}
+
+bool gateway_await_placeholders(struct gateway *g, struct err *e) {
     if (!vault_await(&g->vault, e))
         return false;
     g->placeholders = g->vault.variables;

@@ -12,7 +12,6 @@
 int gateway_main(void);
 
 struct gateway {
-    /* These are set once gateway_await has returned. */
     int channel;                   /* For channel_peer_new. */
     struct variable *placeholders; /* What every sandbox is given in place of the secrets. */
     size_t placeholder_count;
@@ -32,6 +31,9 @@ MUST_USE bool gateway_spawn(struct gateway *g, struct err *e);
  * it. The sandboxes' own telemetry goes to `targets`. */
 MUST_USE bool gateway_start(struct gateway *g, const struct config *c, struct targets *targets,
                             struct err *e);
+
+/* Sets the placeholders. Waits only for the AWS helper, if there is one. */
+MUST_USE bool gateway_await_placeholders(struct gateway *g, struct err *e);
 
 /* Waits until the gateway is confined, and appends the PEM certificate of this run's CA. Then see
  * capture/offer.h. */

@@ -15,9 +15,9 @@ enum tag { OCTETS = 0x04, BMP_STRING = 0x1e, SEQUENCE = 0x30, SET = 0x31, EXPLIC
     SLICE("\x30\x16\x06\x0c\x60\x86\x48\x01\x86\xf9\x66\xad\xca\x7b\x01\x01" \
           "\x31\x06\x06\x04\x55\x1d\x25\x00")
 
-/* Makes `b` the DER element that holds `first` and then what `b` held. */
-static void wrap(struct buf *b, enum tag tag, struct slice first) {
-    size_t len = first.len + b->len, digits = 0;
+/* Makes `b` the start of the DER element that holds `first`, what `b` held, and `more` bytes. */
+static void wrap_start(struct buf *b, enum tag tag, struct slice first, size_t more) {
+    size_t len = first.len + b->len + more, digits = 0;
     for (size_t rest = len; len > 0x7f && rest; rest >>= 8)
         digits++;
     size_t added = 2 + digits + first.len;
@@ -32,11 +32,15 @@ static void wrap(struct buf *b, enum tag tag, struct slice first) {
     buf_grew(b, added);
 }
 
+static void wrap(struct buf *b, enum tag tag, struct slice first) {
+    wrap_start(b, tag, first, 0);
+}
+
 /* As an octet string, labelled with what kind of thing it is. */
-static void wrap_typed(struct buf *b, struct slice type) {
-    wrap(b, OCTETS, SLICE(""));
-    wrap(b, EXPLICIT, SLICE(""));
-    wrap(b, SEQUENCE, type);
+static void wrap_typed(struct buf *b, struct slice type, size_t more) {
+    wrap_start(b, OCTETS, SLICE(""), more);
+    wrap_start(b, EXPLICIT, SLICE(""), more);
+    wrap_start(b, SEQUENCE, type, more);
 }
 
 static bool decode(struct slice base64, struct buf *out) {
@@ -77,7 +81,7 @@ bool keystore_add(struct keystore *k, struct slice base64) {
     SCOPED(buf_free) struct buf bag = { 0 };
     if (!decode(base64, &bag))
         return false;
-    wrap_typed(&bag, OID_X509);
+    wrap_typed(&bag, OID_X509, 0);
     wrap(&bag, EXPLICIT, SLICE(""));
     add_attributes(&bag, ++k->count);
     wrap(&bag, SEQUENCE, OID_CERT_BAG);
@@ -85,11 +89,11 @@ bool keystore_add(struct keystore *k, struct slice base64) {
     return true;
 }
 
-void keystore_write(const struct keystore *k, struct buf *out) {
-    buf_add(out, buf_slice(&k->bags));
-    wrap(out, SEQUENCE, SLICE("")); /* SafeContents */
-    wrap_typed(out, OID_DATA);
-    wrap(out, SEQUENCE, SLICE("")); /* AuthenticatedSafe */
-    wrap_typed(out, OID_DATA);
-    wrap(out, SEQUENCE, VERSION_3);
+void keystore_head(const struct keystore *k, struct buf *out) {
+    size_t bags = k->bags.len;
+    wrap_start(out, SEQUENCE, SLICE(""), bags); /* SafeContents */
+    wrap_typed(out, OID_DATA, bags);
+    wrap_start(out, SEQUENCE, SLICE(""), bags); /* AuthenticatedSafe */
+    wrap_typed(out, OID_DATA, bags);
+    wrap_start(out, SEQUENCE, VERSION_3, bags);
 }

@@ -10,7 +10,9 @@ struct keystore {
     size_t count;
 };
 
-/* Takes what lies between a PEM certificate's first and last lines. False if that is not base64. */
-MUST_USE bool keystore_add(struct keystore *k, struct slice base64);
+/* Takes what lies between a PEM certificate's first and last lines. If that is not base64, adds
+ * nothing and is false. */
+bool keystore_add(struct keystore *k, struct slice base64);
 
-void keystore_write(const struct keystore *k, struct buf *out); /* `out` is empty. */
+/* Gives what comes before `bags` in the file. `out` is empty. */
+void keystore_head(const struct keystore *k, struct buf *out);

@@ -31,7 +31,7 @@ struct sandbox sandbox_none(void) {
     return s;
 }
 
-static bool begin(struct sandbox *s, struct err *e) {
+bool sandbox_build(struct sandbox *s, struct err *e) {
     SCOPED(arena_free) struct arena a = { 0 };
     const char *site = NULL;
     if (!sandbox_has_namespaces(s) && !(site = site_make(&a, e)))
@@ -42,12 +42,12 @@ static bool begin(struct sandbox *s, struct err *e) {
                        "its private files would lie in %s, which it can reach; make /tmp a "
                        "directory, not a link",
                        site);
-    return spawn_init(s, e) && send_plan(s, (struct order){ .kind = ORDER_BUILD },
-                                         plan_write_layout(&s->layout, &s->options), e);
+    return send_plan(s, (struct order){ .kind = ORDER_BUILD },
+                     plan_write_layout(&s->layout, &s->options), e);
 }
 
 /* For a failure whose cause is in `e`. */
-static bool begin_without_namespaces(struct sandbox *s, struct err *e) {
+static bool spawn_without_namespaces(struct sandbox *s, struct err *e) {
     if (!s->lacks_namespaces || !sandbox_has_namespaces(s))
         return false;
     const struct err cause = *e;
@@ -60,7 +60,7 @@ static bool begin_without_namespaces(struct sandbox *s, struct err *e) {
     sandbox_close(s);
     s->why_not = cause;
     s->options.isolation = ISOLATION_LANDLOCK;
-    return begin(s, e);
+    return spawn_init(s, e);
 }
 
 static dev_t find_console(void) {
@@ -69,14 +69,19 @@ static dev_t find_console(void) {
     return path && stat(path, &st) == 0 ? st.st_rdev : 0;
 }
 
-bool sandbox_start(struct sandbox *s, const struct config *c, const struct process_config *process,
+bool sandbox_spawn(struct sandbox *s, const struct config *c, const struct process_config *process,
                    const struct sandbox_options *options, struct err *e) {
     *s = sandbox_none();
     s->config = c;
     s->process = process;
     s->options = *options;
     s->console = options->streams ? 0 : find_console();
-    return begin(s, e) || begin_without_namespaces(s, e);
+    return spawn_init(s, e) || spawn_without_namespaces(s, e);
+}
+
+bool sandbox_start(struct sandbox *s, const struct config *c, const struct process_config *process,
+                   const struct sandbox_options *options, struct err *e) {
+    return sandbox_spawn(s, c, process, options, e) && sandbox_build(s, e);
 }
 
 /* False at the end of the channel. A failure's cause is left in `e`. */
@@ -125,7 +130,8 @@ static bool await_build(struct sandbox *s, struct err *e) {
 }
 
 bool sandbox_await(struct sandbox *s, struct err *e) {
-    if (!await_build(s, e) && !(begin_without_namespaces(s, e) && await_build(s, e))) {
+    if (!await_build(s, e) &&
+        !(spawn_without_namespaces(s, e) && sandbox_build(s, e) && await_build(s, e))) {
         const struct err cause = *e;
         return s->why_not.msg[0] &&
                err_set(
@@ -154,19 +160,26 @@ static const char *launch_path(const struct sandbox *s, const struct process_con
     return fd >= 0 ? process->launch : process->program;
 }
 
-bool sandbox_launch(struct sandbox *s, struct strings argv, struct strings environment,
-                    mode_t umask, struct err *e) {
+bool sandbox_order_launch(struct sandbox *s, struct strings argv, struct strings environment,
+                          mode_t umask, struct err *e) {
     const struct process_config *process = s->process;
     struct launch_plan plan = { launch_path(s, process), process->workspace, argv, environment,
                                 umask };
-    if (!send_plan(s, (struct order){ .kind = ORDER_LAUNCH }, plan_write_launch(&plan), e))
-        return false;
+    return send_plan(s, (struct order){ .kind = ORDER_LAUNCH }, plan_write_launch(&plan), e);
+}
+
+bool sandbox_await_launch(struct sandbox *s, struct err *e) {
     SCOPED(enclosed_close) struct enclosed with;
     if (!expect_note(s, NOTE_CONFINED, &with, e))
         return false;
     s->calls = take_fd(&with.fds[0]);
     s->agent = with.sender;
     return true;
+}
+
+bool sandbox_launch(struct sandbox *s, struct strings argv, struct strings environment,
+                    mode_t umask, struct err *e) {
+    return sandbox_order_launch(s, argv, environment, umask, e) && sandbox_await_launch(s, e);
 }
 
 enum sandbox_event sandbox_next_event(struct sandbox *s, int *status, struct err *e) {

@@ -56,6 +56,14 @@ struct sandbox sandbox_none(void); /* One that was never started, and can be clo
 
 /* Starts init, and does not wait for it. The sandbox dies with the thread that made it. Borrows the
  * config, the process and any streams. Whether or not it succeeds, call sandbox_close. */
+MUST_USE bool sandbox_spawn(struct sandbox *s, const struct config *c,
+                            const struct process_config *process,
+                            const struct sandbox_options *options, struct err *e);
+
+/* Sends init the layout, whose files must exist by now, and does not wait either. */
+MUST_USE bool sandbox_build(struct sandbox *s, struct err *e);
+
+/* Both of those. */
 MUST_USE bool sandbox_start(struct sandbox *s, const struct config *c,
                             const struct process_config *process,
                             const struct sandbox_options *options, struct err *e);
@@ -67,8 +75,13 @@ MUST_USE bool sandbox_await(struct sandbox *s, struct err *e);
 /* Offers a port of the sandbox's loopback on the machine's, for as long as the sandbox lives. */
 MUST_USE bool sandbox_publish(struct sandbox *s, uint16_t port, struct err *e);
 
-/* Sets calls and agent. The workload is then confined and waits, at its first execve, for a
- * mediator. */
+/* The second sets calls and agent. The workload is then confined and waits, at its first execve,
+ * for a mediator. */
+MUST_USE bool sandbox_order_launch(struct sandbox *s, struct strings argv,
+                                   struct strings environment, mode_t umask, struct err *e);
+MUST_USE bool sandbox_await_launch(struct sandbox *s, struct err *e);
+
+/* Both of those. */
 MUST_USE bool sandbox_launch(struct sandbox *s, struct strings argv, struct strings environment,
                              mode_t umask, struct err *e);
 

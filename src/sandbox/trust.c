@@ -9,7 +9,7 @@
 #define BEGIN "-----BEGIN CERTIFICATE-----"
 #define END "-----END CERTIFICATE-----"
 
-enum { BUNDLE_MAX = 16 << 20 };
+enum { BUNDLE_USUAL = 512 << 10, BUNDLE_MAX = 16 << 20 };
 
 static const char *const names[TRUST_FILES] = { OFFERED_CA, OFFERED_BUNDLE, OFFERED_JAVA_STORE };
 
@@ -27,22 +27,29 @@ static bool cut_at(struct slice *in, const char *mark, struct slice *before) {
     return at && slice_take(in, (size_t)(at - in->ptr), before) && slice_skip(in, slice_of(mark));
 }
 
+static bool next_certificate(struct slice *pem, struct slice *base64) {
+    return cut_at(pem, BEGIN, base64) && cut_at(pem, END, base64);
+}
+
 /* Only certificates are copied: a file in `ca_files` may hold a key beside them. */
 static void add_certificates(struct trust *t, struct slice pem) {
-    for (struct slice body; cut_at(&pem, BEGIN, &body) && cut_at(&pem, END, &body);)
+    for (struct slice body; next_certificate(&pem, &body);)
         if (keystore_add(&t->store, body)) {
-            buf_add(&t->roots, SLICE(BEGIN));
+            buf_add(&t->roots, SLICE("\n" BEGIN));
             buf_add(&t->roots, body);
             buf_add(&t->roots, SLICE(END "\n"));
         }
 }
 
 void trust_gather(struct trust *t) {
-    SCOPED(buf_free) struct buf system = { 0 };
-    for (const char *const *bundle = system_bundles; *bundle && !system.len; bundle++)
-        if (!read_file(AT_FDCWD, *bundle, BUNDLE_MAX, &system))
-            buf_truncate(&system, 0);
-    add_certificates(t, buf_slice(&system));
+    /* Room that is never used costs nothing, and growing into it would copy. */
+    buf_reserve(&t->roots, BUNDLE_USUAL);
+    buf_reserve(&t->store.bags, BUNDLE_USUAL);
+    for (const char *const *bundle = system_bundles; *bundle && !t->roots.len; bundle++)
+        if (!read_file(AT_FDCWD, *bundle, BUNDLE_MAX, &t->roots))
+            buf_truncate(&t->roots, 0);
+    for (struct slice rest = buf_slice(&t->roots), body; next_certificate(&rest, &body);)
+        keystore_add(&t->store, body);
     const struct gateway_config *g = &t->config->gateway;
     for (size_t i = 0; i < g->ca_file_count; i++)
         add_certificates(t, g->ca_files[i].source.text);
@@ -55,10 +62,11 @@ static bool fill(struct trust *t, enum trust_file file, struct slice bytes, stru
 
 bool trust_finish(struct trust *t, struct slice ca_pem, struct err *e) {
     add_certificates(t, ca_pem);
-    SCOPED(buf_free) struct buf store = { 0 };
-    keystore_write(&t->store, &store);
+    SCOPED(buf_free) struct buf head = { 0 };
+    keystore_head(&t->store, &head);
     return fill(t, TRUST_CA, ca_pem, e) && fill(t, TRUST_BUNDLE, buf_slice(&t->roots), e) &&
-           fill(t, TRUST_JAVA, buf_slice(&store), e);
+           fill(t, TRUST_JAVA, buf_slice(&head), e) &&
+           fill(t, TRUST_JAVA, buf_slice(&t->store.bags), e);
 }
 
 void trust_close(struct trust *t) {

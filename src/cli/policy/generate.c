@@ -69,7 +69,7 @@ static bool list_tools(const struct config *c, struct policy *p, struct err *e) 
     size_t failed = 0;
     mode_t operator_umask = umask(0);
     bool begun = box_begin(&b, e);
-    b.config = c;
+    box_configure(&b, c);
     b.policy = p;
     bool ran = begun && box_start_empty(&b, e) && box_survey(&b, operator_umask, &failed, e);
     box_stop(&b);

@@ -28,13 +28,18 @@ struct box {
     struct broker_peers *brokers;
     struct tools *tools;
     int signals;
-    bool has_sandbox;
 };
 
 /* Does what needs no config. Whether or not this or a later step succeeds, call box_stop. */
 MUST_USE bool box_begin(struct box *b, struct err *e);
 
-/* Starts the gateway, the sandbox and the agent, in a box whose config and open policy are set.
+/* Borrows the config, and starts the clock of [limits]. */
+void box_configure(struct box *b, const struct config *c);
+
+/* Starts the init of the agent's sandbox, which loads while the caller opens the policy. */
+MUST_USE bool box_spawn_sandbox(struct box *b, struct err *e);
+
+/* Completes the gateway and the sandbox, and starts the agent, in a box whose open policy is set.
  * `umask` is the operator's. */
 MUST_USE bool box_start(struct box *b, struct strings arguments, mode_t umask, struct err *e);
 

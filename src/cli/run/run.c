@@ -76,6 +76,24 @@ static int fail(const struct err *e) {
     return EXIT_BOX_FAILED;
 }
 
+/* Each process is started as early as it can be, since it takes milliseconds to load. Says why if
+ * it fails. Either way, *c and *p may have to be freed. */
+static bool prepare(struct box *b, const struct options *o, struct config **c, struct policy **p) {
+    SCOPED(diags_print) struct diags d = { 0 };
+    struct err e;
+    if (!box_begin(b, &e))
+        return diag_error(&d, (struct span){ 0 }, "%s", e.msg);
+    if (!(*c = trusted_config_load(o->config, &d)) || !check_arguments(*c, o->arguments, &d))
+        return false;
+    box_configure(b, *c);
+    if (!box_spawn_sandbox(b, &e))
+        return diag_error(&d, (struct span){ 0 }, "%s", e.msg);
+    if (!(*p = policy_load(*c, &d)) || !policy_open(*p, &d))
+        return false;
+    b->policy = *p;
+    return true;
+}
+
 static int run_agent(struct box *b, const struct options *o, mode_t operator_umask) {
     struct err e;
     int status = 0;
@@ -104,18 +122,9 @@ int command_run(int argc, char **argv) {
     mode_t operator_umask = umask(0);
 
     struct box box;
-    if (!box_begin(&box, &e)) {
-        box_stop(&box);
-        return fail(&e);
-    }
-    struct diags d = { 0 };
-    struct config *c = trusted_config_load(o.config, &d);
-    struct policy *p = c && check_arguments(c, o.arguments, &d) ? policy_load(c, &d) : NULL;
-    bool open = p && policy_open(p, &d);
-    diags_print(&d);
-    if (open) {
-        box.config = c;
-        box.policy = p;
+    struct config *c = NULL;
+    struct policy *p = NULL;
+    if (prepare(&box, &o, &c, &p)) {
         status = run_agent(&box, &o, operator_umask);
     } else {
         box_stop(&box);

@@ -13,6 +13,7 @@
 #include <sys/signalfd.h>
 
 #define DENIALS_FILE BOX_RUN_DIR "/denials.log"
+#define CANNOT_CONTAIN "cannot contain the agent"
 
 /* Signals are blocked, not ignored, so that the workload inherits the operator's dispositions. One
  * that was ignored at the start, as under nohup, stays so. */
@@ -31,8 +32,7 @@ static bool catch_signals(struct box *b, struct err *e) {
     b->signals = signalfd(-1, &set, SFD_CLOEXEC);
     for (size_t i = 0; i < COUNT(unwanted); i++)
         sigaddset(&set, unwanted[i]);
-    if (b->signals < 0 || sigprocmask(SIG_BLOCK, &set, NULL) < 0 ||
-        signal(SIGCHLD, SIG_DFL) == SIG_ERR)
+    if (b->signals < 0 || sigprocmask(SIG_BLOCK, &set, NULL) < 0)
         return err_set(e, "set up signals: %m");
     return true;
 }
@@ -50,50 +50,70 @@ static bool start_gateway(struct box *b, struct err *e) {
     b->denials = denials_new(denials);
     policy_cry_misses(b->policy, tell_of_miss, b->denials);
     b->private_dir = arena_format(&b->arena, "%s/" BOX_PRIVATE_DIR, c->box_dir);
-    b->options.isolation = c->isolation;
-    b->options.notify_exit = mediator_needs_exit_calls();
     return box_start_couriers(b, e) && gateway_start(&b->gateway, c, policy_targets(b->policy), e);
+}
+
+/* Makes the files that every sandbox is shown. The trust files are empty until await_gateway. */
+static bool offer_files(struct box *b, struct trust *trust, struct err *e) {
+    b->settings.ca_path = trust_path(&b->arena, b->config);
+    return trust_begin(trust, b->config, e) && covers_write_resolver(b->config, e);
+}
+
+static bool await_placeholders(struct box *b, struct err *e) {
+    if (!gateway_await_placeholders(&b->gateway, e))
+        return false;
+    b->settings.placeholders = b->gateway.placeholders;
+    b->settings.placeholder_count = b->gateway.placeholder_count;
+    return true;
 }
 
 static bool await_gateway(struct box *b, struct trust *trust, struct err *e) {
     SCOPED(buf_free) struct buf certificate = { 0 };
     if (!gateway_await(&b->gateway, &certificate, e))
         return false;
-    b->settings.placeholders = b->gateway.placeholders;
-    b->settings.placeholder_count = b->gateway.placeholder_count;
-    b->settings.ca_path = trust_path(&b->arena, b->config);
+    trust_gather(trust);
     return trust_finish(trust, buf_slice(&certificate), e);
 }
 
-static bool join_gateway(struct box *b, struct err *e) {
+static bool await_sandbox(struct box *b, struct err *e) {
     const struct routing_config *routing = &b->config->gateway.routing;
+    if (!sandbox_await(&b->sandbox, e))
+        return err_wrap(e, CANNOT_CONTAIN);
+    b->options.isolation = b->sandbox.options.isolation;
+    box_disclose_isolation(b, &b->sandbox);
+    box_disclose_limits(b);
     for (size_t i = 0; i < routing->publish_count; i++)
         if (!sandbox_publish(&b->sandbox, routing->publish[i], e))
             return false;
-    return entrance_offer(&b->gateway, "agent", b->sandbox.ways_out, e);
+    return true;
+}
+
+static bool order_launch(struct box *b, struct strings arguments, mode_t umask, struct err *e) {
+    const struct strings *command = &b->config->agent.command;
+    struct strings argv = { 0 };
+    for (size_t i = 0; i < command->count; i++)
+        *ARENA_PUSH(&b->arena, argv.items, argv.count) = command->items[i];
+    for (size_t i = 0; i < arguments.count; i++)
+        *ARENA_PUSH(&b->arena, argv.items, argv.count) = arguments.items[i];
+    struct strings environment = environment_build(&b->arena, &b->sandbox, &b->settings);
+    return sandbox_order_launch(&b->sandbox, argv, environment, umask, e) ||
+           err_wrap(e, CANNOT_CONTAIN);
 }
 
 /* The gateway and the sandbox are built side by side, then joined. */
-static bool build(struct box *b, struct err *e) {
+static bool build(struct box *b, struct strings arguments, mode_t umask, struct err *e) {
     const struct config *c = b->config;
     if (!start_gateway(b, e))
         return false;
     SCOPED(trust_close) struct trust trust;
-    if (!trust_begin(&trust, c, e) || !covers_write_resolver(c, e) || !aliases_write(c, e))
+    if (!offer_files(b, &trust, e) || !aliases_write(c, e))
         return false;
     b->settings.aliases_dir = aliases_dir(&b->arena, c);
-    b->has_sandbox = true;
-    if (!sandbox_start(&b->sandbox, c, &c->agent, &b->options, e))
-        return err_wrap(e, "cannot contain the agent");
-    trust_gather(&trust);
-    if (!await_gateway(b, &trust, e))
-        return false;
-    if (!sandbox_await(&b->sandbox, e))
-        return err_wrap(e, "cannot contain the agent");
-    b->options.isolation = b->sandbox.options.isolation;
-    box_disclose_isolation(b, &b->sandbox);
-    box_disclose_limits(b);
-    return join_gateway(b, e);
+    if (!sandbox_build(&b->sandbox, e))
+        return err_wrap(e, CANNOT_CONTAIN);
+    return await_gateway(b, &trust, e) && await_sandbox(b, e) && await_placeholders(b, e) &&
+           order_launch(b, arguments, umask, e) &&
+           entrance_offer(&b->gateway, "agent", b->sandbox.ways_out, e);
 }
 
 static void before_network_decision(void *context) {
@@ -134,21 +154,32 @@ static void open_channel(struct box *b) {
 }
 
 bool box_begin(struct box *b, struct err *e) {
-    *b = (struct box){ .terminal.fd = -1, .signals = -1 };
+    *b = (struct box){ .sandbox = sandbox_none(), .terminal.fd = -1, .signals = -1 };
     raise_descriptor_limit(b);
+    signal(SIGCHLD, SIG_DFL);
     return gateway_spawn(&b->gateway, e);
 }
 
-bool box_start_empty(struct box *b, struct err *e) {
+void box_configure(struct box *b, const struct config *c) {
+    b->config = c;
+    b->options.isolation = c->isolation;
+    b->options.notify_exit = mediator_needs_exit_calls();
     box_set_limits(b);
+}
+
+bool box_spawn_sandbox(struct box *b, struct err *e) {
+    return sandbox_spawn(&b->sandbox, b->config, &b->config->agent, &b->options, e) ||
+           err_wrap(e, CANNOT_CONTAIN);
+}
+
+bool box_start_empty(struct box *b, struct err *e) {
     if (!catch_signals(b, e) || !start_gateway(b, e))
         return false;
     SCOPED(trust_close) struct trust trust;
-    if (!trust_begin(&trust, b->config, e) || !covers_write_resolver(b->config, e))
+    if (!offer_files(b, &trust, e))
         return false;
-    trust_gather(&trust);
-    if (!await_gateway(b, &trust, e) || !(b->brokers = broker_peers_new(e)) ||
-        !(b->tools = tools_new(b, e)) ||
+    if (!await_placeholders(b, e) || !await_gateway(b, &trust, e) ||
+        !(b->brokers = broker_peers_new(e)) || !(b->tools = tools_new(b, e)) ||
         !(b->mediator = mediator_start_empty(b->config, b->policy, b->denials, e)))
         return false;
     open_channel(b);
@@ -156,22 +187,12 @@ bool box_start_empty(struct box *b, struct err *e) {
 }
 
 bool box_start(struct box *b, struct strings arguments, mode_t umask, struct err *e) {
-    const struct process_config *agent = &b->config->agent;
     terminal_open(&b->terminal);
-    box_set_limits(b);
-    if (!catch_signals(b, e) || !build(b, e) || !give_up_streams(e) ||
+    if (!catch_signals(b, e) || !build(b, arguments, umask, e) || !give_up_streams(e) ||
         !(b->brokers = broker_peers_new(e)) || !(b->tools = tools_new(b, e)))
         return false;
-
-    struct strings argv = { 0 };
-    for (size_t i = 0; i < agent->command.count; i++)
-        *ARENA_PUSH(&b->arena, argv.items, argv.count) = agent->command.items[i];
-    for (size_t i = 0; i < arguments.count; i++)
-        *ARENA_PUSH(&b->arena, argv.items, argv.count) = arguments.items[i];
-    if (!sandbox_launch(&b->sandbox, argv, environment_build(&b->arena, &b->sandbox, &b->settings),
-                        umask, e))
-        return err_wrap(e, "cannot contain the agent");
-
+    if (!sandbox_await_launch(&b->sandbox, e))
+        return err_wrap(e, CANNOT_CONTAIN);
     terminal_lend(&b->terminal, b->sandbox.agent);
     open_channel(b);
     return mediator_start(&b->mediator, b->config, &b->sandbox, b->policy, b->denials,
@@ -179,8 +200,7 @@ bool box_start(struct box *b, struct strings arguments, mode_t umask, struct err
 }
 
 void box_stop(struct box *b) {
-    if (b->has_sandbox)
-        sandbox_kill(&b->sandbox);
+    sandbox_kill(&b->sandbox);
     if (b->tools)
         tools_stop(b->tools);
     terminal_reclaim(&b->terminal);
@@ -190,8 +210,7 @@ void box_stop(struct box *b) {
         channel_server_free(b->channel);
     if (b->mediator)
         mediator_stop(b->mediator);
-    if (b->has_sandbox)
-        sandbox_close(&b->sandbox);
+    sandbox_close(&b->sandbox);
     tools_free(b->tools);
     meter_free(b->options.meter);
     if (b->policy)

@@ -3,6 +3,7 @@
 #include "base/io.h"
 #include "gateway/tls/tls.h"
 
+#include <openssl/core_names.h>
 #include <openssl/pem.h>
 #include <openssl/x509v3.h>
 #include <stdio.h>
@@ -38,6 +39,21 @@ static bool add_extension(X509 *x, X509 *issuer, struct extension wanted) {
     return added;
 }
 
+/* X509_set_pubkey would parse the key back, and setting up OpenSSL's decoders for that takes a
+ * millisecond of each box's start. Only a certificate that TLS presents needs the parsed key. */
+static bool write_public_key(X509 *x, const EVP_PKEY *key) {
+    enum { POINT_BYTES = 65 };
+    unsigned char *point = OPENSSL_malloc(POINT_BYTES);
+    size_t len;
+    if (point &&
+        EVP_PKEY_get_octet_string_param(key, OSSL_PKEY_PARAM_PUB_KEY, point, POINT_BYTES, &len) &&
+        X509_PUBKEY_set0_param(X509_get_X509_PUBKEY(x), OBJ_nid2obj(NID_X9_62_id_ecPublicKey),
+                               V_ASN1_OBJECT, OBJ_nid2obj(NID_X9_62_prime256v1), point, (int)len))
+        return true;
+    OPENSSL_free(point);
+    return false;
+}
+
 /* Self-signed while the CA has no certificate yet. */
 static X509 *issue(const struct ca *ca, EVP_PKEY *key, const char *name,
                    const struct extension *extensions, size_t count) {
@@ -50,7 +66,8 @@ static X509 *issue(const struct ca *ca, EVP_PKEY *key, const char *name,
               X509_time_adj_ex(X509_getm_notAfter(x), VALID_DAYS, 0, NULL) &&
               add_name(x, "O", "Boxwood") &&
               (strlen(name) > COMMON_NAME_MAX || add_name(x, "CN", name)) &&
-              X509_set_issuer_name(x, X509_get_subject_name(issuer)) && X509_set_pubkey(x, key);
+              X509_set_issuer_name(x, X509_get_subject_name(issuer)) &&
+              (x == issuer ? write_public_key(x, key) : X509_set_pubkey(x, key));
     for (size_t i = 0; ok && i < count; i++)
         ok = add_extension(x, issuer, extensions[i]);
     if (ok && X509_sign(x, ca->key, EVP_sha256()))

@@ -30,7 +30,8 @@ static void add(struct keystore *k, X509 *x) {
 
 static STACK_OF(PKCS12_SAFEBAG) * read_back(const struct keystore *k) {
     SCOPED(buf_free) struct buf file = { 0 };
-    keystore_write(k, &file);
+    keystore_head(k, &file);
+    buf_add(&file, buf_slice(&k->bags));
     const uint8_t *at = (const uint8_t *)file.ptr;
     PKCS12 *store = d2i_PKCS12(NULL, &at, (long)file.len);
     assert_non_null(store);
