@@ -130,6 +130,20 @@ void guards_free(struct guards *g) {
     free(g);
 }
 
+/* What has just been resolved can have been made unsearchable since, so only a sure answer is no.
+ * A folder that cannot itself be searched is no box's: the workload could not have changed its
+ * mode.
+ */
+static bool may_hold_record(int root, const char *folder) {
+    SCOPED(drop_fd) int fd = open_beneath(root, folder, O_PATH | O_DIRECTORY);
+    struct stat st;
+    if (fd < 0)
+        return errno != ENOENT && errno != ENOTDIR && errno != ELOOP;
+    if (fstatat(fd, BOX_RECORD_FILE, &st, AT_SYMLINK_NOFOLLOW) < 0)
+        return errno != ENOENT && errno != EACCES;
+    return S_ISREG(st.st_mode);
+}
+
 /* Another box's directory can be anywhere, and is known by the record in its private folder. What
  * lies in the sandbox's scratch space is the workload's own, whatever it looks like. */
 static bool in_some_box(const struct guards *g, const char *path) {
@@ -143,12 +157,8 @@ static bool in_some_box(const struct guards *g, const char *path) {
             !slice_is(name, BOX_RUN_DIR))
             continue;
         SCOPED(drop_str)
-        char *record =
-            xformat("%.*s" BOX_PRIVATE_DIR "/" BOX_RECORD_FILE, (int)(name.ptr - path), path);
-        SCOPED(drop_fd) int fd = open_beneath(g->root, record, O_PATH);
-        struct stat st;
-        if (fd >= 0 ? fstat(fd, &st) < 0 || S_ISREG(st.st_mode)
-                    : errno == EMFILE || errno == ENFILE || errno == ENOMEM)
+        char *folder = xformat("%.*s" BOX_PRIVATE_DIR, (int)(name.ptr - path), path);
+        if (may_hold_record(g->root, folder))
             return true;
     }
     return false;
