@@ -29,7 +29,8 @@ struct mediator {
 
     /* Every change that any of a box's sandboxes makes to the directory tree comes through here. An
      * operation holds this shared from resolving its paths until it has pinned or changed its
-     * object; one that moves names, or that needs them to stand still, holds it alone. */
+     * object; one that gives a file another name, or needs names to stand still, holds it alone.
+     * Nobody waits for a lease with it held. */
     pthread_rwlock_t *tree, own_tree;
 
     struct tool_host tool_host;

@@ -62,13 +62,14 @@ static int judge_link_source(struct call *c, const struct target *source) {
     return refused ? refused : judge(c, FS_WRITE_CONTENT, source);
 }
 
+/* As in a rename, the tree stands still until history has the read of the source. */
 long on_link(struct call *c) {
     if (c->flags & ~(AT_SYMLINK_FOLLOW | AT_EMPTY_PATH))
         return -EINVAL;
     unsigned how = resolve_how(c->flags | (c->flags & AT_SYMLINK_FOLLOW ? 0 : AT_SYMLINK_NOFOLLOW));
     TARGET(source);
     TARGET(link);
-    SCOPED(drop_lock) pthread_rwlock_t *lock = tree_share(c->m);
+    SCOPED(drop_lock) pthread_rwlock_t *lock = tree_freeze(c->m);
     int failed = resolve(c, c->first, how, &source);
     if (failed)
         return judge_unresolved(c, FS_READ_CONTENT, &source, failed);
@@ -81,8 +82,9 @@ long on_link(struct call *c) {
     if ((failed = judge_link_source(c, &source)) ||
         (failed = judge(c, creation_of(source.st.st_mode), &link)))
         return failed;
-    return result_of(
+    long result = result_of(
         linkat(AT_FDCWD, fd_path(source.fd).text, link.dir, link.name, AT_SYMLINK_FOLLOW));
+    return judge_settle(c, result, OUTCOME_COMPLETED);
 }
 
 long on_unlink(struct call *c) {

@@ -1,6 +1,6 @@
 /* rename. Rules name paths, so moving a file is reading it at one and writing it at another, and
  * moving a directory is that for everything in it. The tree stands still from the first decision
- * until the move is done. */
+ * until the move is done and in history, so that nothing is read by its new name before that. */
 #include "mediate/handlers.h"
 
 #include "base/path.h"
@@ -140,5 +140,6 @@ long on_rename(struct call *c) {
     if ((failed = check_ends(c, &from, &to)) || (failed = judge_rename(c, &from, &to)) ||
         (c->flags & RENAME_EXCHANGE && (failed = judge_rename(c, &to, &from))))
         return failed;
-    return result_of(renameat2(from.dir, from.name, to.dir, to.name, (unsigned)c->flags));
+    long result = result_of(renameat2(from.dir, from.name, to.dir, to.name, (unsigned)c->flags));
+    return judge_settle(c, result, OUTCOME_COMPLETED);
 }
