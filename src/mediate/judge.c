@@ -48,6 +48,13 @@ static int refuse_ungranted(struct call *c, enum fs_operation operation, const c
     return judge_refuse(c, operation, path, (struct refusal){ "lists", reason });
 }
 
+static int refuse_scratch(struct call *c, enum fs_operation operation, const char *path) {
+    return judge_refuse(c, operation, path,
+                        (struct refusal){ "scratch",
+                                          "is in the machine's shared scratch space, which is "
+                                          "closed to a box that has no namespaces; use $TMPDIR" });
+}
+
 static int ask(struct call *c, enum fs_operation operation, const char *path, enum manner manner) {
     const struct process_config *process = c->m->process;
     bool granted = manner == GRANTED || grants_cover(process, operation, path, "/");
@@ -80,8 +87,7 @@ static int judge_nameless(struct call *c, enum fs_operation operation, const str
     if (operation == FS_READ_CONTENT || operation == FS_WRITE_CONTENT)
         allowed = t->held & (operation == FS_READ_CONTENT ? R_OK : W_OK);
     else if (operation == FS_SET_PERMISSIONS)
-        allowed = t->path[0] != '/' ||
-                  (t->st.st_nlink == 0 && slice_ends(slice_of(t->path), SLICE(" (deleted)")));
+        allowed = t->path[0] != '/' || (t->st.st_nlink == 0 && name_says_deleted(t->path));
     else
         return -ENOENT;
     return allowed ? 0
@@ -155,7 +161,7 @@ static int judge_skeleton(struct call *c, enum fs_operation operation, const str
          !path_within(t->path, config->agent.home) &&
          !path_within(t->path, config->agent.workspace)))
         return 0;
-    return -EACCES;
+    return site_is_shared_scratch(t->path) ? refuse_scratch(c, operation, t->path) : -EACCES;
 }
 
 static int judge_with(struct call *c, enum fs_operation operation, const struct target *t,
@@ -237,10 +243,7 @@ int judge_unresolved(struct call *c, enum fs_operation operation, const struct t
                      int failure) {
     if (failure == -ENOENT && c->m->veil && fs_operation_action(operation) == ACTION_FS_WRITE &&
         site_is_shared_scratch(t->path) && veil_check(c, t))
-        return judge_refuse(
-            c, operation, t->path,
-            (struct refusal){ "scratch", "is in the machine's shared scratch space, which is "
-                                         "closed to a box that has no namespaces; use $TMPDIR" });
+        return refuse_scratch(c, operation, t->path);
     if (failure != -EACCES || layout_find(&c->m->sandbox->layout, t->path)->area != AREA_SEALED)
         return failure;
     struct refusal refusal = guards_check(c->m->guards, operation, t->path, &t->st);

@@ -114,12 +114,15 @@ static int check_search(int dir) {
 /* Sets the path from which `text` starts. */
 static int start_from(struct call *c, int dir, const char *text, struct target *t) {
     const char *after;
+    const bool up = slice_is(peek(text, &after), "..");
     /* The short way leaves it to the next name to show that this is a directory. It is closed to a
      * process that is not dumpable. */
-    if (slice_is(peek(text, &after), "..") || !call_descriptor_name(c, dir, t->path)) {
+    if (up || !call_descriptor_name(c, dir, t->path) || name_says_deleted(t->path)) {
         int failed = resolve_descriptor(c, dir, false, t);
         if (failed || (failed = check_search(t->fd)))
             return failed;
+        if (t->nameless && !up && name_says_deleted(t->path))
+            return -ENOENT;
         drop_fd(&t->fd);
         t->nameless = false;
     }

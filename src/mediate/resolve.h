@@ -28,6 +28,11 @@ struct target {
     char path[PATH_MAX];
 };
 
+/* For the kernel's name for an object. A file can also really be called so. */
+static inline bool name_says_deleted(const char *name) {
+    return slice_ends(slice_of(name), SLICE(" (deleted)"));
+}
+
 static inline void drop_target(struct target *t) {
     drop_fd(&t->fd);
     drop_fd(&t->dir);

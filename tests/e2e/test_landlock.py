@@ -60,7 +60,7 @@ def test_the_machines_tmp_is_closed_and_the_refusal_says_what_to_use(box):
         result = box.run(f"cat {theirs.name}; ls /tmp; echo x > {theirs.name}.new; mktemp")
         assert not Path(theirs.name + ".new").exists()
     made, = result.stdout.split()
-    assert "use $TMPDIR" in result.stderr and made.startswith("/tmp/box-")
+    assert result.stderr.count("use $TMPDIR") == 2 and made.startswith("/tmp/box-")
     assert not Path(made).parents[1].exists()
 
 

@@ -30,6 +30,7 @@ long on_truncate(struct call *c) {
     if (!S_ISREG(t.st.st_mode))
         return S_ISDIR(t.st.st_mode) ? -EISDIR : -EINVAL;
     failed = judge(c, FS_WRITE_CONTENT, &t);
+    drop_lock(&lock);
     return failed ? failed : result_of(truncate(fd_path(t.fd).text, (off_t)c->values[0]));
 }
 

@@ -5,7 +5,16 @@
 #include "mediate/judge.h"
 #include "mediate/veil.h"
 
+#include <linux/major.h>
 #include <sys/inotify.h>
+#include <sys/sysmacros.h>
+
+/* Even with namespaces, /dev/tty is the machine's node, which has the events of every terminal that
+ * is used by that name. */
+static bool is_shared(const struct mediator *m, const struct target *t) {
+    return m->veil ? veil_is_shared_device(m, t)
+                   : S_ISCHR(t->st.st_mode) && t->st.st_rdev == makedev(TTYAUX_MAJOR, 0);
+}
 
 long on_watch(struct call *c) {
     uint32_t mask = (uint32_t)c->values[1];
@@ -26,7 +35,7 @@ long on_watch(struct call *c) {
             c, FS_READ_CONTENT, t.path,
             (struct refusal){
                 "watch", "cannot be watched through a descriptor that gives no access to it" });
-    if (c->m->veil && veil_is_shared_device(c->m, &t))
+    if (is_shared(c->m, &t))
         return judge_refuse(c, FS_READ_CONTENT, t.path,
                             (struct refusal){ "watch", "cannot be watched, because it is shared "
                                                        "with the machine's other programs" });

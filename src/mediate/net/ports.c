@@ -48,7 +48,7 @@ static bool has_rival(const struct loopback *l, const struct standin *s) {
     return false;
 }
 
-/* The rival may have been closed. `s` outlasts the sweep, since we hold its socket. */
+/* The rival may have been closed. May sweep. */
 static bool is_taken(struct loopback *l, const struct standin *s) {
     if (!has_rival(l, s))
         return false;
@@ -83,15 +83,18 @@ void ports_settle(struct loopback *l, struct standin *s, struct place to) {
     s->local.port = port;
 }
 
-/* Gives the socket that address, unless another has it. */
-static int claim(struct loopback *l, struct standin *s, int fd, struct place at) {
-    struct standin wish = *s;
+/* Gives the socket that address, unless another has it. Inode numbers come round, so *s may be of a
+ * socket long closed, and go in the sweep: it is found anew. */
+static int claim(struct loopback *l, struct standin **s, int fd, struct place at) {
+    struct standin wish = **s;
     wish.local = at;
     wish.reuses_address = socket_option(fd, SO_REUSEADDR) > 0;
     wish.bound = true;
     if (at.port ? is_reserved(at.port) || is_taken(l, &wish) : !(wish.local.port = pick_port(l)))
         return -EADDRINUSE;
-    *s = wish;
+    if (!(*s = standin_find(l, wish.inode)))
+        return -EINVAL;
+    **s = wish;
     return 0;
 }
 
@@ -103,7 +106,7 @@ int ports_bind(struct call *c, int fd, struct place at) {
         return -EADDRNOTAVAIL;
     if (!s || s->local.port || (place_is_v4(at) && standin_is_v6_only(s)))
         return -EINVAL;
-    return claim(l, s, fd, at);
+    return claim(l, &s, fd, at);
 }
 
 int ports_take_file(const struct loopback *l, const char *name) {
@@ -146,7 +149,7 @@ int ports_listen(struct call *c, int fd) {
     struct standin *s = standin_find(l, inode_of(fd));
     if (!s || s->state != STANDIN_IDLE)
         return s && s->state == STANDIN_LISTENING ? 0 : -EINVAL;
-    int failed = claim(l, s, fd, s->local);
+    int failed = claim(l, &s, fd, s->local);
     int file = failed ? failed : make_file(l, fd, published_name(c, s));
     if (file < 0)
         return file;
