@@ -13,7 +13,7 @@
 
 enum { SMALLEST_PAGE = 4096, USUAL_PATH = 256 };
 
-static int peek(struct call *c, uint64_t address, void *out, size_t n) {
+int call_peek(struct call *c, uint64_t address, void *out, size_t n) {
     struct iovec local = { out, n }, remote = { (void *)(uintptr_t)address, n };
     c->recognised = false;
     ssize_t got = process_vm_readv(c->tid, &local, 1, &remote, 1, 0);
@@ -26,7 +26,7 @@ static int peek(struct call *c, uint64_t address, void *out, size_t n) {
 }
 
 int call_read(struct call *c, uint64_t address, void *out, size_t n) {
-    int failed = peek(c, address, out, n);
+    int failed = call_peek(c, address, out, n);
     return call_is_waiting(c) ? failed : -ESRCH;
 }
 
@@ -38,7 +38,7 @@ int call_peek_string(struct call *c, uint64_t address, char *out, size_t cap) {
             step = USUAL_PATH;
         if (step > cap - have)
             step = cap - have;
-        int failed = peek(c, address + have, out + have, step);
+        int failed = call_peek(c, address + have, out + have, step);
         if (failed || memchr(out + have, '\0', step))
             return failed;
         have += step;
@@ -114,20 +114,20 @@ int call_creation_mode(struct call *c, int dir, mode_t mode) {
     return (int)mode;
 }
 
-/* A failure means that the caller has been killed. */
-static void respond(struct call *c, struct seccomp_notif_resp response) {
+static bool respond(struct call *c, struct seccomp_notif_resp response) {
     response.id = c->id;
-    (void)TEMP_FAILURE_RETRY(ioctl(c->m->sandbox->calls, SECCOMP_IOCTL_NOTIF_SEND, &response));
     c->answered = true;
+    return TEMP_FAILURE_RETRY(ioctl(c->m->sandbox->calls, SECCOMP_IOCTL_NOTIF_SEND, &response)) ==
+           0;
 }
 
-void call_answer(struct call *c, long result) {
-    respond(c, result < 0 ? (struct seccomp_notif_resp){ .error = (int)result }
-                          : (struct seccomp_notif_resp){ .val = result });
+bool call_answer(struct call *c, long result) {
+    return respond(c, result < 0 ? (struct seccomp_notif_resp){ .error = (int)result }
+                                 : (struct seccomp_notif_resp){ .val = result });
 }
 
-void call_continue(struct call *c) {
-    respond(c, (struct seccomp_notif_resp){ .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE });
+bool call_continue(struct call *c) {
+    return respond(c, (struct seccomp_notif_resp){ .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE });
 }
 
 struct fd_path fd_path(int fd) {

@@ -66,7 +66,8 @@ static inline long result_of(long returned) {
 MUST_USE int call_read(struct call *c, uint64_t address, void *out, size_t n);
 MUST_USE int call_read_string(struct call *c, uint64_t address, char *out, size_t cap);
 
-/* As call_read_string, but nothing may be done with the text before call_is_waiting is true. */
+/* The same, but nothing may be done with what was read before call_is_waiting is true. */
+MUST_USE int call_peek(struct call *c, uint64_t address, void *out, size_t n);
 MUST_USE int call_peek_string(struct call *c, uint64_t address, char *out, size_t cap);
 
 /* Whether the caller still waits. If so, its id has not been reused since the call began, and all
@@ -93,9 +94,9 @@ MUST_USE int call_give_fd(struct call *c, int fd);
 /* `mode` as the kernel would apply it to something that the caller creates in `dir`. */
 MUST_USE int call_creation_mode(struct call *c, int dir, mode_t mode);
 
-/* Each of these ends the caller's wait. */
-void call_answer(struct call *c, long result);
-void call_continue(struct call *c); /* The kernel reads the arguments afresh: see each use. */
+/* Each of these ends the caller's wait, and gives what call_is_waiting would have. */
+bool call_answer(struct call *c, long result);
+bool call_continue(struct call *c); /* The kernel reads the arguments afresh: see each use. */
 
 /* A path by which the monitor can name one of its own descriptors. */
 struct fd_path {

@@ -75,6 +75,7 @@ bool task_read_stat(int proc, pid_t tid, struct task_stat *out) {
         SESSION = 6,
         TERMINAL = 7,
         STARTED = 22,
+        ASLEEP = 35, /* Shown only to a reader who is shown STATUS. */
         STATUS = 52
     };
     SCOPED(buf_free) struct buf stat = { 0 };
@@ -101,6 +102,7 @@ bool task_read_stat(int proc, pid_t tid, struct task_stat *out) {
         .terminal = (dev_t)numbers[TERMINAL],
         .started = numbers[STARTED],
         .wait_status = (int)numbers[STATUS],
+        .shows_all = numbers[ASLEEP],
     };
     return true;
 }

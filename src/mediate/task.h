@@ -28,6 +28,7 @@ struct task_stat {
     dev_t terminal;
     uint64_t started; /* In clock ticks since boot. */
     int wait_status;  /* Of a zombie. */
+    bool shows_all;   /* If not, the kernel may have put 0 for `wait_status`. */
 };
 
 MUST_USE bool task_read_stat(int proc, pid_t tid, struct task_stat *out);

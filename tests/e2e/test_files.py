@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+import journal
 from harness import ISOLATION, PATIENCE, PERMIT_ALL, PERMIT_LAUNCHES, PYTHON_TMP, TMP, forbid
 from harness import permit
 
@@ -304,3 +305,100 @@ def test_records_name_the_program_that_a_process_runs_at_the_time(box):
     assert {(record["resource"].rpartition("-")[2],
              os.path.basename(record["process.executable.path"]))
             for record in box.decisions("fs:read")} == {("bash", "bash"), ("cat", "cat")}
+
+
+def test_a_move_is_in_history_before_its_files_can_be_read(box):
+    for number in range(1500):
+        box.write(f"data/{number}", "text")
+    last = os.listdir(box.workspace / "data")[-1]
+    box.policy = PERMIT_ALL + f"""@id("has_read")
+        forbid (principal, action == Box::Action::"shell:exec", resource) when temporal {{
+          formerly within 1h Box::Action::"fs:read"::response{{ input.path like "*/data/{last}" }}
+        }};"""
+    result = box.run(f"""/bin/echo before
+        (until [ -e moved ]; do :; done; read < moved/{last}; exec /bin/echo $REPLY) &
+        mv data moved; wait""")
+    assert result.stdout == "before\n" and "[policy: has_read]" in result.stderr
+
+
+def test_a_link_is_in_history_before_it_can_be_read(box):
+    rounds = 300
+    box.write("source", "")
+    box.python(f"""
+import os
+done, tell = os.pipe()
+if os.fork():
+    for round in range({rounds}):
+        os.link("source", str(round)), os.read(done, 1)
+else:
+    for round in range({rounds}):
+        while not os.path.exists(str(round)):
+            pass
+        open(str(round)), os.write(tell, b".")""")
+    reads = [(entry["kind"], os.path.basename(entry["input"]["path"]))
+             for entry in journal.entries(box.dir) if entry.get("action") == "fs:read"]
+    steps = [(kind, name == "source") for kind, name in reads if name == "source" or name.isdigit()]
+    assert steps == [("request", True), ("response", True),
+                     ("request", False), ("response", False)] * rounds
+
+
+def test_another_boxs_state_stays_closed_while_a_mode_above_it_changes(box):
+    box.write("other/private/boxwood", "boxwood 1\n")
+    box.write("other/private/journal", "canary")
+    box.write("other/notes", "notes")
+    assert box.python("""
+import os, signal
+flipper = os.fork()
+while not flipper:
+    os.chmod("other", 0), os.chmod("other", 0o700)
+seen = set()
+for name in ["notes", *["private/journal"] * 9] * 300:
+    try:
+        seen.add(open("other/" + name).read())
+    except PermissionError:
+        pass
+os.kill(flipper, signal.SIGKILL)
+print(*seen)""") == "notes\n"
+
+
+def test_a_folder_named_private_is_ordinary_whatever_its_mode(box):
+    assert box.output("mkdir private run; chmod 0 private; touch run/file; rmdir private; ls") == (
+        "run\n")
+
+
+@pytest.mark.parametrize("call", ["os.truncate('leased', 0)", "subprocess.run('./leased')"])
+def test_a_call_that_waits_for_a_lease_stalls_no_other(box, call):
+    box.write("leased", "#!/bin/sh\n", 0o755)
+    assert box.python(f"""
+import fcntl, os, signal, subprocess, threading
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGIO])
+held = os.open("leased", os.O_RDONLY)
+while True:  # The monitor's own copy may still be open.
+    try:
+        fcntl.fcntl(held, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+        break
+    except BlockingIOError:
+        pass
+if not os.fork():
+    {call}
+    print("done")
+else:
+    signal.sigwait([signal.SIGIO])
+    os.mkdir("a"), os.rename("a", "b")
+    print(*open(f"/proc/self/fdinfo/{{held}}").read().split("LEASE")[-1].split()[:1], flush=True)
+    fcntl.fcntl(held, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+    os.wait()""") == "BREAKING\ndone\n"  # And not timed out.
+
+
+def test_a_removed_directory_is_not_taken_for_one_with_the_kernels_name_for_it(box):
+    kept = box.write("gone (deleted)/file", "kept")
+    result = box.run("mkdir gone; cd gone; rmdir ../gone; rm file; : > new; cat ../*/file")
+    assert result.stdout == "kept" and os.listdir(kept.parent) == ["file"]
+
+
+def test_the_device_that_stands_for_every_terminal_cannot_be_watched(box):
+    result = box.run('exec python3 -c "$0"', """import ctypes, os
+libc = ctypes.CDLL(None)
+for path in "/dev/tty", os.ttyname(os.openpty()[1]):
+    print(libc.inotify_add_watch(libc.inotify_init(), path.encode(), 3) > 0)""")
+    assert result.stdout.split() == ["False", "True"] and "[enforcement:watch]" in result.stderr

@@ -6,6 +6,7 @@ import os
 
 import pytest
 
+import journal
 from harness import PERMIT_ALL, forbid, permit
 
 
@@ -187,3 +188,36 @@ def test_records_are_in_upstreams_format(box):
         "cause": "forbidden", "rule": "no_seq", "description": "No counting.",
         "process.command_args": ["seq", "3"], "process.executable.path": "/usr/bin/bash",
     }.items()
+
+
+def statuses(box, program):
+    return [entry["output"]["status"] for entry in journal.entries(box.dir)
+            if entry["kind"] == "response" and entry["input"].get("program") == program]
+
+
+@pytest.mark.parametrize("status", [0, 7])
+def test_a_process_that_is_not_dumpable_has_its_true_status(box, status):
+    """Some kernels show 0 for such a zombie."""
+    box.python(f"""
+import os
+child = os.spawnlp(os.P_NOWAIT, "python3", "python3", "-c",
+                   "import ctypes; assert ctypes.CDLL(None).prctl(4, 0) == 0; exit({status})")
+os.waitid(os.P_PID, child, os.WEXITED | os.WNOWAIT)
+os.system("/bin/true")
+os.wait()
+os.system("/bin/echo")""")
+    assert statuses(box, "python3") == [status, 0]
+    order = [(entry["kind"], entry.get("input", {}).get("program"))
+             for entry in journal.entries(box.dir)]
+    assert order.index(("response", "python3")) < order.index(("request", "echo"))
+
+
+def test_a_process_that_keeps_launching_holds_only_its_latest_permits(box):
+    assert box.run("exec " + "env " * 70 + "sh -c 'exit 7'").returncode == 7
+    assert statuses(box, "env") == [-1] * 6 + [7] * 64
+
+
+def test_a_program_that_cannot_be_read_is_refused_with_the_reason(box):
+    result = box.run("cp /bin/echo it; ./it one; chmod 100 it; ./it two")
+    assert (result.returncode, result.stdout) == (126, "one\n")
+    assert "cannot be started without read permission" in result.stderr

@@ -41,11 +41,20 @@ bool exit_status_outlives_reaping(void) {
            status_of_reaped(pidfd, &wait_status);
 }
 
+/* Some kernels show a status of 0 for any zombie that was not dumpable. They withhold its `exe`
+ * too, which is otherwise merely missing. */
+static bool shows_status(int proc, pid_t pid, const struct task_stat *zombie) {
+    char text[1];
+    return zombie->wait_status || zombie->shows_all ||
+           (readlinkat(proc, task_entry(pid, "exe").text, text, sizeof text) < 0 &&
+            errno == ENOENT);
+}
+
 /* The pidfd is tried afterwards to show that the id had not yet passed to another process. */
 static bool status_of_zombie(int proc, int pidfd, pid_t pid, int *wait_status) {
     struct task_stat task;
     if (!task_read_stat(proc, pid, &task) || (task.state != 'Z' && task.state != 'X') ||
-        syscall(SYS_pidfd_send_signal, pidfd, 0, NULL, 0) < 0)
+        !shows_status(proc, pid, &task) || syscall(SYS_pidfd_send_signal, pidfd, 0, NULL, 0) < 0)
         return false;
     *wait_status = task.wait_status;
     return true;
@@ -54,8 +63,12 @@ static bool status_of_zombie(int proc, int pidfd, pid_t pid, int *wait_status) {
 int exit_status_of(int proc, int pidfd, pid_t pid, int announced) {
     int wait_status;
     /* The parent may reap it between any two of these. */
-    if (!status_of_reaped(pidfd, &wait_status) &&
-        !status_of_zombie(proc, pidfd, pid, &wait_status) && !status_of_reaped(pidfd, &wait_status))
+    if (status_of_reaped(pidfd, &wait_status) || status_of_zombie(proc, pidfd, pid, &wait_status))
+        return shell_status(wait_status);
+    struct process_info info = { .mask = INFO_HAS_EXIT };
+    if (ioctl(pidfd, GET_PROCESS_INFO, &info) < 0)
         return announced;
-    return shell_status(wait_status);
+    if (info.mask & INFO_HAS_EXIT)
+        return shell_status(info.wait_status);
+    return announced == EXIT_UNKNOWN ? EXIT_UNREAPED : announced;
 }

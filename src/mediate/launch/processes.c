@@ -9,7 +9,7 @@
 #include <sys/epoll.h>
 #include <sys/syscall.h>
 
-enum { BUCKETS = 1024, ANCESTORS_MAX = 1024 };
+enum { BUCKETS = 1024, ANCESTORS_MAX = 1024, PERMITS_MAX = 64 };
 
 struct record {
     struct process process; /* First, so that one converts to the other. */
@@ -34,11 +34,23 @@ struct processes {
     struct record *buckets[BUCKETS];
 };
 
-static struct record **link_to(struct processes *all, pid_t pid) {
-    struct record **link = &all->buckets[pid % BUCKETS];
-    while (*link && (*link)->pid != pid)
+static struct record *find(const struct processes *all, pid_t pid) {
+    struct record *r = all->buckets[pid % BUCKETS];
+    while (r && r->pid != pid)
+        r = r->next;
+    return r;
+}
+
+static void insert(struct processes *all, struct record *r) {
+    r->next = all->buckets[r->pid % BUCKETS];
+    all->buckets[r->pid % BUCKETS] = r;
+}
+
+static void take_out(struct processes *all, const struct record *r) {
+    struct record **link = &all->buckets[r->pid % BUCKETS];
+    while (*link != r)
         link = &(*link)->next;
-    return link;
+    *link = r->next;
 }
 
 static struct record *add(struct processes *all, pid_t pid) {
@@ -49,8 +61,9 @@ static struct record *add(struct processes *all, pid_t pid) {
         free(r);
         return NULL;
     }
-    *r = (struct record){ .pid = pid, .pidfd = take_fd(&pidfd), .announced = -1 };
-    return *link_to(all, pid) = r;
+    *r = (struct record){ .pid = pid, .pidfd = take_fd(&pidfd), .announced = EXIT_UNKNOWN };
+    insert(all, r);
+    return r;
 }
 
 static void report(struct processes *all, struct permit *permit, int status) {
@@ -94,9 +107,23 @@ static void settle(struct processes *all, struct record *r, int status) {
     free(r);
 }
 
+/* Puts back the record of a zombie, whose pidfd hangs up when it is reaped. */
+static bool await_reaping(struct processes *all, struct record *r) {
+    struct epoll_event hang_up = { EPOLLONESHOT, { .ptr = r } };
+    if (epoll_ctl(all->exits, EPOLL_CTL_MOD, r->pidfd, &hang_up) < 0)
+        return false;
+    r->ended = false;
+    insert(all, r);
+    return true;
+}
+
 static void settle_ended(struct processes *all, struct record *r) {
-    settle(all, r,
-           r->permit_count ? exit_status_of(all->proc, r->pidfd, r->pid, r->announced) : -1);
+    int status =
+        r->permit_count ? exit_status_of(all->proc, r->pidfd, r->pid, r->announced) : EXIT_UNKNOWN;
+    if (status != EXIT_UNREAPED)
+        settle(all, r, status);
+    else if (!await_reaping(all, r))
+        settle(all, r, EXIT_UNKNOWN);
 }
 
 static void collect(struct processes *all) {
@@ -106,7 +133,7 @@ static void collect(struct processes *all) {
         count = epoll_wait(all->exits, ended, COUNT(ended), 0);
         for (int i = 0; i < count; i++) {
             struct record *r = ended[i].data.ptr;
-            *link_to(all, r->pid) = r->next;
+            take_out(all, r);
             r->ended = true;
             if (!r->open)
                 settle_ended(all, r);
@@ -142,7 +169,7 @@ void processes_free(struct processes *all) {
         while (all->buckets[i]) {
             struct record *r = all->buckets[i];
             all->buckets[i] = r->next;
-            settle(all, r, -1);
+            settle(all, r, EXIT_UNKNOWN);
         }
     drop_fd(&all->exits);
     free(all);
@@ -159,7 +186,7 @@ void processes_collect(struct processes *all) {
 
 void processes_collect_others(struct processes *all, pid_t running) {
     LOCKED(&all->mutex);
-    const struct record *own = *link_to(all, running);
+    const struct record *own = find(all, running);
     if (all->awaited > (own && own->awaited))
         collect(all);
 }
@@ -167,7 +194,7 @@ void processes_collect_others(struct processes *all, pid_t running) {
 void processes_announce_exit(struct processes *all, pid_t pid, int code) {
     LOCKED(&all->mutex);
     collect(all);
-    struct record *r = *link_to(all, pid);
+    struct record *r = find(all, pid);
     /* If threads race to exit, which code wins is unknown, so a success is not believed. */
     if (r && r->announced <= 0)
         r->announced = code;
@@ -176,7 +203,7 @@ void processes_announce_exit(struct processes *all, pid_t pid, int code) {
 struct process *processes_open(struct processes *all, pid_t pid) {
     LOCKED(&all->mutex);
     collect(all);
-    struct record *r = *link_to(all, pid);
+    struct record *r = find(all, pid);
     if (!r && !(r = add(all, pid)))
         return NULL;
     if (r->open) {
@@ -208,7 +235,7 @@ bool processes_is_sheltered(struct processes *all, struct process *p) {
         if (!task_read_stat(all->proc, task.parent, &task) || task.parent <= 1 ||
             task.parent == getpid())
             return false;
-        const struct record *r = *link_to(all, task.parent);
+        const struct record *r = find(all, task.parent);
         if (r && r->shelters && task.started >= r->shelters_from)
             return true;
     }
@@ -234,6 +261,10 @@ void processes_started(struct processes *all, struct process *p) {
         r->shelters_from = first_sheltered_tick(all, r->pid);
     }
     if (p->attempt.permit) {
+        if (r->permit_count == PERMITS_MAX) { /* A process can launch itself for ever. */
+            report(all, r->permits[0], EXIT_UNKNOWN);
+            memmove(r->permits, r->permits + 1, --r->permit_count * sizeof(struct permit *));
+        }
         r->permits = xgrow(r->permits, r->permit_count, &r->permit_cap, sizeof *r->permits);
         r->permits[r->permit_count++] = p->attempt.permit;
         p->attempt.permit = NULL;

@@ -49,10 +49,10 @@ static int read_arguments(struct call *c, struct strings *argv) {
     SCOPED(drop_str) char *text = xreallocarray(NULL, ARGUMENT_MAX, 1);
     size_t total = 0;
     for (uint64_t at = c->values[0], address; at; at += sizeof address) {
-        int failed = call_read(c, at, &address, sizeof address);
+        int failed = call_peek(c, at, &address, sizeof address);
         if (!failed && !address)
             break;
-        if (failed || (failed = call_read_string(c, address, text, ARGUMENT_MAX)))
+        if (failed || (failed = call_peek_string(c, address, text, ARGUMENT_MAX)))
             return failed == -ENAMETOOLONG ? -E2BIG : failed;
         if ((total += strlen(text) + 1 + sizeof address) > LAUNCH_BYTES_MAX)
             return -E2BIG;
@@ -117,7 +117,7 @@ int program_find(struct call *c, struct program *p) {
     char text[PATH_MAX];
     if (c->flags & ~(AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW))
         return -EINVAL;
-    int failed = call_read_string(c, c->first.address, text, sizeof text);
+    int failed = call_peek_string(c, c->first.address, text, sizeof text);
     if (failed)
         return failed;
     p->spelling = arena_str(&c->arena, slice_of(text));
@@ -130,13 +130,30 @@ struct shebang {
     const char *interpreter, *argument; /* Either may be null. */
 };
 
+/* Lets go of the tree while it waits for a lease. The file is pinned, and has been judged. */
+static int open_program(struct call *c, const struct target *t) {
+    int fd = (int)result_of(call_reopen(c, t->fd, O_RDONLY | O_NONBLOCK, 0));
+    if (fd == -EWOULDBLOCK) {
+        pthread_rwlock_unlock(c->m->tree);
+        fd = (int)result_of(call_reopen(c, t->fd, O_RDONLY, 0));
+        tree_share(c->m);
+    }
+    return fd != -EACCES
+               ? fd
+               : judge_refuse(
+                     c, FS_READ_CONTENT, t->path,
+                     (struct refusal){ "launch",
+                                       "cannot be started without read "
+                                       "permission, which the box needs to tell what would run" });
+}
+
 /* As the kernel reads it: the interpreter, then the rest of the line as one argument. */
 static int read_shebang(struct call *c, const struct target *t, struct shebang *out) {
     *out = (struct shebang){ 0 };
     char *head = arena_alloc(&c->arena, SCRIPT_HEAD, 1);
-    SCOPED(drop_fd) int fd = call_reopen(c, t->fd, O_RDONLY, 0);
+    SCOPED(drop_fd) int fd = open_program(c, t);
     if (fd < 0 || read(fd, head, SCRIPT_HEAD - 1) < 0)
-        return -errno;
+        return fd < 0 ? fd : -errno;
     if (head[0] != '#' || head[1] != '!')
         return 0;
     char *end = strchr(head, '\n');

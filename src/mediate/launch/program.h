@@ -12,7 +12,8 @@ struct program {
 };
 
 /* Copies the call's path and arguments, and finds the file. Fails as the kernel would for what
- * could never start. p->file must be safe to drop. */
+ * could never start. p->file must be safe to drop. Use none of it before call_is_waiting is true.
+ */
 MUST_USE int program_find(struct call *c, struct program *p);
 
 bool program_is_shell(const struct program *p);
@@ -27,7 +28,8 @@ struct image {
     size_t script_at;   /* For an `env` step: where the script's name begins in that; else 0. */
 };
 
-/* Judges the reading of the file and of each interpreter. `granted` stands in for those permits. */
+/* Judges the reading of the file and of each interpreter. `granted` stands in for those permits.
+ * Needs the tree's lock, shared. */
 MUST_USE int program_predict(struct call *c, const struct program *p, bool granted,
                              struct image *out);
 

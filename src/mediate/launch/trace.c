@@ -25,14 +25,19 @@ static pid_t await(int *status) {
     return TEMP_FAILURE_RETRY(waitpid(-1, status, __WALL | __WNOTHREAD));
 }
 
-static struct trace await_stop(struct call *c) {
+static struct trace await_stop(struct call *c, bool was_waiting) {
     int status;
     pid_t pid = await(&status);
     if (pid < 0 || !WIFSTOPPED(status))
         return (struct trace){ .stop = TRACE_GONE };
     int event = status >> 16;
+    const struct trace returned = { TRACE_RETURNED, pid, event ? 0 : WSTOPSIG(status) };
+    if (!was_waiting) {
+        trace_release(returned);
+        return (struct trace){ .stop = TRACE_GONE };
+    }
     if (event != PTRACE_EVENT_EXEC)
-        return (struct trace){ TRACE_RETURNED, pid, event ? 0 : WSTOPSIG(status) };
+        return returned;
     c->tid = pid;
     c->program = NULL;
     c->stopped = true;
@@ -40,13 +45,11 @@ static struct trace await_stop(struct call *c) {
 }
 
 struct trace trace_across_exec(struct call *c) {
-    call_continue(c);
-    return await_stop(c);
+    return await_stop(c, call_continue(c));
 }
 
 struct trace trace_replace_call(struct call *c, struct system_call other) {
-    call_answer(c, -EACCES);
-    struct trace t = await_stop(c);
+    struct trace t = await_stop(c, call_answer(c, -EACCES));
     struct user_regs_struct registers;
     if (t.stop == TRACE_RETURNED && registers_get(t.pid, &registers)) {
         registers_aim(&registers, c->resumes_at, other);
@@ -79,8 +82,8 @@ static bool may_read_mapped_files(struct call *c, const char *program) {
             continue;
         TARGET(t);
         SCOPED(drop_lock) pthread_rwlock_t *lock = tree_share(c->m);
-        if (slice_ends(path, SLICE(" (deleted)")) ||
-            resolve_text(c, AT_FDCWD, arena_str(&c->arena, path), 0, &t) ||
+        const char *name = arena_str(&c->arena, path);
+        if (name_says_deleted(name) || resolve_text(c, AT_FDCWD, name, 0, &t) ||
             judge(c, FS_READ_CONTENT, &t))
             return false;
         judged = path;

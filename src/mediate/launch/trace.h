@@ -7,7 +7,8 @@
 
 #include "mediate/launch/program.h"
 
-/* Begins tracing the caller. Fails if something else traces it. */
+/* Begins tracing the caller. Fails if something else traces it. It is found by its id, so change
+ * nothing in it until the call's answer has shown that it was still waiting. */
 MUST_USE bool trace_begin(struct call *c);
 
 enum trace_stop { TRACE_GONE, TRACE_RETURNED, TRACE_LOADED };

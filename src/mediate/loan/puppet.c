@@ -50,9 +50,15 @@ static void block(struct puppet *p, uint64_t mask) {
 /* The stop that trace_begin asked for comes before any signal is taken. */
 static void take_hold(struct puppet *p) {
     int status;
-    call_answer(p->c, -EIO);
+    const bool was_waiting = call_answer(p->c, -EIO);
     if (!await_stop(p, &status))
         return;
+    if (!was_waiting) {
+        p->state = PUPPET_GONE;
+        trace_release(
+            (struct trace){ TRACE_RETURNED, p->c->tid, status >> 16 ? 0 : WSTOPSIG(status) });
+        return;
+    }
     bool alive = registers_get(p->c->tid, &p->registers) &&
                  ptrace(PTRACE_GETSIGMASK, p->c->tid, sizeof p->own_mask, &p->own_mask) == 0;
     p->state = alive ? PUPPET_OBEYS : PUPPET_ASTRAY;
