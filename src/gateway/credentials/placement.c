@@ -161,10 +161,16 @@ static bool query_is_asked_for(const struct placed *p, const struct http_head *h
 
 static void query_attach(const struct placed *p, struct arena *a, struct outgoing *request) {
     SCOPED(buf_free) struct buf kept = { 0 };
+    /* To most servers only an `&` ends a value, so one that is removed passes to the next pair. */
+    bool parted = false;
     for (struct slice query = request->target.query, value; query.len;) {
         struct slice pair = take_pair(&query);
-        if (!is_bound_pair(p, pair, &value) && (kept.len || pair.len > 1))
-            buf_add(&kept, pair);
+        parted |= pair.ptr[0] != ';';
+        if (is_bound_pair(p, pair, &value) || (!kept.len && pair.len == 1))
+            continue;
+        buf_add_char(&kept, parted ? '&' : ';');
+        buf_add(&kept, (struct slice){ pair.ptr + 1, pair.len - 1 });
+        parted = false;
     }
     request->target.query = slice_of(arena_format(a, "?%s%s%.*s", kept.len ? kept.ptr + 1 : "",
                                                   kept.len ? "&" : "", SLICE_ARG(p->sent)));
