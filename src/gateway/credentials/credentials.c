@@ -3,6 +3,7 @@
 #include "gateway/credentials/aws/keyring.h"
 #include "gateway/credentials/aws/request.h"
 #include "gateway/credentials/placement.h"
+#include "gateway/net/destinations.h"
 
 #include <time.h>
 
@@ -25,10 +26,8 @@ static const char *get_text(struct wire *in) {
 }
 
 static bool get_binding(struct wire *in, struct arena *a, struct binding *b, struct err *e) {
-    for (uint64_t n = wire_u64(in, in->rest.len); n > 0; n--)
-        if (!destination_parse(a, slice_of(get_text(in)),
-                               ARENA_PUSH(a, b->destinations, b->destination_count), e))
-            return false;
+    if (!destinations_get(in, a, &b->destinations, &b->destination_count, e))
+        return false;
     for (uint64_t n = wire_u64(in, in->rest.len); n > 0; n--)
         *ARENA_PUSH(a, b->only, b->only_count) = get_text(in);
     b->name = get_text(in);

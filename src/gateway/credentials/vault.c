@@ -2,6 +2,7 @@
 
 #include "base/io.h"
 #include "base/wire.h"
+#include "gateway/net/destinations.h"
 
 enum { PLACEHOLDER_RANDOM_BYTES = 32, WIRE_STRING_OVERHEAD = 11 };
 
@@ -71,9 +72,7 @@ bool vault_await(struct vault *v, struct err *e) {
 }
 
 static void put_binding(const struct vault *v, const struct binding *b, struct buf *out) {
-    wire_put_u64(out, b->destination_count);
-    for (size_t i = 0; i < b->destination_count; i++)
-        wire_put_str(out, b->destinations[i].text);
+    destinations_put(out, b->destinations, b->destination_count);
     wire_put_u64(out, b->only_count);
     for (size_t i = 0; i < b->only_count; i++)
         wire_put_str(out, b->only[i]);

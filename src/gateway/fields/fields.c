@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "gateway/fields/scope.h"
 #include "gateway/fields/search.h"
+#include "gateway/net/destinations.h"
 
 #include <ctype.h>
 
@@ -14,9 +15,7 @@ void fields_put(struct buf *out, const struct gateway_config *c) {
         wire_put_str(out, f->method ? f->method : "");
         wire_put_u64(out, f->source);
         wire_put_str(out, f->key);
-        wire_put_u64(out, f->destination_count);
-        for (size_t i = 0; i < f->destination_count; i++)
-            wire_put_str(out, f->destinations[i].text);
+        destinations_put(out, f->destinations, f->destination_count);
     }
 }
 
@@ -29,10 +28,8 @@ bool fields_get(struct wire *in, struct arena *a, struct fields *out, struct err
         f->method = *method ? method : NULL;
         f->source = (enum field_source)wire_u64(in, FIELD_SOURCES - 1);
         f->key = wire_str(in, in->rest.len);
-        for (uint64_t n = wire_u64(in, in->rest.len); n > 0; n--)
-            if (!destination_parse(a, slice_of(wire_str(in, in->rest.len)),
-                                   ARENA_PUSH(a, f->destinations, f->destination_count), e))
-                return false;
+        if (!destinations_get(in, a, &f->destinations, &f->destination_count, e))
+            return false;
     }
     return !in->bad || err_set(e, "the fields are malformed");
 }
@@ -46,19 +43,28 @@ static bool has_affixes(struct slice type, const char *prefix, const char *suffi
            slice_is_nocase((struct slice){ type.ptr + type.len - after, after }, suffix);
 }
 
+/* Rack takes a body with no type for a form, PHP ends a type at a blank, and many servers take any
+ * type that mentions JSON for it. */
+static bool is_surely_opaque(struct slice type) {
+    static const char *const marks[] = { "json", "urlencoded", "multipart/" };
+    for (size_t i = 0; i < COUNT(marks); i++)
+        for (size_t at = 0, len = strlen(marks[i]); at + len <= type.len; at++)
+            if (strncasecmp(type.ptr + at, marks[i], len) == 0)
+                return false;
+    return type.len > 0;
+}
+
 /* MEDIA_DOUBTFUL may hold parameters, in a form that is not read here. */
 static enum media media_of(const struct http_head *head) {
     struct slice type = SLICE("");
     if (http_field_count(head, "content-type", &type) > 1 || slice_has(type, ','))
         return MEDIA_DOUBTFUL;
     bool plain = http_plain_type(head, &type);
-    if (has_affixes(type, "multipart/", ""))
-        return MEDIA_DOUBTFUL;
     bool json = slice_is_nocase(type, "application/json") ||
                 has_affixes(type, "application/", "+json") ||
                 has_affixes(type, "application/x-amz-json-", "");
     if (!json && !slice_is_nocase(type, "application/x-www-form-urlencoded"))
-        return MEDIA_OPAQUE;
+        return is_surely_opaque(type) ? MEDIA_OPAQUE : MEDIA_DOUBTFUL;
     if (!plain)
         return MEDIA_DOUBTFUL;
     return json ? MEDIA_JSON : MEDIA_FORM;

@@ -5,8 +5,13 @@
 
 #include <ctype.h>
 
+static void drop_dot_segment(struct buf *path) {
+    if (slice_ends(buf_slice(path), SLICE("/.")))
+        buf_truncate(path, path->len - 2);
+}
+
 /* A path as the most lenient server would route it: in lower case, with every escape decoded, and
- * with no empty segment, `;` parameter or final slash. */
+ * with no empty or `.` segment, `;` parameter or final slash. */
 static void loosen(const char *path, struct buf *out) {
     bool in_parameter = false, slash_due = false;
     for (; *path; path++) {
@@ -20,11 +25,14 @@ static void loosen(const char *path, struct buf *out) {
         slash_due |= slash;
         if (slash || in_parameter)
             continue;
-        if (slash_due)
+        if (slash_due) {
+            drop_dot_segment(out);
             buf_add_char(out, '/');
+        }
         slash_due = false;
         buf_add_char(out, (char)tolower(c));
     }
+    drop_dot_segment(out);
 }
 
 static bool covers(const struct destination *d, const struct target *t) {

@@ -1,14 +1,14 @@
 #include "gateway/net/routes.h"
 
+#include "gateway/net/destinations.h"
+
 void routes_put(struct buf *out, const struct routing_config *c) {
     wire_put_u64(out, c->host_count);
     for (size_t i = 0; i < c->host_count; i++) {
         wire_put_str(out, c->hosts[i].host);
         wire_put_slice(out, (struct slice){ (char *)&c->hosts[i].address, sizeof(union address) });
     }
-    wire_put_u64(out, c->passthrough_count);
-    for (size_t i = 0; i < c->passthrough_count; i++)
-        wire_put_slice(out, slice_of(c->passthrough[i].text));
+    destinations_put(out, c->passthrough, c->passthrough_count);
     wire_put_slice(out, slice_of(c->proxy ? c->proxy : ""));
     wire_put_u64(out, c->allow_link_local);
 }
@@ -20,10 +20,8 @@ bool routes_get(struct wire *in, struct arena *a, struct routes *out, struct err
         struct slice address = wire_slice(in, sizeof route->address);
         memcpy(&route->address, address.ptr, address.len);
     }
-    for (uint64_t n = wire_u64(in, in->rest.len); n > 0; n--)
-        if (!destination_parse(a, wire_slice(in, in->rest.len),
-                               ARENA_PUSH(a, out->passthrough, out->passthrough_count), e))
-            return false;
+    if (!destinations_get(in, a, &out->passthrough, &out->passthrough_count, e))
+        return false;
     struct slice proxy = wire_slice(in, in->rest.len);
     if (proxy.len && !host_port_parse(proxy, &out->proxy, &out->proxy_port))
         in->bad = true;

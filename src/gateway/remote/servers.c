@@ -1,14 +1,14 @@
 #include "gateway/remote/servers.h"
 
+#include "gateway/net/destinations.h"
+
 void remote_servers_put(struct buf *out, const struct gateway_config *c) {
     wire_put_u64(out, c->surveys);
     wire_put_u64(out, c->server_count);
     for (const struct mcp_config *s = c->servers; s < c->servers + c->server_count; s++) {
         wire_put_str(out, s->name);
         wire_put_str(out, s->space);
-        wire_put_u64(out, s->destination_count);
-        for (size_t i = 0; i < s->destination_count; i++)
-            wire_put_str(out, s->destinations[i].text);
+        destinations_put(out, s->destinations, s->destination_count);
     }
 }
 
@@ -20,10 +20,8 @@ bool remote_servers_get(struct wire *in, struct arena *a, struct remote_servers 
         s->mcp.remote = true;
         s->mcp.name = wire_str(in, in->rest.len);
         s->space = wire_str(in, in->rest.len);
-        for (uint64_t left = wire_u64(in, in->rest.len); left > 0; left--)
-            if (!destination_parse(a, slice_of(wire_str(in, in->rest.len)),
-                                   ARENA_PUSH(a, s->destinations, s->destination_count), e))
-                return false;
+        if (!destinations_get(in, a, &s->destinations, &s->destination_count, e))
+            return false;
     }
     return true;
 }
