@@ -1,6 +1,7 @@
 """Permitted traffic passes unchanged, and a server receives what was judged or nothing."""
 
 import hashlib
+import http.server
 import os
 import re
 import socketserver
@@ -113,6 +114,30 @@ def test_a_doubtful_request_reaches_no_server(box, api, fields, name, expected):
     bad, good = "GET /bad HTTP/1.1\r\n" + fields, "GET /good HTTP/1.1\r\n" + END
     assert expected in box.python(CLIENT + f"talk({bad!r}, {name!r}); talk({good!r})")
     assert [request.path for request in api.requests] == ["/good"]
+
+
+@pytest.mark.parametrize("method", ["GET", "DELETE"])
+def test_a_body_that_the_server_ignores_is_not_taken_for_a_request(box, method):
+    served, over = [], threading.Event()
+
+    class Ignorer(http.server.BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def do_GET(self):
+            served.append(f"{self.command} {self.path}")
+            self.wfile.write(OK + b"Content-Length: 2\r\n\r\nok")
+        do_POST = do_DELETE = do_GET
+
+        def finish(self):
+            over.set()
+
+    box.policy += forbid("no_posts", "http:request", 'context.input.method == "POST"')
+    box.write("hidden", "POST /hidden HTTP/1.1\r\nHost: plain.test\r\n\r\n")
+    with socketserver.TCPServer(("127.0.0.1", 0), Ignorer) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        box.hosts["plain.test"] = "%s:%d" % server.server_address
+        assert box.output(f"curl -s -X {method} --data-binary @hidden http://plain.test/") == "ok"
+        assert over.wait(PATIENCE) and served == [f"{method} /"]
 
 
 def test_the_machines_loopback_is_reached_only_through_hosts(box, serve):

@@ -148,6 +148,22 @@ def test_a_held_body_is_delivered_though_its_success_came_first(box, inside):
     assert request.rest() == body
 
 
+@each_version
+def test_a_get_may_have_a_body(inside, version):
+    server = inside.serve(H1)
+    client = inside.client(version)
+    call = client.request("/search", end=False)
+    call.send(b"terms")
+    call.finish()
+    assert (request := server.next()).rest() == b"terms"
+    request.begin()
+    request.send(b"found")
+    assert call.read(5) == b"found" and not request.link.ending
+    request.finish()
+    assert call.ended() == "whole"
+    assert round_trip(client, server).link is not request.link
+
+
 def test_pipelined_requests_are_answered_in_order(inside):
     server = inside.serve(H2)
     client = inside.client()

@@ -15,11 +15,8 @@ void upload_spool(struct exchange *x) {
 /* HTTP/2 needs no length, and some HTTP/1.1 servers take no body without one. */
 int64_t upload_length(const struct exchange *x) {
     const struct leg *front = x->front;
-    struct slice method = front->in.head.method;
-    bool takes_body =
-        slice_is(method, "POST") || slice_is(method, "PUT") || slice_is(method, "PATCH");
     if (front->in.length == LENGTH_NONE)
-        return front->http2 && takes_body ? 0 : LENGTH_NONE;
+        return front->http2 && method_takes_body(front->in.head.method) ? 0 : LENGTH_NONE;
     return x->spooled && (front->http2 || x->held) ? (int64_t)x->spool.len : front->in.length;
 }
 

@@ -1,11 +1,17 @@
 /* One leg at a time to an HTTP/1.1 server. */
 #include "gateway/server/inside.h"
 
+/* A server that leaves a body unread would take it for the next request, which nobody has judged
+ * (RFC 9110 9.3.1). One that is told to close reads no other (RFC 9112 9.6). */
+static bool may_go_unread(const struct message *m) {
+    return m->length != LENGTH_NONE && m->length != 0 && !method_takes_body(m->head.method);
+}
+
 void http1_send(struct server *s, struct leg *l) {
     s->leg = l;
     l->carrier = &s->task;
     s->reader = (struct h1_reader){ .method = arena_str(&l->arena, l->out.head.method) };
-    s->writer = (struct h1_writer){ 0 };
+    s->writer = (struct h1_writer){ .last = may_go_unread(&l->out) };
     s->heard = false;
 }
 
@@ -40,7 +46,7 @@ static bool send_request(struct server *s) {
     bool changed = h1_write(&s->writer, s->leg, &stream->out);
     /* The server sees a cut body end early. It may still act, so its status is still awaited. */
     if (changed && s->writer.state != MESSAGE_OPEN &&
-        (s->writer.last || s->writer.state == MESSAGE_CUT))
+        (s->leg->upgrade || s->writer.state == MESSAGE_CUT))
         stream_finish(stream, s->writer.state == MESSAGE_CUT ? STREAM_DROPPED : STREAM_CLOSED);
     return changed;
 }

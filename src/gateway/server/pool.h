@@ -51,6 +51,11 @@ enum claim_state {
 MUST_USE bool claim_make(struct claim *c, struct proxy *p, const struct want *w,
                          struct claim *spare);
 
+/* Whether every server expects a body with it. */
+static inline bool method_takes_body(struct slice method) {
+    return slice_is(method, "POST") || slice_is(method, "PUT") || slice_is(method, "PATCH");
+}
+
 bool pool_reaches(const struct endpoint *to, const char *origin);
 
 enum claim_state claim_state(const struct claim *c);
