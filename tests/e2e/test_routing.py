@@ -83,6 +83,25 @@ def test_a_refused_name_is_never_looked_up(box, way):
     assert (lookups, connections) == ({"open.test", "absent.test"}, [FIRST])
 
 
+def test_a_name_is_not_looked_up_once_its_permit_has_lapsed(box):
+    box.write("~/customers/list.csv", "Ada Example")
+    box.policy += forbid("data_stays", "net:connect", """temporal { formerly within 24h
+        Box::Action::"fs:read"::response{ input.path like "~/customers/*" } }""")
+    box.write("ask.py", """
+import http.client, os
+early, late = (http.client.HTTPSConnection(name) for name in ("early.test", "late.test"))
+def ask(link):
+    link.request("GET", "/")
+    print(link.getresponse().status)
+early.connect(), late.connect()
+ask(early)
+open(os.path.expanduser("~/customers/list.csv")).close()
+ask(late)
+""")
+    result, lookups, _ = on_island(box, "python3 ask.py", {})
+    assert (result.stdout.split(), lookups) == (["502", "403"], {"early.test"}), result
+
+
 @BOTH_WAYS
 def test_only_the_address_that_was_judged_is_dialled(box, way):
     box.policy += forbid("second", "net:connect",
@@ -207,7 +226,8 @@ def test_a_proxy_does_not_get_around_a_rule_about_addresses(box):
     """The island's server takes a CONNECT, too, but then carries nothing."""
     set_keys(box, upstream_proxy=f"http://{FIRST}")
     fetch, zone = f"{STATUS} {CAPTURED} https://api.test/", {"api.test": [SECOND]}
-    assert on_island(box, fetch, zone)[1:] == (set(), [FIRST])
+    _, lookups, connections = on_island(box, fetch, zone)
+    assert (lookups, set(connections)) == (set(), {FIRST})
     box.policy += forbid("second", "net:connect",
                          f'context.input has ip && context.input.ip == "{SECOND}"')
     result, lookups, connections = on_island(box, fetch, zone)

@@ -1,5 +1,8 @@
 """What was opened before customer data is read carries nothing after it."""
 
+import os
+import signal
+
 import pytest
 
 from harness import forbid
@@ -66,6 +69,27 @@ def test_a_passthrough_is_closed(box, inside, proxy):
     near.send(DATA)
     assert far.read(1) == b"" and near.ended()
     assert "[policy: data_stays]" in inside.denials()
+
+
+def test_a_passthrough_carries_nothing_until_its_connection_is_in_history(box, inside):
+    proxy = inside.serve(None, "proxy.test", tls=False)
+    box.gateway += 'passthrough = ["db.test:5432"]\nupstream_proxy = "http://proxy.test:3128"\n'
+    other = inside.serve(H1)
+    call, request = inside.client().request(), other.next()
+    request.begin()
+    assert call.status() == 200
+    near, far = Link(inside.dial("db.test", 5432)), until(lambda: proxy.links)[0]
+    until(lambda: far.received.endswith(b"\r\n\r\n"))
+    inside.process.send_signal(signal.SIGSTOP)
+    try:
+        os.waitid(os.P_PID, inside.process.pid, os.WSTOPPED)
+        far.send(b"HTTP/1.1 200 OK\r\n\r\n" + DATA)
+        for _ in range(3):  # The gateway has had its turns.
+            assert passes(request, call)
+        assert near.received == b""
+    finally:
+        inside.process.send_signal(signal.SIGCONT)
+    assert near.read(len(DATA)) == DATA
 
 
 def test_a_rule_on_the_address_closes_a_passthrough_too(box, inside):

@@ -22,7 +22,7 @@ struct dial {
     bool name_only;
     bool undecided; /* See dial_for_operator. */
     bool routed;    /* The operator gave the targets. */
-    bool proxied, greeted;
+    bool proxied, greeted, connected;
     bool asking, abandoned;
     bool withdrawn;  /* Also for the questions that are still to come. */
     bool unreported; /* result.permit awaits its outcome. */
@@ -37,8 +37,7 @@ static void settle(struct dial *d, enum dial_state state) {
     d->waker.wake(d->waker.context);
 }
 
-/* The channel keeps order, so this is recorded before whatever the connection is next used for. */
-static void report(struct dial *d, enum outcome_kind kind, bool keep) {
+static void report(struct dial *d, enum outcome_kind kind, bool keep, channel_answered *recorded) {
     if (d->undecided) {
         d->unreported = false;
         return;
@@ -49,7 +48,7 @@ static void report(struct dial *d, enum outcome_kind kind, bool keep) {
         .outcome.kind = kind,
         .keep = keep,
     };
-    channel_client_call(d->proxy->channel, &call, NULL, NULL);
+    channel_client_call(d->proxy->channel, &call, recorded, d);
     d->unreported = false;
     d->result.has_permit = keep;
 }
@@ -105,10 +104,31 @@ static void hop_failed(struct dial *d, const char *cause) {
     try_next_hop(d);
 }
 
-static void succeed(struct dial *d) {
-    report(d, OUTCOME_COMPLETED, true);
+static void hand_over(struct dial *d) {
     d->result.stream->waker = d->waker;
     settle(d, DIAL_DONE);
+}
+
+static void on_recorded(void *context, const struct channel_answer *answer) {
+    struct dial *d = context;
+    d->asking = false;
+    if (d->abandoned) {
+        dial_free(d);
+    } else if (answer->yes) {
+        hand_over(d);
+    } else {
+        note_failure(d, "connect to", "the connection could not be recorded");
+        settle(d, DIAL_FAILED);
+    }
+}
+
+/* What the server says must not reach a sandbox before rules can know of the connection. */
+static void succeed(struct dial *d) {
+    d->connected = true;
+    d->asking = !d->undecided;
+    report(d, OUTCOME_COMPLETED, true, on_recorded);
+    if (d->undecided)
+        hand_over(d);
 }
 
 static void greet_proxy(struct dial *d) {
@@ -158,7 +178,7 @@ static void hear_proxy(struct dial *d) {
 static void on_stream(void *context) {
     struct dial *d = context;
     struct stream *s = d->result.stream;
-    if (s->connecting)
+    if (s->connecting || d->connected)
         return;
     if (s->end == STREAM_BROKEN && !d->greeted) {
         hop_failed(d, s->problem);
@@ -173,7 +193,7 @@ static void on_stream(void *context) {
 
 static void try_next_hop(struct dial *d) {
     if (d->hops_tried >= d->hops.count) {
-        report(d, OUTCOME_FAILED, false);
+        report(d, OUTCOME_FAILED, false, NULL);
         try_next_target(d);
         return;
     }
@@ -283,6 +303,28 @@ static void on_resolved(void *context, const struct addresses *found, const char
     try_next_target(d);
 }
 
+static void resolve(struct dial *d) {
+    d->lookup = (struct lookup){ .done = on_resolved, .context = d };
+    lookup_start(&d->lookup, &d->proxy->loop, &d->to.host);
+}
+
+static void on_name_rechecked(void *context, const struct channel_answer *answer) {
+    struct dial *d = context;
+    d->asking = false;
+    if (answer->yes && !d->abandoned)
+        resolve(d);
+    else
+        on_refused(d, answer);
+}
+
+/* The name's permit may be as old as the client's connection, and a lookup leaves the machine. */
+static void recheck_name(struct dial *d) {
+    const struct channel_call call = { CALL_RECHECK, .relies_on = { d->name_permit },
+                                       .relies_count = 1 };
+    d->asking = true;
+    channel_client_call(d->proxy->channel, &call, on_name_rechecked, d);
+}
+
 static struct dial *dial_new(struct proxy *p, const struct endpoint *to, struct waker waker) {
     struct dial *d = xcalloc(1, sizeof *d);
     d->proxy = p;
@@ -302,9 +344,10 @@ static struct dial *set_out(struct dial *d) {
         /* Decided again all the same, so that history counts each connection and its outcome. */
         d->judged = to->host;
         decide(d, address_classify_name(&to->host));
+    } else if (d->undecided) {
+        resolve(d);
     } else {
-        d->lookup = (struct lookup){ .done = on_resolved, .context = d };
-        lookup_start(&d->lookup, &d->proxy->loop, &to->host);
+        recheck_name(d);
     }
     return d;
 }
@@ -332,7 +375,7 @@ static void on_name_decided(void *context, const struct channel_answer *answer) 
     struct dial *d = context;
     if (!heed(d, answer, answer->yes))
         return;
-    report(d, OUTCOME_NONE, true);
+    report(d, OUTCOME_NONE, true, NULL);
     settle(d, DIAL_DONE);
 }
 
@@ -369,7 +412,7 @@ void dial_free(struct dial *d) {
     }
     lookup_cancel(&d->lookup);
     if (d->unreported)
-        report(d, d->name_only ? OUTCOME_NONE : OUTCOME_FAILED, false);
+        report(d, d->name_only ? OUTCOME_NONE : OUTCOME_FAILED, false, NULL);
     if (d->result.has_permit) {
         struct channel_call release = { .kind = CALL_RELEASE, .permit = d->result.permit };
         channel_client_call(d->proxy->channel, &release, NULL, NULL);

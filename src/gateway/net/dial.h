@@ -26,7 +26,7 @@ struct dial_result {
 /* Each wakes once, when the state leaves DIAL_PENDING. `to->tls` is ignored.
  *
  * The first decides net:connect without `ip`. The second resolves, decides each address and
- * connects. Call it only while a permit from the first holds, and give that as `name_permit`. */
+ * connects, if `name_permit`, from the first, still holds. It is done once that is recorded. */
 MUST_USE struct dial *dial_decide_name(struct proxy *p, const struct endpoint *to,
                                        struct waker waker);
 MUST_USE struct dial *dial_connect(struct proxy *p, const struct endpoint *to, uint32_t name_permit,

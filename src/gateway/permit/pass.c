@@ -2,7 +2,7 @@
 
 struct pass *pass_new(struct proxy *p, const struct endpoint *to, struct dial_result r) {
     struct pass *pass = xcalloc(1, sizeof *pass);
-    *pass = (struct pass){ p, *to, r.permit, r.epoch, .holders = 1 };
+    *pass = (struct pass){ p, *to, r.permit, .holders = 1 };
     return pass;
 }
 

@@ -8,8 +8,7 @@ struct pass {
     struct proxy *proxy;
     struct endpoint to; /* `tls` means nothing here. */
     uint32_t permit;
-    uint64_t epoch; /* When it was given. */
-    bool doubted;   /* It may have lapsed, so the next request asks anew. */
+    bool doubted; /* It may have lapsed, so the next request asks anew. */
     size_t holders;
 };
 
