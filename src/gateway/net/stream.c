@@ -7,10 +7,13 @@
 #include <openssl/err.h>
 
 enum {
-    READ_SIZE = 16384,
+    RECORD_SIZE = 16384,             /* The most that one TLS read or write moves. */
     TURN_BUDGET = 8 * STREAM_BUFFER, /* Bytes read before other connections get a turn. */
     LINGER_SECONDS = 10,
+    BUFFER_KEEPERS_MAX = 128, /* Streams whose TLS keeps its buffers between records. */
 };
+
+static size_t open_streams;
 
 static void on_poll(uv_poll_t *poll, int status, int events);
 static void on_timer(uv_timer_t *timer);
@@ -36,22 +39,33 @@ void stream_limit_idle(struct stream *s, unsigned seconds) {
     s->idle_ms = seconds * 1000ull;
 }
 
-static void watch(struct stream *s) {
-    int events = (s->end == STREAM_OPEN ? s->read_awaits : 0) | (s->deaf ? 0 : s->write_awaits);
+static int awaited(const struct stream *s) {
+    return (s->end == STREAM_OPEN ? s->read_awaits : 0) | (s->deaf ? 0 : s->write_awaits);
+}
+
+static void poll_for(struct stream *s, int events) {
     if (events != s->events)
         uv_poll_start(&s->poll, events, on_poll);
     s->events = events;
 }
 
+/* An event is mostly awaited again before the loop next waits, so it is given up only once it has
+ * come unwanted. */
+static void watch(struct stream *s) {
+    if (awaited(s) & ~s->events)
+        poll_for(s, awaited(s));
+}
+
 struct stream *stream_new(uv_loop_t *loop, int fd, struct waker waker) {
     struct stream *s = xcalloc(1, sizeof *s);
-    *s = (struct stream){ .waker = waker, .fd = fd, .handles = 2, .read_awaits = UV_READABLE };
+    *s = (struct stream){ .waker = waker, .tap.fd = fd, .handles = 2, .read_awaits = UV_READABLE };
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
     int failure = uv_poll_init(loop, &s->poll, fd);
     if (failure)
         die("gateway: watch a socket: %s", uv_strerror(failure));
     uv_timer_init(loop, &s->timer);
     s->poll.data = s->timer.data = s;
+    open_streams++;
     stream_limit_idle(s, STREAM_IDLE_SECONDS);
     watch(s);
     return s;
@@ -82,21 +96,16 @@ void stream_start_tls(struct stream *s, SSL *tls) {
     s->handshaking = true;
     s->read_awaits = 0;
     set_deadline(s, STREAM_HANDSHAKE_SECONDS);
-    BIO *early = BIO_new(BIO_s_mem());
-    if (!early || !SSL_set_fd(tls, s->fd) ||
-        (s->in.len && BIO_write(early, s->in.ptr, (int)s->in.len) <= 0))
-        die("gateway: out of memory");
-    SSL_set0_rbio(tls, early);
-    buf_truncate(&s->in, 0);
+    BIO *bio = tap_bio_new(&s->tap);
+    SSL_set_bio(tls, bio, bio);
+    if (open_streams <= BUFFER_KEEPERS_MAX)
+        SSL_clear_mode(tls, SSL_MODE_RELEASE_BUFFERS);
+    buf_pour(&s->tap.early, &s->in);
     if (s->end != STREAM_OPEN)
         break_off(s, "the connection was closed");
 }
 
-static bool reads_early_bytes(const struct stream *s) {
-    return SSL_get_rbio(s->tls) != SSL_get_wbio(s->tls);
-}
-
-/* What one attempt to move bytes came to. With none of these set, try again. */
+/* What one attempt to move bytes came to. */
 struct attempt {
     size_t moved;
     int awaits;
@@ -122,18 +131,12 @@ static struct attempt tls_attempt(struct stream *s, int result) {
         ERR_clear_error();
     if (result > 0)
         return (struct attempt){ .moved = (size_t)result };
-    if (kind == SSL_ERROR_WANT_READ && reads_early_bytes(s)) {
-        BIO_up_ref(SSL_get_wbio(s->tls));
-        SSL_set0_rbio(s->tls, SSL_get_wbio(s->tls));
-        return (struct attempt){ 0 };
-    }
     if (kind == SSL_ERROR_WANT_READ || kind == SSL_ERROR_WANT_WRITE)
         return (struct attempt){ .awaits =
                                      kind == SSL_ERROR_WANT_READ ? UV_READABLE : UV_WRITABLE };
     if (kind == SSL_ERROR_ZERO_RETURN) {
         /* SSL_OP_IGNORE_UNEXPECTED_EOF reports both endings alike, but only this one reads EOF. */
-        bool dropped = BIO_eof(SSL_get_wbio(s->tls));
-        return (struct attempt){ .end = dropped ? STREAM_DROPPED : STREAM_CLOSED };
+        return (struct attempt){ .end = s->tap.ended ? STREAM_DROPPED : STREAM_CLOSED };
     }
     const char *problem = code ? ERR_reason_error_string(code) : strerrordesc_np(cause);
     return (struct attempt){ .end = STREAM_BROKEN, .problem = problem ? problem : "TLS failed" };
@@ -158,16 +161,15 @@ static bool fill(struct stream *s) {
     size_t before = s->in.len, full = s->wanted > STREAM_BUFFER ? s->wanted : STREAM_BUFFER;
     while (s->end == STREAM_OPEN && !s->read_awaits && s->in.len < full) {
         /* Polling would not show bytes that TLS has already taken from the socket. */
-        if (s->budget == 0 && !(s->tls && (SSL_has_pending(s->tls) || reads_early_bytes(s)))) {
+        if (s->tap.budget == 0 && !s->tap.early.len && !(s->tls && SSL_has_pending(s->tls))) {
             s->read_awaits = UV_READABLE;
             break;
         }
-        char *room = buf_reserve(&s->in, READ_SIZE);
-        struct attempt a = s->tls ? tls_attempt(s, SSL_read(s->tls, room, READ_SIZE))
-                                  : plain_attempt(read(s->fd, room, READ_SIZE), UV_READABLE);
+        size_t len = s->in.len ? RECORD_SIZE : STREAM_BUFFER;
+        char *room = buf_reserve(&s->in, len);
+        struct attempt a = s->tls ? tls_attempt(s, SSL_read(s->tls, room, (int)len))
+                                  : plain_attempt(tap_read(&s->tap, room, len), UV_READABLE);
         buf_grew(&s->in, a.moved);
-        /* After a short read, another would most likely find nothing. */
-        s->budget -= a.moved == READ_SIZE && a.moved < s->budget ? a.moved : s->budget;
         s->read_awaits = a.awaits;
         if (a.end == STREAM_BROKEN)
             break_off(s, a.problem);
@@ -184,8 +186,10 @@ static bool flush(struct stream *s) {
     while (sent < s->out.len && !s->deaf && !s->write_awaits) {
         const char *from = s->out.ptr + sent;
         size_t len = s->out.len - sent;
+        s->tap.more = s->tls && len > RECORD_SIZE;
         struct attempt a = s->tls ? tls_attempt(s, SSL_write(s->tls, from, (int)len))
-                                  : plain_attempt(write(s->fd, from, len), UV_WRITABLE);
+                                  : plain_attempt(tap_write(&s->tap, from, len), UV_WRITABLE);
+        s->tap.more = false;
         sent += a.moved;
         s->write_awaits = a.awaits;
         if (a.end != STREAM_OPEN) /* The peer may have answered before it stopped listening. */
@@ -213,7 +217,7 @@ static void send_end(struct stream *s) {
     }
     s->finished = true;
     if (s->closing != STREAM_BROKEN)
-        shutdown(s->fd, SHUT_WR);
+        shutdown(s->tap.fd, SHUT_WR);
 }
 
 bool stream_pump(struct stream *s) {
@@ -246,11 +250,14 @@ void stream_discard(struct stream *s) {
     uv_close((uv_handle_t *)&s->poll, on_handle_closed);
     uv_close((uv_handle_t *)&s->timer, on_handle_closed);
     if (s->closing == STREAM_BROKEN)
-        setsockopt(s->fd, SOL_SOCKET, SO_LINGER, &(struct linger){ 1, 0 }, sizeof(struct linger));
+        setsockopt(s->tap.fd, SOL_SOCKET, SO_LINGER, &(struct linger){ 1, 0 },
+                   sizeof(struct linger));
     SSL_free(s->tls);
-    close(s->fd);
+    close(s->tap.fd);
     buf_free(&s->in);
+    buf_free(&s->tap.early);
     buf_wipe(&s->out);
+    open_streams--;
     if (s->census)
         --*s->census;
 }
@@ -276,7 +283,7 @@ void stream_close(struct stream *s, enum stream_end how) {
 
 static void settle_connect(struct stream *s) {
     int cause = 0;
-    if (getsockopt(s->fd, SOL_SOCKET, SO_ERROR, &cause, &(socklen_t){ sizeof cause }) < 0)
+    if (getsockopt(s->tap.fd, SOL_SOCKET, SO_ERROR, &cause, &(socklen_t){ sizeof cause }) < 0)
         cause = errno;
     s->connecting = false;
     stream_limit_idle(s, STREAM_IDLE_SECONDS);
@@ -290,9 +297,11 @@ static void on_poll(uv_poll_t *poll, int status, int events) {
         s->events = 0;
         events = UV_READABLE | UV_WRITABLE;
     }
+    if (events & ~awaited(s))
+        poll_for(s, awaited(s));
     s->read_awaits &= ~events;
     s->write_awaits &= ~events;
-    s->budget = TURN_BUDGET;
+    s->tap.budget = TURN_BUDGET;
     if (s->connecting)
         settle_connect(s);
     stream_pump(s);
@@ -308,6 +317,5 @@ static void on_timer(uv_timer_t *timer) {
         return;
     }
     break_off(s, "timed out");
-    watch(s);
     s->waker.wake(s->waker.context);
 }

@@ -5,6 +5,7 @@
 
 #include "base/buf.h"
 #include "gateway/loop/task.h"
+#include "gateway/net/tap.h"
 
 #include <openssl/ssl.h>
 #include <uv.h>
@@ -35,12 +36,13 @@ struct stream {
     size_t *census; /* If set, this is decremented when the socket is finally closed. */
 
     /* The rest is the stream's own. */
-    int fd, events, handles;
+    struct tap tap;
+    int events, handles;
     uv_poll_t poll;
     uv_timer_t timer;
     uint64_t idle_ms; /* 0 while a fixed deadline runs. */
     uint64_t deadline, timer_due;
-    size_t budget, wanted;
+    size_t wanted;
     int read_awaits, write_awaits; /* The event that each direction is stalled on, or 0. */
     enum stream_end closing;
     bool finishing, finished;
