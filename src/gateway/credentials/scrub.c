@@ -46,14 +46,32 @@ static void add_marker(struct buf *out, size_t len, bool keeps_length) {
         buf_truncate(out, end);
 }
 
-/* Passes on the text up to `stop`, or to the end of a copy that spans it. Returns how far. */
-static size_t pass(const struct scrubber *s, struct slice text, size_t stop, struct buf *out) {
+/* Where each secret first comes, or null if none does. The caller frees it. */
+static size_t *find_each(struct secrets secrets, struct slice text) {
+    size_t *first = NULL;
+    for (size_t i = 0; i < secrets.count; i++) {
+        size_t at = find(text, 0, secrets.items[i]);
+        if (at < text.len && !first) {
+            first = xcalloc(secrets.count, sizeof *first);
+            for (size_t earlier = 0; earlier < i; earlier++)
+                first[earlier] = text.len;
+        }
+        if (first)
+            first[i] = at;
+    }
+    return first;
+}
+
+/* Passes on the text up to `stop`, or to the end of a copy that spans it. Returns how far. Takes
+ * `next`, which find_each gave. */
+static size_t pass(const struct scrubber *s, struct slice text, size_t stop, size_t *next,
+                   struct buf *out) {
     const struct secrets secrets = s->secrets;
-    size_t *next = xcalloc(secrets.count, sizeof *next), at = 0;
+    size_t at = 0;
     while (at < stop) {
         size_t start = stop, len = 0;
-        for (size_t i = 0; i < secrets.count; i++) {
-            if (next[i] <= at)
+        for (size_t i = 0; next && i < secrets.count; i++) {
+            if (next[i] < at)
                 next[i] = find(text, at, secrets.items[i]);
             /* The longest wins, because one secret may begin with another. */
             if (next[i] < start || (len && next[i] == start && secrets.items[i].len > len)) {
@@ -77,17 +95,18 @@ void scrub_add(struct scrubber *s, struct slice text, struct buf *out) {
     }
     buf_add(&s->held, text);
     text = buf_slice(&s->held);
-    buf_consume(&s->held, pass(s, text, text.len - unfinished(s->secrets, text), out));
+    size_t stop = text.len - unfinished(s->secrets, text);
+    buf_consume(&s->held, pass(s, text, stop, find_each(s->secrets, text), out));
 }
 
 void scrub_pour(struct scrubber *s, struct buf *text, struct buf *out) {
     buf_pour(&s->held, text);
     struct slice all = buf_slice(&s->held);
-    if (scrub_finds_any(s->secrets, all)) {
-        scrub_add(s, SLICE(""), out);
+    size_t waits = unfinished(s->secrets, all), *first = find_each(s->secrets, all);
+    if (first) {
+        buf_consume(&s->held, pass(s, all, all.len - waits, first, out));
         return;
     }
-    size_t waits = unfinished(s->secrets, all);
     struct buf passed = s->held;
     s->held = (struct buf){ 0 };
     if (waits)
@@ -97,8 +116,8 @@ void scrub_pour(struct scrubber *s, struct buf *text, struct buf *out) {
 }
 
 void scrub_end(struct scrubber *s, struct buf *out) {
-    if (s->held.len)
-        pass(s, buf_slice(&s->held), s->held.len, out);
+    struct slice rest = buf_slice(&s->held);
+    pass(s, rest, rest.len, find_each(s->secrets, rest), out);
     scrub_free(s);
 }
 
@@ -107,10 +126,7 @@ void scrub_free(struct scrubber *s) {
 }
 
 void scrub_whole(struct secrets secrets, struct slice text, struct buf *out) {
-    if (scrub_finds_any(secrets, text))
-        pass(&(struct scrubber){ .secrets = secrets }, text, text.len, out);
-    else
-        buf_add(out, text);
+    pass(&(struct scrubber){ .secrets = secrets }, text, text.len, find_each(secrets, text), out);
 }
 
 bool scrub_finds_any(struct secrets secrets, struct slice text) {

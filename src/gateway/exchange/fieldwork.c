@@ -1,6 +1,6 @@
 #include "gateway/exchange/fieldwork.h"
 
-enum { ADDED_FIELDS = 2 };
+enum { ADDED_FIELDS = 2, OPTIONS_MAX = 32 };
 
 /* Each list ends in an empty name. */
 static const struct slice hop_names[] = {
@@ -36,20 +36,37 @@ static const struct slice withheld_names[] = {
 };
 
 static bool is_among(struct slice name, const struct slice *names) {
-    while (names->len && !(name.len == names->len && slice_is_nocase(name, names->ptr)))
+    while (names->len &&
+           !(name.len == names->len && strncasecmp(name.ptr, names->ptr, name.len) == 0))
         names++;
     return names->len > 0;
+}
+
+/* The names that Connection lists. Each is compared with every field, hence the limit. */
+static void list_options(const struct http_head *h, struct slice names[OPTIONS_MAX + 1]) {
+    size_t count = 0;
+    for (const struct http_field *f = h->fields; f < h->fields + h->field_count; f++) {
+        bool more = slice_is_nocase(f->name, "connection");
+        for (struct slice rest = f->value; more && count < OPTIONS_MAX;) {
+            struct slice name = rest;
+            more = slice_cut(&rest, ',', &name);
+            names[count] = http_trim(name);
+            count += names[count].len > 0;
+        }
+    }
+    names[count] = (struct slice){ 0 };
 }
 
 /* With room for ADDED_FIELDS. */
 static struct http_head end_to_end(struct arena *a, const struct http_head *h) {
     struct http_head kept = *h;
-    bool lists = http_field_count(h, "connection", NULL);
+    struct slice options[OPTIONS_MAX + 1];
+    list_options(h, options);
     kept.fields = arena_alloc(a, h->field_count + ADDED_FIELDS, sizeof *kept.fields);
     kept.field_count = 0;
     for (size_t i = 0; i < h->field_count; i++) {
         struct slice name = h->fields[i].name;
-        if (!is_among(name, hop_names) && !(lists && http_field_lists(h, "connection", name)))
+        if (!is_among(name, hop_names) && !is_among(name, options))
             kept.fields[kept.field_count++] = h->fields[i];
     }
     return kept;
