@@ -174,7 +174,9 @@ bool entrances_receive(struct proxy *p, int control) {
     struct enclosed with;
     char origin[ORIGIN_MAX];
     ssize_t len = message_receive(control, origin, sizeof origin, &with);
-    if (len <= 0 || with.fds[WAYS_OUT - 1] < 0)
+    if (len < 0)
+        die("gateway: take a sandbox's listeners: %m");
+    if (len == 0 || with.fds[WAYS_OUT - 1] < 0)
         return false;
     int family;
     if (getsockopt(with.fds[0], SOL_SOCKET, SO_DOMAIN, &family, &(socklen_t){ sizeof family }) < 0)
