@@ -54,7 +54,8 @@ void pool_review(struct server *s) {
         close_unneeded(s);
     if (s->state == CLAIM_READY)
         stream_limit_idle(s->stream, s->idle ? s->idle_seconds : STREAM_IDLE_SECONDS);
-    if (idle_count > POOL_IDLE_MAX)
+    /* Clients that pause together would otherwise each need a new connection afterwards. */
+    if (idle_count > POOL_IDLE_MAX && idle_count > s->proxy->connections)
         close_oldest_idle();
 }
 
