@@ -116,7 +116,7 @@ static void note_answer(struct permit *q) {
         q->note = arena_format(&q->arena, "ask_%s", verdict_answer_name(&q->verdict));
 }
 
-void permit_judge(struct policy *p, struct permit *q) {
+void permit_judge(struct policy *p, struct permit *q, int64_t now) {
     struct history *h = &p->history;
     q->decided_at = wall_clock_now();
     if (p->failed)
@@ -126,7 +126,6 @@ void permit_judge(struct policy *p, struct permit *q) {
                                         q->gate ? q->reason : p->full_reason, q->subject);
         return;
     }
-    int64_t now = misses_catch_up(p);
     uint64_t watched = h->watched;
     struct dw_decision decision = { 0 };
     struct err e;
@@ -205,8 +204,8 @@ static void log_decision(struct policy *p, struct permit *q) {
         policy_flush_log(p);
 }
 
-void permit_decide(struct policy *p, struct permit *q) {
-    permit_judge(p, q);
+void permit_decide(struct policy *p, struct permit *q, int64_t now) {
+    permit_judge(p, q, now);
     if (q->event.request && !(permit_is_given(q) && q->withheld) && !policy_write(p))
         q->event.request = 0;
     /* A power cut must not forget a watched event that something outside has already relied on. */
@@ -221,11 +220,13 @@ void permit_decide(struct policy *p, struct permit *q) {
 static bool decide(struct policy *p, struct permit *q, struct petition *petition) {
     LOCKED(&p->lock);
     struct timespec deadline = { 0 };
+    int64_t now;
     do {
-        if (petition && petition_holds(p, petition, q))
+        now = misses_catch_up(p);
+        if (petition && petition_holds(p, petition, q, now))
             return false;
-    } while (turn_await(p, q, &deadline));
-    permit_decide(p, q);
+    } while (turn_await(p, q, now, &deadline));
+    permit_decide(p, q, now);
     if (permit_is_given(q))
         turn_begin(&p->turns, q);
     return true;
@@ -252,11 +253,11 @@ bool policy_foresees(struct policy *p, const struct request *r) {
     LOCKED(&p->lock);
     if (p->failed)
         return false;
-    misses_catch_up(p);
+    int64_t now = misses_catch_up(p);
     arena_reset(&p->scratch);
     const struct event event = event_of_request(&p->scratch, r, p->config);
     struct shown asked;
-    history_shape_supposed(&p->history, &asked, &event);
+    history_shape_supposed(&p->history, &asked, &event, now);
     return verdict_would_permit(
         dw_engine_decide_as_if(p->history.engine, &asked.event, &(struct dw_supposition){ 0 }),
         r->granted);

@@ -109,15 +109,17 @@ void permit_keep_arguments(struct permit *q);
 /* The request with its tool part, which it gains only when it is decided. */
 struct event permit_whole_request(const struct permit *q);
 
-/* All the rest need the lock. */
+/* All the rest need the lock. A decision takes `now` from misses_catch_up once, for its trials and
+ * its verdict. Otherwise an event could expire between them, and a request that no trial held back,
+ * because it was going to be denied, would be permitted with no regard for those in flight. */
 
 void policy_study_rules(struct policy *p); /* Sets the members that follow from `rules`. */
 
 /* Judges, writes and logs. */
-void permit_decide(struct policy *p, struct permit *q);
+void permit_decide(struct policy *p, struct permit *q, int64_t now);
 
 /* Puts the request in the history, with its verdict, and stages its record. */
-void permit_judge(struct policy *p, struct permit *q);
+void permit_judge(struct policy *p, struct permit *q, int64_t now);
 
 /* The same for its outcome. */
 bool permit_settle(struct policy *p, struct permit *q, struct outcome outcome);

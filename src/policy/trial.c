@@ -1,9 +1,8 @@
 #include "policy/trial.h"
 
-void trial_begin(struct trial *t, struct policy *p, const struct permit *q) {
+void trial_begin(struct trial *t, struct policy *p, const struct permit *q, int64_t now) {
     *t = (struct trial){ .policy = p, .permit = q };
-    misses_catch_up(p);
-    history_shape_supposed(&p->history, &t->asked, &q->event);
+    history_shape_supposed(&p->history, &t->asked, &q->event, now);
 }
 
 static void note_rule(struct question *question, size_t rule) {

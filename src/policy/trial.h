@@ -20,7 +20,7 @@ struct trial {
     struct dw_decision decision; /* The latest. */
 };
 
-void trial_begin(struct trial *t, struct policy *p, const struct permit *q);
+void trial_begin(struct trial *t, struct policy *p, const struct permit *q, int64_t now);
 
 /* Whether both gates would permit it after the events in `with`, which has room for one more. */
 bool trial_passes(struct trial *t, struct dw_event *with, size_t count);

@@ -26,12 +26,12 @@ void turn_end(struct turns *t, struct permit *q) {
     pthread_cond_broadcast(&t->settled);
 }
 
-static bool depends_on_others(struct policy *p, const struct permit *q) {
+static bool depends_on_others(struct policy *p, const struct permit *q, int64_t now) {
     SCOPED(arena_free) struct arena a = { 0 };
     struct dw_event *with = NULL;
     size_t count = 0;
     struct trial trial;
-    trial_begin(&trial, p, q);
+    trial_begin(&trial, p, q, now);
     for (const struct permit *other = LIST_FIRST(&p->turns.open); other;
          other = LIST_NEXT(other, turn)) {
         if (other->call == q->call)
@@ -39,26 +39,33 @@ static bool depends_on_others(struct policy *p, const struct permit *q) {
         struct shown *shown = arena_alloc(&a, 1, sizeof *shown);
         const struct event success =
             event_of_outcome(&a, &other->event, (struct outcome){ .kind = OUTCOME_INDETERMINATE });
-        history_shape(shown, &success, trial.asked.event.time);
+        history_shape(shown, &success, now);
         *ARENA_PUSH(&a, with, count) = shown->event;
     }
     return count && !trial_passes(&trial, with, count) && trial_passes(&trial, with, 0);
 }
 
-bool turn_await(struct policy *p, struct permit *q, struct timespec *deadline) {
+static bool has_passed(const struct timespec *deadline) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec != deadline->tv_sec ? now.tv_sec > deadline->tv_sec
+                                          : now.tv_nsec >= deadline->tv_nsec;
+}
+
+bool turn_await(struct policy *p, struct permit *q, int64_t now, struct timespec *deadline) {
     if (!p->looks_back[q->action] || !is_about_a_file(q) || is_alone(&p->turns, q) || q->gate ||
-        p->failed || history_is_full(&p->history) || !depends_on_others(p, q))
+        p->failed || history_is_full(&p->history) || !depends_on_others(p, q, now))
         return false;
     if (!deadline->tv_sec) {
         clock_gettime(CLOCK_MONOTONIC, deadline);
         deadline->tv_sec += TURN_WAIT_SECONDS;
     }
-    if (pthread_cond_clockwait(&p->turns.settled, &p->lock, CLOCK_MONOTONIC, deadline) == 0)
-        return true;
-    if (depends_on_others(p, q)) {
+    if (has_passed(deadline)) {
         q->gate = "in-flight";
         q->reason = "waited for earlier file operations to finish, and if they succeed the policy "
                     "denies it";
+        return false;
     }
-    return !q->gate;
+    pthread_cond_clockwait(&p->turns.settled, &p->lock, CLOCK_MONOTONIC, deadline);
+    return true;
 }

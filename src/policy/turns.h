@@ -24,6 +24,6 @@ struct turns {
 void turn_begin(struct turns *t, struct permit *q);
 void turn_end(struct turns *t, struct permit *q);
 
-/* False if `q` can be decided now, which past its time means refused. Otherwise this has waited,
- * without the lock, and is to be asked again. *deadline starts at zero. */
-bool turn_await(struct policy *p, struct permit *q, struct timespec *deadline);
+/* False if `q` can be decided at `now`, which past its time means refused. Otherwise this has
+ * waited, without the lock, and is to be asked again. *deadline starts at zero. */
+bool turn_await(struct policy *p, struct permit *q, int64_t now, struct timespec *deadline);

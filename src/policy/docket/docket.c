@@ -60,10 +60,10 @@ static void add_item(struct docket *d, struct item item) {
     d->items[d->item_count++] = item;
 }
 
-static void decide(struct docket *d, struct ticket *t) {
+static void decide(struct docket *d, struct ticket *t, int64_t now) {
     stop_waiting(d, t);
     t->permit->event.request = 0;
-    permit_judge(d->policy, t->permit);
+    permit_judge(d->policy, t->permit, now);
     t->held_in = d->policy->epoch.shared->count;
     if ((t->unreported = permit_is_given(t->permit)))
         flights_take_off(d, t);
@@ -77,7 +77,7 @@ static void drop_from(struct docket *d, struct line *line, const void *asker) {
         next = TAILQ_NEXT(t, place);
         if (t->tag.asker == asker && t->permit->hold) {
             hold_withdraw(d->policy, t->permit);
-            decide(d, t);
+            decide(d, t, misses_catch_up(d->policy));
         } else if (t->tag.asker == asker) {
             stop_waiting(d, t);
             docket_release(t);
@@ -106,13 +106,14 @@ void docket_withdraw(struct docket *d, const void *asker, uint32_t number) {
     LOCKED(&d->policy->lock);
     if (t) {
         hold_withdraw(d->policy, t->permit);
-        decide(d, t);
+        decide(d, t, misses_catch_up(d->policy));
     } else if ((t = find_in(&d->waiting, asker, number))) {
         t->permit->unheld = "its client has gone";
     }
 }
 
-static void turn_away(struct docket *d, struct ticket *t, const struct rule_label *rule) {
+static void turn_away(struct docket *d, struct ticket *t, int64_t now,
+                      const struct rule_label *rule) {
     struct permit *q = t->permit;
     SCOPED(buf_free) struct buf why = { 0 };
     if (t->line)
@@ -127,17 +128,17 @@ static void turn_away(struct docket *d, struct ticket *t, const struct rule_labe
         buf_add_str(&why, ", and if they succeed no permit policy matches it");
     q->gate = "in-flight";
     q->reason = arena_str(&q->arena, buf_slice(&why));
-    decide(d, t);
+    decide(d, t, now);
 }
 
 /* The operator was told of a held request, so its end is recorded. */
-static void rule_stale(struct docket *d, struct ticket *t, struct verdict why) {
+static void rule_stale(struct docket *d, struct ticket *t, int64_t now, struct verdict why) {
     struct permit *q = t->permit;
     if (q->hold) {
         hold_withdraw(d->policy, q);
         q->gate = "approval";
         q->reason = "was held for the operator, and meanwhile lost a permit that it needs";
-        decide(d, t);
+        decide(d, t, now);
         return;
     }
     add_item(d, (struct item){ BUSINESS_STALE_ASK, .tag = t->tag, .verdict = why });
@@ -156,18 +157,18 @@ static void consider(struct docket *d, struct ticket *t) {
     struct permit *q = t->permit;
     struct verdict why;
     const struct rule_label *rule = NULL;
-    int64_t now = run_clock_now(&d->policy->history.clock);
+    int64_t now = misses_catch_up(d->policy);
     bool refused = d->policy->failed || consent_refuses(&q->consent);
-    if (!refused && recheck_find_lapsed(d, &t->reliance, &why)) {
-        rule_stale(d, t, why);
-    } else if (!refused && hold_if_asked(d->policy, q)) {
+    if (!refused && recheck_find_lapsed(d, &t->reliance, now, &why)) {
+        rule_stale(d, t, now, why);
+    } else if (!refused && hold_if_asked(d->policy, q, now)) {
         flights_leave(d, t);
         begin_waiting(t);
         flights_ground(d, t);
-    } else if (refused || q->gate || !flights_hold_back(d, t, &rule)) {
-        decide(d, t);
+    } else if (refused || q->gate || !flights_hold_back(d, t, now, &rule)) {
+        decide(d, t, now);
     } else if (t->line ? now >= t->deadline : d->waiting_count == DOCKET_WAITING_MAX) {
-        turn_away(d, t, rule);
+        turn_away(d, t, now, rule);
     } else if (!t->line) {
         t->deadline = now + DOCKET_WAIT_SECONDS * NANOSECONDS_PER_SECOND;
         begin_waiting(t);
@@ -214,14 +215,15 @@ void docket_refuse(struct docket *d, struct tag tag, const struct request *r, co
     t->permit->gate = gate;
     t->permit->reason = reason;
     LOCKED(&d->policy->lock);
-    decide(d, t);
+    decide(d, t, misses_catch_up(d->policy));
 }
 
 void docket_recheck(struct docket *d, struct tag tag, struct reliance reliance) {
     struct item item = { BUSINESS_RECHECK, .tag = tag };
     reliance = distinct(reliance);
     LOCKED(&d->policy->lock);
-    item.ticket = share(recheck_find_lapsed(d, &reliance, &item.verdict));
+    item.ticket =
+        share(recheck_find_lapsed(d, &reliance, misses_catch_up(d->policy), &item.verdict));
     add_item(d, item);
 }
 

@@ -156,7 +156,8 @@ static const struct rule_label *culprit(const struct rules *rules, struct dw_dec
     return rule == SIZE_MAX ? NULL : &rules->labels[rule];
 }
 
-bool flights_hold_back(struct docket *d, const struct ticket *t, const struct rule_label **rule) {
+bool flights_hold_back(struct docket *d, const struct ticket *t, int64_t now,
+                       const struct rule_label **rule) {
     struct policy *p = d->policy;
     const struct permit *q = t->permit;
     if ((TAILQ_EMPTY(&d->flying) && TAILQ_EMPTY(&d->waiting)) || !p->looks_back[q->action] ||
@@ -164,7 +165,7 @@ bool flights_hold_back(struct docket *d, const struct ticket *t, const struct ru
         (q->tool_gate && !q->tool_gate->part.type.len))
         return false;
     struct trials trials = { .docket = d, .ticket = t };
-    trial_begin(&trials.trial, p, q);
+    trial_begin(&trials.trial, p, q, now);
     if (passes_after_all_ahead(&trials))
         return false;
     *rule = culprit(&p->rules, trials.trial.decision);

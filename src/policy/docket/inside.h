@@ -79,9 +79,10 @@ void flights_suppose_waiting(struct docket *d, struct ticket *t); /* Anew. */
 
 /* Whether the request would be permitted now, but not if those in flight, and those that wait ahead
  * of it, succeeded. If so, *rule is the one that would deny it, or null for want of a permit. */
-bool flights_hold_back(struct docket *d, const struct ticket *t, const struct rule_label **rule);
+bool flights_hold_back(struct docket *d, const struct ticket *t, int64_t now,
+                       const struct rule_label **rule);
 
 /* recheck.c. Gives the first permit that no longer holds, and why; or null. */
-struct ticket *recheck_find_lapsed(struct docket *d, const struct reliance *reliance,
+struct ticket *recheck_find_lapsed(struct docket *d, const struct reliance *reliance, int64_t now,
                                    struct verdict *why);
 void recheck_note_denial(struct docket *d, struct ticket *t);

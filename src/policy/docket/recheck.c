@@ -42,18 +42,18 @@ void recheck_note_denial(struct docket *d, struct ticket *t) {
     t->holders++;
 }
 
-static struct dw_decision decide_without(struct policy *p, const struct permit *q,
+static struct dw_decision decide_without(struct policy *p, const struct permit *q, int64_t now,
                                          const struct overlooked *o) {
     struct history *h = &p->history;
     struct shown asked;
-    history_shape_supposed(h, &asked, &q->event);
+    history_shape_supposed(h, &asked, &q->event, now);
     const struct dw_supposition s = { .without = o->receipts, .without_count = o->count };
     return consent_waive(&q->consent, &p->rules,
                          dw_engine_decide_as_if(h->engine, &asked.event, &s));
 }
 
 static bool still_holds(struct docket *d, const struct reliance *reliance, const struct permit *q,
-                        struct verdict *why) {
+                        int64_t now, struct verdict *why) {
     struct policy *p = d->policy;
     if (q->lacks & p->needs) {
         *why = verdict_of_refusal(&d->batch, "reload", UNFIT_FOR_RELOAD, q->subject);
@@ -62,12 +62,12 @@ static bool still_holds(struct docket *d, const struct reliance *reliance, const
     struct overlooked o;
     o.count = 0;
     overlook_own(&o, reliance, q);
-    struct dw_decision decision = decide_without(p, q, &o);
+    struct dw_decision decision = decide_without(p, q, now, &o);
     if (!verdict_would_permit(decision, q->granted)) {
         size_t own = o.count;
         overlook_denials(&o, d, q);
         if (o.count > own)
-            decision = decide_without(p, q, &o);
+            decision = decide_without(p, q, now, &o);
     }
     if (verdict_would_permit(decision, q->granted))
         return true;
@@ -75,10 +75,9 @@ static bool still_holds(struct docket *d, const struct reliance *reliance, const
     return false;
 }
 
-struct ticket *recheck_find_lapsed(struct docket *d, const struct reliance *reliance,
+struct ticket *recheck_find_lapsed(struct docket *d, const struct reliance *reliance, int64_t now,
                                    struct verdict *why) {
     struct policy *p = d->policy;
-    misses_catch_up(p);
     uint64_t epoch = p->epoch.shared->count;
     for (size_t i = 0; i < reliance->count; i++) {
         struct ticket *t = reliance->on[i];
@@ -87,7 +86,7 @@ struct ticket *recheck_find_lapsed(struct docket *d, const struct reliance *reli
             return t;
         }
         if (t->held_in != epoch && (t->outdated || p->looks_back[t->permit->action]) &&
-            !still_holds(d, reliance, t->permit, why))
+            !still_holds(d, reliance, t->permit, now, why))
             return t;
         t->held_in = epoch;
         t->outdated = false;

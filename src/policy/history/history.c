@@ -33,8 +33,8 @@ void history_shape_tool(struct shown *s, const struct event *event, int64_t time
         s->event.context = *context;
 }
 
-void history_shape_supposed(struct history *h, struct shown *s, const struct event *event) {
-    int64_t now = run_clock_now(&h->clock);
+void history_shape_supposed(struct history *h, struct shown *s, const struct event *event,
+                            int64_t now) {
     dw_engine_advance(h->engine, now); /* Or each trial would pay again for all that has expired. */
     history_shape(s, event, now);
 }

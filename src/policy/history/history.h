@@ -74,7 +74,8 @@ void history_shape_tool(struct shown *s, const struct event *event, int64_t time
                         const struct dw_value *context);
 
 /* Shapes a request that is to be decided now without being observed. */
-void history_shape_supposed(struct history *h, struct shown *s, const struct event *event);
+void history_shape_supposed(struct history *h, struct shown *s, const struct event *event,
+                            int64_t now);
 
 /* Where to leave what the engine needs in order to overlook an event later. */
 struct keeping {

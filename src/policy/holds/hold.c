@@ -21,12 +21,13 @@ struct slice hold_operation(struct arena *a, const struct permit *q) {
 }
 
 /* Whether it would be permitted but for the rules that this puts in `question`. */
-static bool hangs_on_answer(struct policy *p, const struct permit *q, struct question *question) {
+static bool hangs_on_answer(struct policy *p, const struct permit *q, int64_t now,
+                            struct question *question) {
     if (!p->asks[q->action] || q->gate || p->failed || history_is_full(&p->history))
         return false;
     struct trial trial;
     struct dw_event room;
-    trial_begin(&trial, p, q);
+    trial_begin(&trial, p, q, now);
     trial.question = question;
     return trial_passes(&trial, &room, 0) && question->count;
 }
@@ -107,9 +108,9 @@ static void announce(struct policy *p, struct permit *q) {
     policy_tell(p, buf_slice(&text));
 }
 
-bool hold_if_asked(struct policy *p, struct permit *q) {
+bool hold_if_asked(struct policy *p, struct permit *q, int64_t now) {
     struct question question = { .arena = &q->arena };
-    if (consent_refuses(&q->consent) || !hangs_on_answer(p, q, &question) ||
+    if (consent_refuses(&q->consent) || !hangs_on_answer(p, q, now, &question) ||
         is_approved(p, q, &question))
         return false;
     if (q->unheld || p->hold_count == HOLDS_MAX) {
@@ -168,7 +169,7 @@ void hold_withdraw(struct policy *p, struct permit *q) {
 static bool asks_the_same(struct policy *p, const struct permit *q) {
     SCOPED(arena_free) struct arena a = { 0 };
     struct question question = { .arena = &a };
-    if (!hangs_on_answer(p, q, &question) || question.count != q->consent.count)
+    if (!hangs_on_answer(p, q, misses_catch_up(p), &question) || question.count != q->consent.count)
         return false;
     for (size_t i = 0; i < question.count; i++)
         if (!slice_eq(p->rules.labels[question.rules[i]].name, q->consent.rules[i]))

@@ -21,7 +21,7 @@ struct hold {
 
 /* Holds the request, records that and announces it, if it needs an approval that it lacks. If so,
  * close the hold before the permit is decided or freed. */
-MUST_USE bool hold_if_asked(struct policy *p, struct permit *q);
+MUST_USE bool hold_if_asked(struct policy *p, struct permit *q, int64_t now);
 
 /* Leaves the answer in the permit's consent. Does nothing to a hold that is closed. */
 void hold_close(struct policy *p, struct permit *q, enum answer answer);

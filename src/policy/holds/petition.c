@@ -19,9 +19,9 @@ static void take_earlier_answer(const struct petition *petition, struct permit *
     }
 }
 
-bool petition_holds(struct policy *p, struct petition *petition, struct permit *q) {
+bool petition_holds(struct policy *p, struct petition *petition, struct permit *q, int64_t now) {
     take_earlier_answer(petition, q);
-    if (!p->asks[q->action] || !hold_if_asked(p, q))
+    if (!p->asks[q->action] || !hold_if_asked(p, q, now))
         return false;
     if (!petition->count) /* Without one, the answer is found at the next poll. */
         petition->bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
@@ -57,7 +57,7 @@ void petition_close(struct policy *p, struct petition *petition) {
         struct permit *q = petition->held[i];
         if (!q->superseded) {
             hold_withdraw(p, q);
-            permit_decide(p, q);
+            permit_decide(p, q, misses_catch_up(p));
         }
         permit_free(q);
     }

@@ -25,4 +25,5 @@ void petition_close(struct policy *p, struct petition *petition);
 
 /* For policy_ask, which has the lock. Gives `q` any answer that the same request has had. True if
  * it is held, and then the petition owns it. */
-MUST_USE bool petition_holds(struct policy *p, struct petition *petition, struct permit *q);
+MUST_USE bool petition_holds(struct policy *p, struct petition *petition, struct permit *q,
+                             int64_t now);

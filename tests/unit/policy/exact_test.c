@@ -1,5 +1,9 @@
+#include "clocks.h"
 #include "peer.h"
 #include "policy/docket/docket.h"
+#include "policy/holds/petition.h"
+
+#include <stdatomic.h>
 
 #define POSTS_CAPPED \
     PERMIT_ALL FORBID_HTTP( \
@@ -19,6 +23,12 @@ static struct heard *ask_bytes(int64_t bytes) {
     struct request r = post_request("/");
     r.http.body_bytes = bytes;
     return ask(r);
+}
+
+static void finish_sending(const struct heard *permitted, int64_t bytes) {
+    struct channel_call report = report_call(permitted, 200);
+    report.outcome = (struct outcome){ OUTCOME_COMPLETED, 200, bytes };
+    assert_permitted(peer_call(report));
 }
 
 TEST(a_request_past_the_limit_waits_unrecorded_and_is_then_denied) {
@@ -97,6 +107,48 @@ TEST(a_place_that_time_frees_is_taken) {
     assert_permitted(waiting);
 }
 
+/* History alone denies the request until an event expires, and from then on what is in flight does.
+ * So there is no moment at which it may go. */
+TEST(an_expiry_during_a_decision_does_not_hide_a_request_in_flight) {
+    peer_start(BYTES_CAPPED);
+    leap = 2 * HOUR;
+    for (time_t reading = 1, unread = 0; !unread; reading++) {
+        finish_sending(ask_bytes(60), 60);
+        struct heard *flying = ask_bytes(30);
+        assert_permitted(flying);
+        readings_to_leap = reading;
+        struct heard *large = ask_bytes(80);
+        unread = atomic_exchange(&readings_to_leap, 0);
+        assert_false(large->answer.yes);
+        finish_sending(flying, 30);
+        assert_denied(large, "[policy: bytes]");
+        elapsed += leap;
+    }
+    assert_permitted(ask_bytes(80));
+}
+
+TEST(nor_a_file_operation_that_has_not_ended) {
+    fixture_start(PERMIT_ALL "forbid (principal, action, resource) when temporal { formerly within "
+                             "1h Box::Action::\"fs:write\"::response{} } when { action == "
+                             "Box::Action::\"fs:read\" };");
+    struct petition calls[2] = { 0 };
+    struct request write = file_request(FS_WRITE_CONTENT, "/w");
+    struct request read = file_request(FS_READ_CONTENT, "/r");
+    write.petition = &calls[0];
+    read.petition = &calls[1];
+    leap = 2 * HOUR;
+    for (time_t reading = 1; reading <= 4; reading++) {
+        assert_true(attempt(write, OUTCOME_COMPLETED, 0));
+        struct permit *open = must_permit(write);
+        readings_to_leap = reading;
+        assert_false(permits(read));
+        readings_to_leap = 0;
+        assert_true(policy_report(box.policy, open, (struct outcome){ .kind = OUTCOME_FAILED }));
+        elapsed += leap;
+        assert_true(permits(read));
+    }
+}
+
 TEST(a_request_in_flight_satisfies_no_precondition) {
     peer_start(PERMIT_ALL FORBID_HTTP("login") "when { context.input.path == \"/\" } unless "
                                                "temporal { formerly within 1h " HTTP_EVENT
@@ -167,6 +219,8 @@ int main(void) {
         PEER_CASE(a_small_request_does_not_take_what_an_earlier_large_one_is_owed),
         PEER_CASE(a_wait_ends_after_thirty_seconds_and_names_the_rule),
         PEER_CASE(a_place_that_time_frees_is_taken),
+        PEER_CASE(an_expiry_during_a_decision_does_not_hide_a_request_in_flight),
+        CASE(nor_a_file_operation_that_has_not_ended),
         PEER_CASE(a_request_in_flight_satisfies_no_precondition),
         PEER_CASE(dials_are_exact_and_never_wait_for_the_request_that_they_serve),
         PEER_CASE(a_full_line_denies_at_once_and_the_box_goes_on),
