@@ -13,6 +13,8 @@ import pytest
 from harness import BINARY, REPORTS
 
 FRAME = re.compile(r"\((\S+)\+(0x[0-9a-f]+)\)")
+# No finding: the leak checker's tracer says this if the process is killed during the check.
+CUT_SHORT = re.compile(r"==\d+==Unable to get registers from thread \d+\.\n")
 
 seen = 0
 
@@ -43,7 +45,8 @@ def news():
         file.seek(seen, 1)
         text = file.read(min(length - seen, 1 << 16)).decode(errors="replace")
     seen = length
-    return "A sanitizer reported:\n" + with_symbols(text)
+    text = CUT_SHORT.sub("", text)
+    return text and "A sanitizer reported:\n" + with_symbols(text)
 
 
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
