@@ -107,9 +107,12 @@ ssize_t message_receive(int sock, void *bytes, size_t cap, struct enclosed *with
     if (with)
         unpack(&msg, with);
     if (msg.msg_flags & (with ? MSG_TRUNC | MSG_CTRUNC : MSG_TRUNC)) {
+        /* The kernel leaves out the descriptors that it has no number for, and does not say why. */
+        bool no_numbers =
+            with && !(msg.msg_flags & MSG_TRUNC) && with->fds[MESSAGE_MAX_FDS - 1] < 0;
         if (with)
             enclosed_close(with);
-        errno = EMSGSIZE;
+        errno = no_numbers ? EMFILE : EMSGSIZE;
         return -1;
     }
     return len;

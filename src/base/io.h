@@ -28,7 +28,8 @@ struct enclosed {
 MUST_USE bool message_send(int sock, const void *bytes, size_t n, const int *fds, size_t fd_count);
 
 /* Returns the length, 0 once the peer has gone, or -1. A message that does not fit fails with
- * EMSGSIZE. Descriptors are discarded when `with` is null. */
+ * EMSGSIZE, and one whose descriptors cannot be taken with EMFILE. They are discarded when `with`
+ * is null. */
 MUST_USE ssize_t message_receive(int sock, void *bytes, size_t cap, struct enclosed *with);
 void enclosed_close(struct enclosed *with);
 
