@@ -1,15 +1,28 @@
 #include "mcp/tool.h"
 
+#include "base/mem.h"
 #include "mcp/frame.h"
 
 #include <openssl/sha.h>
+#include <search.h>
 
 enum { SHAPES_PER_TOOL = 1024, REFERENCES_MAX = 8 };
+
+/* What one schema says. A thousand references may lead to it, and its lists are walked once. */
+struct node {
+    json_t *schema;
+    bool nullable;
+    bool defers; /* To `next`, and then has no kind of its own. */
+    json_t *next;
+    enum shape_kind kind;
+    json_t *required; /* Of a record: a set of names. */
+};
 
 struct reading {
     struct arena *arena;
     json_t *root;
     size_t left;
+    void *nodes; /* A tree of tsearch's. */
 };
 
 static const struct {
@@ -52,20 +65,6 @@ static json_t *referent(const struct reading *r, const json_t *reference) {
     return place ? json_object_get(json_object_get(r->root, place), name.ptr) : NULL;
 }
 
-/* Follows references, and choices between one type and null. */
-static json_t *resolve(const struct reading *r, json_t *schema, bool *nullable) {
-    static const char *const combiners[] = { "anyOf", "oneOf", "allOf" };
-    for (size_t step = 0; step < REFERENCES_MAX; step++) {
-        const json_t *reference = json_object_get(schema, "$ref"), *choices = NULL;
-        for (size_t i = 0; i < COUNT(combiners) && !choices; i++)
-            choices = json_object_get(schema, combiners[i]);
-        if (json_object_get(schema, "type") || (!reference && !choices))
-            return schema;
-        schema = reference ? referent(r, reference) : sole_choice(choices, nullable);
-    }
-    return NULL;
-}
-
 static enum shape_kind kind_of_literal(const json_t *literal) {
     for (size_t i = 0; literal && i < COUNT(types); i++)
         if (json_typeof(literal) == types[i].literal && types[i].kind < SHAPE_SET)
@@ -91,8 +90,6 @@ static enum shape_kind kind_of(const json_t *schema, bool *nullable) {
     return kind;
 }
 
-static struct shape shape_of(struct reading *r, json_t *schema, size_t depth);
-
 static json_t *required_set(const json_t *schema) {
     json_t *set = json_object(), *name;
     size_t index;
@@ -102,37 +99,87 @@ static json_t *required_set(const json_t *schema) {
     return set;
 }
 
+static void study(const struct reading *r, struct node *n) {
+    static const char *const combiners[] = { "anyOf", "oneOf", "allOf" };
+    const json_t *reference = json_object_get(n->schema, "$ref"), *choices = NULL;
+    for (size_t i = 0; i < COUNT(combiners) && !choices; i++)
+        choices = json_object_get(n->schema, combiners[i]);
+    n->defers = (reference || choices) && !json_object_get(n->schema, "type");
+    if (n->defers)
+        n->next = reference ? referent(r, reference) : sole_choice(choices, &n->nullable);
+    else if ((n->kind = kind_of(n->schema, &n->nullable)) == SHAPE_RECORD)
+        n->required = required_set(n->schema);
+}
+
+static int by_schema(const void *left, const void *right) {
+    uintptr_t a = (uintptr_t)((const struct node *)left)->schema;
+    uintptr_t b = (uintptr_t)((const struct node *)right)->schema;
+    return (a > b) - (a < b);
+}
+
+static const struct node *node_of(struct reading *r, json_t *schema) {
+    struct node **known = tfind(&(struct node){ .schema = schema }, &r->nodes, by_schema);
+    if (known)
+        return *known;
+    struct node *n = xcalloc(1, sizeof *n);
+    n->schema = schema;
+    study(r, n);
+    if (!tsearch(n, &r->nodes, by_schema))
+        die("out of memory");
+    return n;
+}
+
+static void node_free(void *node) {
+    json_decref(((struct node *)node)->required);
+    free(node);
+}
+
+/* Follows references, and choices between one type and null. */
+static const struct node *resolve(struct reading *r, json_t *schema, bool *nullable) {
+    for (size_t step = 0; step < REFERENCES_MAX; step++) {
+        const struct node *n = node_of(r, schema);
+        *nullable |= n->nullable;
+        if (!n->defers)
+            return n;
+        schema = n->next;
+    }
+    return node_of(r, NULL);
+}
+
+static struct shape shape_of(struct reading *r, json_t *schema, size_t depth);
+
 /* A record's own members come before any of theirs, so that depth cannot use up all there is. */
-static void read_members(struct reading *r, json_t *schema, size_t depth, struct shape *record) {
-    json_t *properties = json_object_get(schema, "properties"), *property;
+static void read_members(struct reading *r, const struct node *n, size_t depth,
+                         struct shape *record) {
+    json_t *properties = json_object_get(n->schema, "properties"), *property;
     size_t room = json_object_size(properties) < r->left ? json_object_size(properties) : r->left;
     struct shape *members = arena_alloc(r->arena, room, sizeof *members);
-    json_auto_t *required = required_set(schema);
     const char *key;
     r->left -= room;
     json_object_foreach(properties, key, property) {
-        if (record->member_count == room || strlen(key) > CATALOGUE_NAME_MAX)
+        if (record->member_count == room ||
+            strnlen(key, CATALOGUE_NAME_MAX + 1) > CATALOGUE_NAME_MAX)
             continue;
         struct shape *member = &members[record->member_count++];
         *member = shape_of(r, property, depth + 1);
         member->name = arena_str(r->arena, slice_of(key));
-        member->optional |= !json_object_get(required, key);
+        member->optional |= !json_object_get(n->required, key);
     }
     record->members = members;
 }
 
 static struct shape shape_of(struct reading *r, json_t *schema, size_t depth) {
     struct shape shape = { .name = "" };
-    schema = resolve(r, schema, &shape.optional);
-    shape.kind = kind_of(schema, &shape.optional);
+    const struct node *n = resolve(r, schema, &shape.optional);
+    shape.kind = n->kind;
     if (shape.kind >= SHAPE_SET && (depth + 1 >= CATALOGUE_DEPTH_MAX || r->left == 0))
         shape.kind = SHAPE_OPAQUE;
     if (shape.kind == SHAPE_RECORD)
-        read_members(r, schema, depth, &shape);
+        read_members(r, n, depth, &shape);
     if (shape.kind == SHAPE_SET) {
         struct shape *element = arena_alloc(r->arena, 1, sizeof *element);
         r->left--;
-        *element = shape_of(r, json_object_get(schema, "items"), depth + 1);
+        *element = shape_of(r, json_object_get(n->schema, "items"), depth + 1);
         shape.members = element;
         shape.member_count = 1;
     }
@@ -164,9 +211,10 @@ bool tool_describe(struct arena *a, json_t *entry, size_t *shapes_left, struct t
     if (!name || !*name)
         return false;
     size_t share = *shapes_left < SHAPES_PER_TOOL ? *shapes_left : SHAPES_PER_TOOL;
-    struct reading r = { a, json_object_get(entry, "inputSchema"), share };
+    struct reading r = { a, json_object_get(entry, "inputSchema"), .left = share };
     out->name = arena_str(a, slice_of(name));
     out->input = shape_of(&r, r.root, 0);
+    tdestroy(r.nodes, node_free);
     if (out->input.kind != SHAPE_RECORD)
         out->input = (struct shape){ .kind = SHAPE_RECORD, .name = "" };
     out->input.optional = false;

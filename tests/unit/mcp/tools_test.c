@@ -57,6 +57,34 @@ TEST(a_schema_gives_the_type_that_every_conforming_value_has) {
     }
 }
 
+static size_t allocations;
+
+static void *counted_malloc(size_t size) {
+    allocations++;
+    return malloc(size);
+}
+
+TEST(a_definition_is_read_once_however_many_refer_to_it) {
+    enum { NAMES = 300 };
+    SCOPED(arena_free) struct arena a = { 0 };
+    SCOPED(buf_free) struct buf text = { 0 };
+    buf_add_str(&text, "{'name':'t','inputSchema':{'$defs':{'t':{'properties':{'7':{'const':1}},"
+                       "'required':['x'");
+    for (int i = 0; i < NAMES; i++)
+        buf_printf(&text, ",'%d'", i);
+    buf_add_str(&text, "]}},'properties':{'x':true");
+    for (int i = 0; i < NAMES; i++)
+        buf_printf(&text, ",'%d':{'$ref':'#/$defs/t'}", i);
+    buf_add_str(&text, "}}}");
+    json_set_alloc_funcs(counted_malloc, free);
+    struct tool tool = described(&a, buf_str(&text));
+    json_set_alloc_funcs(malloc, free);
+    assert_in_range(allocations, NAMES, 30 * NAMES);
+    buf_truncate(&text, 0);
+    spell(&tool.input.members[NAMES], &text);
+    assert_string_equal(text.ptr, "299?:Record(7:Long)");
+}
+
 TEST(a_recursive_schema_ends_and_spares_the_arguments_after_it) {
     SCOPED(arena_free) struct arena a = { 0 };
     struct tool tool = described(
@@ -121,6 +149,7 @@ TEST(what_no_rule_could_read_is_opaque_and_hides_nothing_else) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_schema_gives_the_type_that_every_conforming_value_has),
+        cmocka_unit_test(a_definition_is_read_once_however_many_refer_to_it),
         cmocka_unit_test(a_recursive_schema_ends_and_spares_the_arguments_after_it),
         cmocka_unit_test(digests_tell_a_description_from_a_schema_and_ignore_order),
         cmocka_unit_test(only_an_unbroken_chain_of_pages_is_a_whole_catalogue),
