@@ -91,6 +91,8 @@ static bool receive_note(struct sandbox *s, struct note *note, struct enclosed *
     ssize_t len = message_receive(s->control, note, sizeof *note, with);
     if (len == 0)
         len = message_receive(s->control, note, sizeof *note, with);
+    if (len < 0)
+        return err_set(e, "hear from the sandbox: %m");
     if (len != sizeof *note)
         return err_set(e, "the sandbox ended unexpectedly");
     errno = note->status;

@@ -32,23 +32,34 @@ static bool enter_user_namespace(const struct maps *maps) {
            write_setting("/proc/self/gid_map", maps->gid) && privileges_carry();
 }
 
+static bool is_shortage(int error) {
+    return error == EAGAIN || error == ENOMEM || error == EMFILE || error == ENFILE;
+}
+
+static _Noreturn void give_up(int control, bool in_namespaces) {
+    struct note note = { .kind = NOTE_FAILED,
+                         .status = errno,
+                         .lacks_namespaces = in_namespaces && !is_shortage(errno) };
+    _exit(message_send(control, &note, sizeof note, NULL, 0) ? 1 : 2);
+}
+
 /* Runs between clone and exec, so it may only make system calls. The exec leaves the monitor's
  * memory, history and descriptors behind. `maps` is null without namespaces. */
 static _Noreturn void become_init(int control, int binder, const int *streams,
                                   const struct maps *maps) {
     sigset_t all;
     sigfillset(&all);
-    control = fcntl(control, F_DUPFD, BINDER_FD + 1);
-    binder = fcntl(binder, F_DUPFD, BINDER_FD + 1);
+    int lifted = fcntl(control, F_DUPFD, BINDER_FD + 1);
+    if (lifted < 0 || (binder = fcntl(binder, F_DUPFD, BINDER_FD + 1)) < 0)
+        give_up(control, false);
     if (sigprocmask(SIG_SETMASK, &all, NULL) < 0 || !adopt_streams(streams) ||
-        dup2(control, CONTROL_FD) < 0 || dup2(binder, BINDER_FD) < 0)
-        _exit(1);
+        dup2(lifted, CONTROL_FD) < 0 || dup2(binder, BINDER_FD) < 0)
+        give_up(lifted, false);
     if (prctl(PR_SET_PDEATHSIG, (long)(maps ? SIGKILL : WARDEN_SIGNAL)) == 0 &&
         close_range(BINDER_FD + 1, ~0U, 0) == 0 && (!maps || enter_user_namespace(maps)))
         execve("/proc/self/exe", (char *[]){ (char[]){ SANDBOX_PROCESS_NAME }, NULL },
                (char *[]){ NULL });
-    struct note note = { .kind = NOTE_FAILED, .status = errno, .lacks_namespaces = maps };
-    _exit(message_send(CONTROL_FD, &note, sizeof note, NULL, 0) ? 1 : 2);
+    give_up(CONTROL_FD, maps);
 }
 
 bool spawn_init(struct sandbox *s, struct err *e) {
@@ -74,8 +85,7 @@ bool spawn_init(struct sandbox *s, struct err *e) {
     long pid = syscall(SYS_clone, namespaces | CLONE_PIDFD | SIGCHLD, NULL, &s->init, NULL, NULL);
     if (pid < 0) {
         s->init = -1; /* At a cgroup's limit, the kernel has stored a number and then freed it. */
-        s->lacks_namespaces =
-            namespaces && errno != EAGAIN && errno != ENOMEM && errno != EMFILE && errno != ENFILE;
+        s->lacks_namespaces = namespaces && !is_shortage(errno);
         return err_set(e, namespaces ? "create the sandbox's namespaces: %m"
                                      : "start the sandbox: %m");
     }
