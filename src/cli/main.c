@@ -1,6 +1,7 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/allocators.h"
 #include "cli/container/home.h"
 #include "cli/container/reaper.h"
 #include "cli/doctor/trial.h"
@@ -161,6 +162,7 @@ static void fill_standard_streams(void) {
 }
 
 int main(int argc, char **argv) {
+    allocators_install();
     if (relay_is_self())
         return relay_main(argv[0]);
     if (argc == 1 && strcmp(argv[0], SANDBOX_PROCESS_NAME) == 0)
