@@ -126,6 +126,17 @@ static void add_ioctls(struct builder *b) {
     add_range(b, "ioctl", 1, next, 0x10000, ENOTTY);
 }
 
+/* A command that is left out gets EINVAL, as from a kernel that lacks it. With no namespaces,
+ * F_NOTIFY on /dev or /dev/pts could time the machine's other terminals. A delegation would make
+ * the monitor wait in a change to the tree, which it has locked meanwhile. */
+static void add_fcntls(struct builder *b) {
+    enum { FIRST_OF_DELEGATIONS = 1039 };
+    add_range(b, "fcntl", 1, 0, F_NOTIFY, 0);
+    add_range(b, "fcntl", 1, F_NOTIFY, F_NOTIFY + 1, has_namespaces(b) ? 0 : EINVAL);
+    add_range(b, "fcntl", 1, F_NOTIFY + 1, FIRST_OF_DELEGATIONS, 0);
+    add_range(b, "fcntl", 1, FIRST_OF_DELEGATIONS, 0x10000, EINVAL);
+}
+
 /* Only families that a network namespace contains, or that the mediator stands in for. A Unix
  * datagram socket could send to any socket file in view, naming it in memory that the filter cannot
  * read. */
@@ -173,6 +184,7 @@ static void add_conditional(struct builder *b) {
     add_sockets(b, "socket", SCMP_ACT_NOTIFY);
     add_sockets(b, "socketpair", SCMP_ACT_ERRNO(EOPNOTSUPP));
     add_ioctls(b);
+    add_fcntls(b);
 }
 
 bool rules_compile(unsigned traits, struct buf *program, struct err *e) {

@@ -5,7 +5,7 @@
 #include <sys/resource.h>
 
 /* A name that this architecture lacks is skipped. src/filters adds the calls that depend on an
- * argument: clone, prctl, seccomp, socket and socketpair. */
+ * argument: clone, fcntl, prctl, seccomp, socket and socketpair. */
 
 /* clang-format off */
 const struct mediated_call mediated_calls[] = {
@@ -80,7 +80,7 @@ const struct mediated_call mediated_calls[] = {
 const char *const allowed_calls[] = {
     /* Descriptors, whose files were decided when they were opened. */
     "read", "write", "readv", "writev", "pread64", "pwrite64", "preadv", "pwritev", "preadv2",
-    "pwritev2", "lseek", "close", "close_range", "dup", "dup2", "dup3", "fcntl", "flock", "fsync",
+    "pwritev2", "lseek", "close", "close_range", "dup", "dup2", "dup3", "flock", "fsync",
     "fdatasync", "sync", "syncfs", "sync_file_range", "ftruncate", "fallocate", "fadvise64",
     "readahead", "getdents", "getdents64", "sendfile", "splice", "tee", "vmsplice",
     "copy_file_range", "pipe", "pipe2", "memfd_create", "io_setup", "io_destroy", "io_submit",

@@ -402,3 +402,18 @@ libc = ctypes.CDLL(None)
 for path in "/dev/tty", os.ttyname(os.openpty()[1]):
     print(libc.inotify_add_watch(libc.inotify_init(), path.encode(), 3) > 0)""")
     assert result.stdout.split() == ["False", "True"] and "[enforcement:watch]" in result.stderr
+
+
+def test_no_delegation_is_given_and_dnotify_needs_namespaces(box):
+    assert box.python("""
+import errno, fcntl, os, struct
+F_SETDELEG = 1040
+for command, value in [(fcntl.F_GETLEASE, 0), (fcntl.F_DUPFD_CLOEXEC, 0),
+                       (F_SETDELEG, struct.pack("IHH", 0, fcntl.F_RDLCK, 0)),
+                       (fcntl.F_NOTIFY, fcntl.DN_DELETE)]:
+    try:
+        fcntl.fcntl(os.open(".", os.O_RDONLY), command, value)
+        print("done")
+    except OSError as error:
+        print(errno.errorcode[error.errno])""").split() == [
+        "done", "done", "EINVAL", "done" if ISOLATION == "namespaces" else "EINVAL"]
