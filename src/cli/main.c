@@ -1,7 +1,7 @@
 #include "base/io.h"
 #include "base/text.h"
-#include "cli/commands.h"
 #include "cli/allocators.h"
+#include "cli/commands.h"
 #include "cli/container/home.h"
 #include "cli/container/reaper.h"
 #include "cli/doctor/trial.h"
