@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+import resource
 import subprocess
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pytest
 
 from harness import PERMIT_ALL, SHARED, forbid, needs_landlock, needs_namespaces
 from standin import Reply
+from wire import H1, Http1, Link, round_trip, until
 
 NO_PROXY = "unset HTTP_PROXY HTTPS_PROXY http_proxy https_proxy NODE_USE_ENV_PROXY;"
 SYNTHETIC = ipaddress.ip_network("198.18.0.0/15")
@@ -305,3 +307,18 @@ def test_nothing_outside_can_use_the_gateway(box, serve):
         borrowed = subprocess.run(["curl", "-sk", "-x", proxy, "https://api.test/"], env=box.env)
     assert borrowed.returncode == 7  # Could not connect.
     assert len(server.requests) == 1
+
+
+def test_a_gateway_with_no_descriptor_to_spare_rests_and_then_accepts(inside):
+    server = inside.serve(H1, tls=False)
+    round_trip(first := inside.client(tls=False), server)
+    gateway, port = inside.gateway(), inside.proxy_port()
+    limits = resource.prlimit(gateway, resource.RLIMIT_NOFILE)
+    resource.prlimit(gateway, resource.RLIMIT_NOFILE, (3, limits[1]))
+    late = Http1(Link(inside.dial("127.0.0.1", port)))
+    round_trip(first, server)
+    until(lambda: Path(f"/proc/{gateway}/stat").read_text().split()[2] == "S")
+    resource.prlimit(gateway, resource.RLIMIT_NOFILE, limits)
+    call = late.request("http://api.test/late")
+    server.next().reply()
+    assert call.rest() == b"ok"

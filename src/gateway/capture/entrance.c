@@ -5,6 +5,7 @@
 #include "gateway/capture/stub.h"
 #include "gateway/client/session.h"
 #include "gateway/exchange/exchange.h"
+#include "gateway/loop/alarm.h"
 #include "gateway/otlp/receiver.h"
 
 #include <sys/resource.h>
@@ -17,6 +18,7 @@ enum {
                 RECEIVER_CONNECTIONS_MAX + STUB_STANDINS_MAX,
     FDS_MIN = 384,
     ARRIVALS_PER_TURN = 32,
+    REST_SECONDS = 1,
 };
 
 /* One for each sandbox. */
@@ -27,6 +29,8 @@ struct entrance {
     int fds[WAYS_OUT];
     size_t open_polls;
     bool stands_in; /* The sandbox has no network namespace, and these are Unix sockets. */
+    struct task resuming;
+    struct alarm *rest;
 };
 
 /* A captured connection, before its preamble has been read. */
@@ -127,6 +131,30 @@ static void on_poll_closed(uv_handle_t *handle) {
     free(in);
 }
 
+static void on_ready(uv_poll_t *poll, int status, int events);
+
+static void resume(void *context) {
+    struct entrance *in = context;
+    alarm_clear(&in->rest);
+    for (size_t way = 0; way < WAYS_OUT; way++)
+        uv_poll_start(&in->polls[way], UV_READABLE | UV_DISCONNECT, on_ready);
+}
+
+/* A connection that cannot be taken stays queued, and would wake the loop without end. */
+static void rest_if_short(struct entrance *in, uv_poll_t *poll) {
+    if (errno != EMFILE && errno != ENFILE && errno != ENOBUFS && errno != ENOMEM)
+        return;
+    uv_poll_stop(poll);
+    alarm_await(&in->rest, &in->proxy->loop, REST_SECONDS, &in->resuming);
+}
+
+static void entrance_close(struct entrance *in) {
+    alarm_clear(&in->rest);
+    task_cancel(&in->resuming);
+    for (size_t way = 0; way < WAYS_OUT; way++)
+        uv_close((uv_handle_t *)&in->polls[way], on_poll_closed);
+}
+
 static void on_ready(uv_poll_t *poll, int status, int events) {
     struct entrance *in = poll->data;
     enum way_out way = (enum way_out)(poll - in->polls);
@@ -136,10 +164,11 @@ static void on_ready(uv_poll_t *poll, int status, int events) {
     for (size_t i = 0; !over && i < ARRIVALS_PER_TURN; i++)
         if (!take_one(in, way)) {
             over = way == WAY_PROXY && (errno == EINVAL || events & UV_DISCONNECT);
+            rest_if_short(in, poll);
             break;
         }
-    for (size_t i = 0; over && i < WAYS_OUT; i++)
-        uv_close((uv_handle_t *)&in->polls[i], on_poll_closed);
+    if (over)
+        entrance_close(in);
 }
 
 /* A connection takes two descriptors. */
@@ -190,7 +219,8 @@ bool entrances_receive(struct proxy *p, int control) {
         if (failure)
             die("gateway: watch a socket: %s", uv_strerror(failure));
         in->polls[way].data = in;
-        uv_poll_start(&in->polls[way], UV_READABLE | UV_DISCONNECT, on_ready);
     }
+    in->resuming = (struct task){ .run = resume, .context = in };
+    resume(in);
     return true;
 }
