@@ -2,10 +2,18 @@
 
 #include "base/err.h"
 #include "base/siphash.h"
+#include "base/text.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     fuzz_one((struct slice){ (const char *)data, size });
     return 0;
+}
+
+/* The linker leads `die` here, since libFuzzer keeps no input over an _exit. */
+__typeof__(_exit) __wrap__exit;
+void __wrap__exit(int status) {
+    (void)status;
+    abort();
 }
 
 void fuzz_fail(const char *file, int line, const char *condition) {
@@ -32,6 +40,15 @@ struct slice fuzz_section(struct arena *a, struct slice *in) {
     REQUIRE(slice_take(in, end ? (size_t)(end - in->ptr) : in->len, &section));
     slice_skip(in, divider);
     return fuzz_exact(a, section);
+}
+
+void require_complaints(const struct diags *d, bool succeeded) {
+    SCOPED(buf_free) struct buf text = { 0 };
+    REQUIRE(succeeded == (d->errors == 0));
+    diags_render(d, "", &text);
+    uint32_t c;
+    for (struct slice rest = buf_slice(&text); rest.len;)
+        REQUIRE(utf8_next(&rest, &c) && (c == '\n' || !text_steers_display(c)));
 }
 
 struct pieces pieces_whole(struct slice input) {

@@ -1,8 +1,7 @@
 /* fuzz.h: what the fuzz targets share. */
 #pragma once
 
-#include "base/arena.h"
-#include "base/buf.h"
+#include "base/diag.h"
 
 /* Each target defines this. It must leave nothing behind that changes what a later input does. */
 void fuzz_one(struct slice input);
@@ -21,6 +20,9 @@ unsigned fuzz_byte(struct slice *in);
 
 /* Consumes up to the next line that reads "%%", or to the end, and gives an exact copy. */
 struct slice fuzz_section(struct arena *a, struct slice *in);
+
+/* There is an error exactly if the call failed, and no complaint can steer a terminal. */
+void require_complaints(const struct diags *d, bool succeeded);
 
 /* Cuts an input into pieces whose sizes depend only on its content. */
 struct pieces {

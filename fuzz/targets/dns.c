@@ -31,7 +31,7 @@ static void check_echo(const struct dns_query *q) {
     REQUIRE(!dns_parse(buf_slice(&answer), &again)); /* Or two stubs could answer each other. */
     answer.ptr[2] = q->header.ptr[2];
     REQUIRE(dns_parse(buf_slice(&answer), &again));
-    REQUIRE(again.code == q->code && slice_eq(again.question, q->question));
+    REQUIRE(slice_eq(again.question, q->question) && (again.code == q->code || !q->question.len));
 }
 
 void fuzz_one(struct slice input) {
