@@ -1,10 +1,17 @@
 #include "gateway/http/sse.h"
 
+enum { SEARCH_BYTES = 1024 };
+
+/* A stretch at a time, or each line that ends in CR would cost a search of all the rest for LF. */
 static size_t line_length(struct slice in) {
-    const char *lf = memchr(in.ptr, '\n', in.len);
-    size_t len = lf ? (size_t)(lf - in.ptr) : in.len;
-    const char *cr = memchr(in.ptr, '\r', len);
-    return cr ? (size_t)(cr - in.ptr) : len;
+    struct slice rest = in, part;
+    while (rest.len && slice_take(&rest, rest.len < SEARCH_BYTES ? rest.len : SEARCH_BYTES, &part)) {
+        const char *lf = memchr(part.ptr, '\n', part.len);
+        const char *cr = memchr(part.ptr, '\r', lf ? (size_t)(lf - part.ptr) : part.len);
+        if (cr || lf)
+            return (size_t)((cr ? cr : lf) - in.ptr);
+    }
+    return in.len;
 }
 
 static void begin_data(struct sse *s) {
@@ -43,7 +50,7 @@ static bool end_line(struct sse *s) {
         return !was_data;
     bool lone_comment = line.ptr[0] == ':' && !s->has_data && !s->others.len;
     s->has_id |= slice_starts(line, SLICE("id:"));
-    if (slice_skip(&type, SLICE("event:"))) {
+    if (slice_skip(&type, SLICE("event")) && (!type.len || slice_skip(&type, SLICE(":")))) {
         slice_skip(&type, SLICE(" "));
         s->is_foreign = type.len && !slice_is(type, "message");
     }

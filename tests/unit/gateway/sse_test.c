@@ -22,9 +22,28 @@ TEST(events_are_the_same_however_lines_end_and_bytes_arrive) {
     }
 }
 
+TEST(the_last_type_counts_even_if_it_has_no_colon) {
+    static const struct {
+        const char *stream;
+        bool is_foreign;
+    } cases[] = {
+        { "event: other\nevent\ndata: a\n\n", false },
+        { "event: other\nevent:\ndata: a\n\n", false },
+        { "event: other\nevents\ndata: a\n\n", true },
+        { "event\nevent: other\ndata: a\n\n", true },
+    };
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        SCOPED(sse_next) struct sse s = { 0 };
+        struct slice in = slice_of(cases[i].stream);
+        assert_true(sse_read(&s, &in));
+        assert_int_equal(s.is_foreign, cases[i].is_foreign);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(events_are_the_same_however_lines_end_and_bytes_arrive),
+        cmocka_unit_test(the_last_type_counts_even_if_it_has_no_colon),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
