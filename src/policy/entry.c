@@ -255,5 +255,8 @@ bool entry_read(struct arena *a, struct slice bytes, struct entry *out) {
                           (out->kind == ENTRY_REQUEST &&
                            slice_is(field_of(&entry, "verdict", DW_STRING).string, "permit") &&
                            !field_of(&entry, "final", DW_BOOL).truth);
-    return true;
+    /* The outcome of a lost permit is written from these. */
+    return !out->awaits_outcome ||
+           (out->event.input.kind == DW_RECORD &&
+            (!out->event.tool.type.len || out->event.tool.arguments.kind == DW_RECORD));
 }
