@@ -9,6 +9,10 @@ if(BOX_FUZZ)
     # Unlike gcc, clang counts `items + 0` on an empty, null array as an overflow.
     target_compile_options(base PUBLIC -fno-sanitize=pointer-overflow
                            -Wno-missing-field-initializers)
+    # In these, tracing each comparison takes a third of the time, and the dictionaries do its work.
+    foreach(part base dogwood)
+        target_compile_options(${part} PRIVATE -fno-sanitize-coverage=trace-cmp)
+    endforeach()
 else()
     target_sources(fuzz_support PRIVATE replay.c)
 endif()
