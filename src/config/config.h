@@ -66,6 +66,7 @@ struct process_config {
     const char *workspace;   /* Null for a tool that names none. */
     const char *home;        /* env.HOME, else the operator's. Exists. */
     const char *search_path; /* The text of $PATH inside. */
+    struct strings search_dirs; /* Its entries, as written. */
     struct variable *env;
     size_t env_count;
     struct grant *grants;

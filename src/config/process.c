@@ -55,7 +55,7 @@ void process_read(struct loader *l, const struct toml_value *table, struct proce
     const struct toml_value *env = toml_get(table, "env"), *path = toml_get(env, "PATH");
     read_workspace(l, table, out);
     environment_read(l, env, out);
-    struct strings dirs = split_search_path(l->arena, out->search_path);
+    struct strings dirs = out->search_dirs = split_search_path(l->arena, out->search_path);
     command_read(l, toml_get(table, "command"), dirs, out);
     size_t before = l->diags->errors;
     grants_read(l, toml_get(table, "filesystem"), out);
