@@ -236,6 +236,12 @@ static enum entry_kind kind_named(struct slice name) {
     return ENTRY_UNKNOWN;
 }
 
+/* The outcome of a lost permit is written from these. Records are numbered from 1. */
+static bool can_be_answered(const struct event *asked) {
+    return asked->request >= 1 && asked->request <= INT64_MAX && asked->input.kind == DW_RECORD &&
+           (!asked->tool.type.len || asked->tool.arguments.kind == DW_RECORD);
+}
+
 bool entry_read(struct arena *a, struct slice bytes, struct entry *out) {
     struct dw_value entry;
     if (!entry_decode(a, bytes, &entry))
@@ -255,8 +261,5 @@ bool entry_read(struct arena *a, struct slice bytes, struct entry *out) {
                           (out->kind == ENTRY_REQUEST &&
                            slice_is(field_of(&entry, "verdict", DW_STRING).string, "permit") &&
                            !field_of(&entry, "final", DW_BOOL).truth);
-    /* The outcome of a lost permit is written from these. */
-    return !out->awaits_outcome ||
-           (out->event.input.kind == DW_RECORD &&
-            (!out->event.tool.type.len || out->event.tool.arguments.kind == DW_RECORD));
+    return !out->awaits_outcome || can_be_answered(&out->event);
 }

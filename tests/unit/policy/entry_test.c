@@ -59,11 +59,30 @@ TEST(nesting_is_bounded) {
     }
 }
 
+TEST(an_open_permit_must_hold_what_its_outcome_needs) {
+    static const struct {
+        struct slice bytes;
+        bool is_read;
+    } cases[] = {
+        { SLICE_INIT("r\3\4kinds\4open\7requesti\2\5inputr\0"), true },
+        { SLICE_INIT("r\3\4kinds\4open\7requesti\0\5inputr\0"), false },
+        { SLICE_INIT("r\3\4kinds\4open\7requesti\1\5inputr\0"), false }, /* That is -1. */
+        { SLICE_INIT("r\2\4kinds\4open\7requesti\2"), false },
+        { SLICE_INIT("r\4\4kinds\4open\7requesti\2\5inputr\0\11tool_types\1t"), false },
+    };
+    SCOPED(arena_free) struct arena a = { 0 };
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        assert_true(decodes(cases[i].bytes));
+        assert_int_equal(entry_read(&a, cases[i].bytes, &(struct entry){ 0 }), cases[i].is_read);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(format_1_is_read_and_written_byte_for_byte),
         cmocka_unit_test(malformed_bytes_are_refused),
         cmocka_unit_test(nesting_is_bounded),
+        cmocka_unit_test(an_open_permit_must_hold_what_its_outcome_needs),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
