@@ -70,7 +70,7 @@ static void cache_load(struct survey *cached, int dir_fd) {
         segment->stamp.changed = wire_u64(&in, UINT64_MAX);
         segment->uptime = (int64_t)wire_u64(&in, (uint64_t)cached->uptime);
     }
-    if (!wire_done(&in))
+    if (!wire_done(&in) || cached->boot_time < 0)
         survey_free(cached);
 }
 
