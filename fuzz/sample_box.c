@@ -20,11 +20,13 @@ static const char rules[] =
     "@id(\"undo\") expect within 1h " HTTP "::response{ input.method: \"DELETE\" }\n"
     "after " HTTP "::response{ input.method: \"PATCH\" };\n";
 
-static struct authority policy = { { "policy.dw", { rules, sizeof rules - 1 } }, "/etc/policy.dw" };
+static struct authority policy = { { "policy.dw", { rules, sizeof rules - 1 } },
+                                   .path = "/etc/policy.dw" };
 
 static struct field_config fields[] = {
-    { "amount", FIELD_LONG },     { "aws_call", FIELD_STRING }, { "channel", FIELD_STRING },
-    { "currency", FIELD_STRING }, { "live", FIELD_BOOL },
+    { "amount", .type = FIELD_LONG },    { "aws_call", .type = FIELD_STRING },
+    { "channel", .type = FIELD_STRING }, { "currency", .type = FIELD_STRING },
+    { "live", .type = FIELD_BOOL },
 };
 
 static const struct process_config stdio_server;
@@ -45,15 +47,23 @@ const struct config sample_box = {
                  .server_count = COUNT(servers) },
 };
 
-static const struct request_field payment[] = { { "amount", FIELD_LONG, 60 },
+static const struct request_field payment[] = { { "amount", FIELD_LONG, .number = 60 },
                                                 { "currency", FIELD_STRING, .text = "usd" } };
 static const char *const test[] = { "test" }, *const push[] = { "push", "origin" };
 
 #define APP "/home/ann/my-project"
 #define PAYMENT \
     { \
-        ACTION_HTTP_REQUEST, .http = { "api.pay.example", "POST", "/v1/payments", 443, 20, true, \
-                                       .fields = payment, .field_count = COUNT(payment) } \
+        ACTION_HTTP_REQUEST, .http = { \
+            "api.pay.example", \
+            "POST", \
+            "/v1/payments", \
+            443, \
+            20, \
+            true, \
+            .fields = payment, \
+            .field_count = COUNT(payment) \
+        } \
     }
 
 const struct request sample_requests[] = {

@@ -35,7 +35,8 @@ static bool note_call(struct link *l, struct arena *a, struct wire *in) {
     if (!channel_get_call(in, a, &got))
         return false;
     require_monitor_accepts(&got.call);
-    *ARENA_PUSH(a, l->questions, l->count) = (struct question){ got.id, is_forbidden(&got.call) };
+    *ARENA_PUSH(a, l->questions, l->count) =
+        (struct question){ got.id, .forbidden = is_forbidden(&got.call) };
     return true;
 }
 
@@ -88,7 +89,7 @@ static struct link link_open(struct channel_server *s, const struct mcp_config *
     int ends[2];
     char greeting;
     REQUIRE(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) == 0);
-    struct link l = { ends[0], ends[1], channel_peer_new(s, ends[1], brokered) };
+    struct link l = { ends[0], ends[1], .peer = channel_peer_new(s, ends[1], brokered) };
     REQUIRE(message_receive(l.ours, &greeting, 1, NULL) == 1);
     return l;
 }

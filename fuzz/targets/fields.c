@@ -32,7 +32,8 @@ static void check_field(struct arena *a, struct field_config field, struct field
     struct target doubled = *subject.target;
     doubled.query = slice_of(arena_format(a, "?%s=1&%.*s", field.key, SLICE_ARG(doubled.query)));
     subject.target = &doubled;
-    REQUIRE(field.source != FIELD_FROM_BODY || !fields_extract(&one, a, subject, &value, &count, &e));
+    REQUIRE(field.source != FIELD_FROM_BODY ||
+            !fields_extract(&one, a, subject, &value, &count, &e));
 }
 
 void fuzz_one(struct slice input) {

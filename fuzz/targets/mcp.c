@@ -15,7 +15,8 @@ static void check_uri(struct slice uri) {
     REQUIRE(uri_canonical(buf_slice(&once), &twice, &e));
     REQUIRE(slice_eq(buf_slice(&once), buf_slice(&twice)));
     if (slice_starts(buf_slice(&once), SLICE("file:")))
-        REQUIRE(!strstr(once.ptr + strlen("file:///"), "/../") && !slice_has(buf_slice(&once), '\\'));
+        REQUIRE(!strstr(once.ptr + strlen("file:///"), "/../") &&
+                !slice_has(buf_slice(&once), '\\'));
 }
 
 static struct skim skim_of(struct pieces pieces) {

@@ -14,8 +14,10 @@ static void decide_samples(const struct dw_policy *p) {
         const struct request *r = &sample_requests[i];
         struct event events[2] = { event_of_request(&a, r, &sample_box) };
         events[0].request = i + 1;
-        events[1] = event_of_outcome(
-            &a, events, (struct outcome){ OUTCOME_COMPLETED, action_leaves_machine(r->action) * 200 });
+        events[1] =
+            event_of_outcome(&a, events,
+                             (struct outcome){ OUTCOME_COMPLETED,
+                                               .status = action_leaves_machine(r->action) * 200 });
         for (size_t k = 0; k < COUNT(events); k++) {
             struct shown shown;
             history_shape(&shown, &events[k], (int64_t)(i * SECONDS_APART));

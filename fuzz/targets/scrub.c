@@ -1,4 +1,5 @@
-/* After a byte that says whether lengths are kept, the input's sections are two secrets and a reply.
+/* After a byte that says whether lengths are kept, the input's sections are two secrets and a
+ * reply.
  */
 #include "gateway/credentials/scrub.h"
 

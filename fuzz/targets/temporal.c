@@ -78,11 +78,11 @@ void fuzz_one(struct slice input) {
     SCOPED(events_free) struct events all = { 0 };
     struct slice formula = fuzz_section(&a, &input), trace = fuzz_section(&a, &input);
     const struct source events = { "events", input };
-    const struct source rules = {
-        "policy", slice_of(arena_format(&a, "permit () when temporal { %.*s\n};", SLICE_ARG(formula)))
-    };
-    struct dw_policy *p =
-        dw_policy_load(&(struct dw_sources){ &rules, &schema, input.len ? &events : NULL }, &d);
+    const struct source rules = { "policy",
+                                  slice_of(arena_format(&a, "permit () when temporal { %.*s\n};",
+                                                        SLICE_ARG(formula))) };
+    struct dw_policy *p = dw_policy_load(
+        &(struct dw_sources){ &rules, &schema, input.len ? &events : NULL, NULL }, &d);
     if (!p)
         return;
     if (is_one_small_block(p)) {

@@ -116,7 +116,7 @@ static const struct dw_policy *the_policy(void) {
     static const struct dw_policy *p;
     SCOPED(diags_free) struct diags d = { 0 };
     if (!p)
-        p = dw_policy_load(&(struct dw_sources){ &rules, &schema }, &d);
+        p = dw_policy_load(&(struct dw_sources){ &rules, .action_schema = &schema }, &d);
     REQUIRE(p);
     return p;
 }

@@ -58,14 +58,14 @@ struct variable {
 extern const struct variable receiver_variables[];
 
 struct process_config {
-    const char *tool;        /* NAME of [tool.NAME] or [mcp.NAME]. Null for the agent. */
-    const char *table;       /* "agent", "tool.NAME" or "mcp.NAME". */
-    struct strings command;  /* Element 0 is as written. */
-    const char *launch;      /* Element 0, absolute, its last component's links not followed. */
-    const char *program;     /* The file that it resolves to. */
-    const char *workspace;   /* Null for a tool that names none. */
-    const char *home;        /* env.HOME, else the operator's. Exists. */
-    const char *search_path; /* The text of $PATH inside. */
+    const char *tool;           /* NAME of [tool.NAME] or [mcp.NAME]. Null for the agent. */
+    const char *table;          /* "agent", "tool.NAME" or "mcp.NAME". */
+    struct strings command;     /* Element 0 is as written. */
+    const char *launch;         /* Element 0, absolute, its last component's links not followed. */
+    const char *program;        /* The file that it resolves to. */
+    const char *workspace;      /* Null for a tool that names none. */
+    const char *home;           /* env.HOME, else the operator's. Exists. */
+    const char *search_path;    /* The text of $PATH inside. */
     struct strings search_dirs; /* Its entries, as written. */
     struct variable *env;
     size_t env_count;

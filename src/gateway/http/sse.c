@@ -5,7 +5,8 @@ enum { SEARCH_BYTES = 1024 };
 /* A stretch at a time, or each line that ends in CR would cost a search of all the rest for LF. */
 static size_t line_length(struct slice in) {
     struct slice rest = in, part;
-    while (rest.len && slice_take(&rest, rest.len < SEARCH_BYTES ? rest.len : SEARCH_BYTES, &part)) {
+    while (rest.len &&
+           slice_take(&rest, rest.len < SEARCH_BYTES ? rest.len : SEARCH_BYTES, &part)) {
         const char *lf = memchr(part.ptr, '\n', part.len);
         const char *cr = memchr(part.ptr, '\r', lf ? (size_t)(lf - part.ptr) : part.len);
         if (cr || lf)
