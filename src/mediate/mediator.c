@@ -190,14 +190,11 @@ static void init_tree_lock(struct mediator *m) {
 }
 
 static void find_search_dirs(struct mediator *m) {
-    struct slice rest = slice_of(m->process->search_path);
-    for (bool more = true; more;) {
-        struct slice entry = rest;
+    for (size_t i = 0; i < m->process->search_dirs.count; i++) {
+        const char *dir = m->process->search_dirs.items[i];
         char found[PATH_MAX];
-        more = slice_cut(&rest, ':', &entry);
-        if (!slice_starts(entry, SLICE("/")))
+        if (*dir != '/')
             continue;
-        const char *dir = arena_str(&m->arena, entry);
         *ARENA_PUSH(&m->arena, m->search_dirs.items, m->search_dirs.count) =
             realpath(dir, found) ? arena_str(&m->arena, slice_of(found)) : dir;
     }

@@ -1,8 +1,8 @@
 /* execve: which launches are events, and which of those need a permit of their own. */
-#include "mediate/caller.h"
 #include "mediate/handlers.h"
 
 #include "base/clock.h"
+#include "mediate/caller.h"
 #include "mediate/explain.h"
 #include "mediate/grants.h"
 #include "mediate/judge.h"

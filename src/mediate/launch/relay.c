@@ -1,8 +1,8 @@
 #include "mediate/launch/relay.h"
-#include "mediate/handover.h"
 
 #include "base/path.h"
 #include "mediate/handlers.h"
+#include "mediate/handover.h"
 #include "mediate/launch/processes.h"
 #include "mediate/task.h"
 

@@ -5,6 +5,7 @@
 #include "mediate/task.h"
 
 #include <fcntl.h>
+#include <linux/netlink.h>
 
 int address_read(struct call *c, uint64_t at, uint64_t length, struct socket_address *a) {
     *a = (struct socket_address){ .bytes = { 0 }, .length = (socklen_t)length };
@@ -50,6 +51,12 @@ struct socket_address address_of_place(struct place p, int family) {
         };
     return (struct socket_address){ .v6 = { AF_INET6, htons(p.port), .sin6_addr = p.host },
                                     .length = sizeof(struct sockaddr_in6) };
+}
+
+struct socket_address address_of_netlink(uint32_t port) {
+    struct socket_address a = { .length = sizeof(struct sockaddr_nl) };
+    memcpy(a.bytes, &(struct sockaddr_nl){ AF_NETLINK, .nl_pid = port }, a.length);
+    return a;
 }
 
 bool address_to_place(const struct socket_address *a, struct place *out) {

@@ -36,6 +36,7 @@ MUST_USE int call_give(struct call *c, uint64_t at, const void *bytes, size_t n)
 bool address_is_abstract(const struct socket_address *a);
 struct socket_address address_of_file(int fd); /* Of a socket's file that the monitor has open. */
 struct socket_address address_of_place(struct place p, int family);
+struct socket_address address_of_netlink(uint32_t port); /* The kernel's is 0. */
 
 /* False unless it is a whole internet address. */
 MUST_USE bool address_to_place(const struct socket_address *a, struct place *out);

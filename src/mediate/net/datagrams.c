@@ -7,7 +7,6 @@
 
 #include <fcntl.h>
 #include <limits.h>
-#include <linux/netlink.h>
 #include <linux/sockios.h>
 #include <poll.h>
 #include <sys/ioctl.h>
@@ -93,9 +92,8 @@ long on_send_to(struct call *c) {
 }
 
 static struct socket_address sender_for(const struct standin *s) {
-    if (s->kind == STANDIN_NETLINK) /* The kernel. */
-        return (struct socket_address){ .any = { AF_NETLINK },
-                                        .length = sizeof(struct sockaddr_nl) };
+    if (s->kind == STANDIN_NETLINK)
+        return address_of_netlink(0);
     return address_of_place(s->peer.port ? s->peer : place_loopback(true, NAMES_PORT), s->family);
 }
 

@@ -28,17 +28,11 @@ static bool find_abstract_name(struct loopback *l, ino_t inode, struct socket_ad
     return s && s->name;
 }
 
-static struct socket_address netlink_address(uint32_t port) {
-    struct socket_address a = { .length = sizeof(struct sockaddr_nl) };
-    memcpy(a.bytes, &(struct sockaddr_nl){ AF_NETLINK, .nl_pid = port }, a.length);
-    return a;
-}
-
 long on_own_name(struct call *c) {
     struct standin s;
     if (!standin_of_caller(c, (int)c->values[0], &s))
         return pass(c);
-    struct socket_address a = s.kind == STANDIN_NETLINK ? netlink_address(INTERFACES_ASKER)
+    struct socket_address a = s.kind == STANDIN_NETLINK ? address_of_netlink(INTERFACES_ASKER)
                                                         : address_of_place(s.local, s.family);
     if (s.kind == STANDIN_ABSTRACT && !find_abstract_name(c->m->loopback, s.inode, &a))
         return pass(c);
@@ -52,7 +46,7 @@ long loopback_peer_name(struct call *c) {
     if (s.kind != STANDIN_NETLINK && s.state != STANDIN_CONNECTING && s.state != STANDIN_CONNECTED)
         return -ENOTCONN;
     const struct socket_address a =
-        s.kind == STANDIN_NETLINK ? netlink_address(0) : address_of_place(s.peer, s.family);
+        s.kind == STANDIN_NETLINK ? address_of_netlink(0) : address_of_place(s.peer, s.family);
     return address_give(c, &a, c->values[1], c->values[2]);
 }
 
