@@ -91,8 +91,7 @@ def test_it_says_when_the_isolation_must_be_named(doctor):
     ([*WITH_SETTING, "yama/ptrace_scope", 2, "without", "ptrace", errno.EPERM, 0], "tracing",
      "ptrace_scope=1"),
 ])
-def test_where_no_box_can_run_it_fails_and_names_the_remedy(box, doctor, wrapper, name, remedy):
-    box.env["ASAN_OPTIONS"] = "detect_leaks=0"  # That needs ptrace.
+def test_where_no_box_can_run_it_fails_and_names_the_remedy(doctor, wrapper, name, remedy):
     report, missing = doctor(*wrapper)
     assert (report["can_run"], report["isolation"]) == (False, None)
     assert missing.keys() - {"exit statuses", "pidfd_getfd"} == {name, NAMESPACES, LANDLOCK}

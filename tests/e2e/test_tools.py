@@ -195,13 +195,16 @@ def test_many_tools_run_at_once_and_leave_nothing_behind(box):
     add_script(box, "twice", 'read line; echo "$line$line"')
     script = "for i in {1..12}; do echo $i | twice | twice & done | wc -l; read"
     with box.start(f"{script}; {script}") as running:
-        counts = []
+        def descriptors():
+            return len(os.listdir(f"/proc/{running.pid}/fd"))
+
+        first = None
         for _ in range(2):
             assert running.stdout.readline() == "12\n"
             wait_until(lambda: list(descendants(running.pid).values()).count("box-init") == 1)
-            counts.append(len(os.listdir(f"/proc/{running.pid}/fd")))
+            first = first or descriptors()
+            wait_until(lambda: descriptors() < first + 12)  # A tool's are closed after it has gone.
             running.stdin.write("\n")
-        assert counts[1] < counts[0] + 12
 
 
 def test_a_tools_requests_go_through_the_gateway(box, serve):

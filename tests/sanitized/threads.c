@@ -5,12 +5,19 @@
 
 #include <sched.h>
 #include <stdarg.h>
+#include <sys/single_threaded.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 HOOK(int, clone, int (*run)(void *), void *stack, int flags, void *argument, ...);
 HOOK(void, sanitizer_syscall_pre_impl_fork, void);
 HOOK(void, sanitizer_syscall_post_impl_fork, long result);
+
+/* The runtime would start a thread in the child, which could then make no user namespace. */
+WRAP(fork);
+pid_t wrap_fork(void) {
+    return __libc_single_threaded ? _Fork() : real_fork();
+}
 
 /* The runtime takes every clone for a fork. A child that shares memory then spoils the state of the
  * parent's thread, whose locks go unseen from there on. So this goes straight to the C library. */
