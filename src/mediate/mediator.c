@@ -203,7 +203,7 @@ static void find_search_dirs(struct mediator *m) {
         *ARENA_PUSH(&m->arena, m->search_dirs.items, m->search_dirs.count) = aliases;
 }
 
-static struct mediator *mediator_new(const struct config *c, const struct process_config *process,
+static struct mediator *mediator_make(const struct config *c, const struct process_config *process,
                                      struct sandbox *sandbox, struct policy *policy,
                                      struct denials *denials) {
     struct mediator *m = xcalloc(1, sizeof *m);
@@ -214,7 +214,7 @@ static struct mediator *mediator_new(const struct config *c, const struct proces
         policy,
         denials,
         .proc = open("/proc", O_PATH | O_CLOEXEC),
-        .own_fds = open("/proc/self/fd", O_PATH | O_CLOEXEC),
+        .own_fds = -1,
         .loans = loans_new(),
         .guards = guards_new(c, process, &sandbox->layout, sandbox->root),
         .veil = veil_new(sandbox),
@@ -232,31 +232,24 @@ static struct mediator *mediator_new(const struct config *c, const struct proces
     return m;
 }
 
-/* Stops the mediator if it fails. */
-static bool begin_serving(struct mediator *m, struct err *e) {
-    if (m->proc < 0 || m->own_fds < 0)
-        err_format(e, "open /proc: %m");
-    else if (m->processes && loopback_new(&m->loopback, m, e) &&
-             processes_expect(m->processes, m->sandbox->agent, e))
-        m->pool = pool_start(
-            (struct pool_work){ sizeof(struct desk), receive, serve, should_interrupt, release, m },
-            e);
-    if (m->pool)
-        return true;
+struct mediator *mediator_new(const struct config *c, struct sandbox *sandbox,
+                              struct policy *policy, struct denials *denials,
+                              struct tool_host host, struct err *e) {
+    struct mediator *m = mediator_make(c, &c->agent, sandbox, policy, denials);
+    m->tool_host = host;
+    init_tree_lock(m);
+    if ((m->processes = processes_new(policy, m->proc, e)))
+        return m;
     mediator_stop(m);
-    return false;
+    return NULL;
 }
 
-bool mediator_start(struct mediator **out, const struct config *c, struct sandbox *sandbox,
-                    struct policy *policy, struct denials *denials, struct tool_host host,
-                    struct err *e) {
-    struct mediator *m = *out = mediator_new(c, &c->agent, sandbox, policy, denials);
-    m->tool_host = host;
-    m->processes = processes_new(policy, m->proc, e);
-    init_tree_lock(m);
-    if (!begin_serving(m, e))
-        *out = NULL;
-    return *out;
+bool mediator_serve(struct mediator *m, struct err *e) {
+    if (m->proc < 0 || (m->own_fds = open("/proc/self/fd", O_PATH | O_CLOEXEC)) < 0)
+        return err_set(e, "open /proc: %m");
+    const struct pool_work work = { sizeof(struct desk), receive, serve, should_interrupt, release, m };
+    return loopback_new(&m->loopback, m, e) &&
+           processes_expect(m->processes, m->sandbox->agent, e) && (m->pool = pool_start(work, e));
 }
 
 struct mediator *mediator_start_empty(const struct config *c, struct policy *policy,
@@ -283,10 +276,13 @@ struct mediator *mediator_start_beside(const struct mediator *agents,
                                        const struct process_config *tool, struct sandbox *sandbox,
                                        struct err *e) {
     struct mediator *m =
-        mediator_new(agents->config, tool, sandbox, agents->policy, agents->denials);
+        mediator_make(agents->config, tool, sandbox, agents->policy, agents->denials);
     m->processes = agents->processes;
     m->tree = agents->tree;
-    return begin_serving(m, e) ? m : NULL;
+    if (mediator_serve(m, e))
+        return m;
+    mediator_stop(m);
+    return NULL;
 }
 
 bool mediator_needs_exit_calls(void) {

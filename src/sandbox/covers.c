@@ -77,10 +77,8 @@ static void cover_javas(const struct search *s, const struct process_config *p) 
     for (size_t i = 0; i < p->env_count; i++)
         if (strcmp(p->env[i].name, "JAVA_HOME") == 0)
             cover_java(s, slice_of(p->env[i].value));
-    struct arena *a = &s->layout->arena;
-    struct slice rest = slice_of(arena_format(a, "%s:", p->search_path));
-    for (struct slice dir; slice_cut(&rest, ':', &dir);)
-        cover_java_of(s, arena_format(a, "%.*s/java", SLICE_ARG(dir)));
+    for (size_t i = 0; i < p->search_dirs.count; i++)
+        cover_java_of(s, arena_format(&s->layout->arena, "%s/java", p->search_dirs.items[i]));
     cover_java_of(s, p->program);
 }
 

@@ -191,12 +191,14 @@ bool box_start(struct box *b, struct strings arguments, mode_t umask, struct err
     if (!catch_signals(b, e) || !build(b, arguments, umask, e) || !give_up_streams(e) ||
         !(b->brokers = broker_peers_new(e)) || !(b->tools = tools_new(b, e)))
         return false;
+    open_channel(b);
+    if (!(b->mediator = mediator_new(b->config, &b->sandbox, b->policy, b->denials,
+                                     (struct tool_host){ tools_start, b->tools }, e)))
+        return false;
     if (!sandbox_await_launch(&b->sandbox, e))
         return err_wrap(e, CANNOT_CONTAIN);
     terminal_lend(&b->terminal, b->sandbox.agent);
-    open_channel(b);
-    return mediator_start(&b->mediator, b->config, &b->sandbox, b->policy, b->denials,
-                          (struct tool_host){ tools_start, b->tools }, e);
+    return mediator_serve(b->mediator, e);
 }
 
 void box_stop(struct box *b) {
