@@ -204,8 +204,8 @@ static void find_search_dirs(struct mediator *m) {
 }
 
 static struct mediator *mediator_make(const struct config *c, const struct process_config *process,
-                                     struct sandbox *sandbox, struct policy *policy,
-                                     struct denials *denials) {
+                                      struct sandbox *sandbox, struct policy *policy,
+                                      struct denials *denials) {
     struct mediator *m = xcalloc(1, sizeof *m);
     *m = (struct mediator){
         c,
@@ -233,8 +233,8 @@ static struct mediator *mediator_make(const struct config *c, const struct proce
 }
 
 struct mediator *mediator_new(const struct config *c, struct sandbox *sandbox,
-                              struct policy *policy, struct denials *denials,
-                              struct tool_host host, struct err *e) {
+                              struct policy *policy, struct denials *denials, struct tool_host host,
+                              struct err *e) {
     struct mediator *m = mediator_make(c, &c->agent, sandbox, policy, denials);
     m->tool_host = host;
     init_tree_lock(m);
@@ -247,7 +247,8 @@ struct mediator *mediator_new(const struct config *c, struct sandbox *sandbox,
 bool mediator_serve(struct mediator *m, struct err *e) {
     if (m->proc < 0 || (m->own_fds = open("/proc/self/fd", O_PATH | O_CLOEXEC)) < 0)
         return err_set(e, "open /proc: %m");
-    const struct pool_work work = { sizeof(struct desk), receive, serve, should_interrupt, release, m };
+    const struct pool_work work = { sizeof(struct desk), receive, serve,
+                                    should_interrupt,    release, m };
     return loopback_new(&m->loopback, m, e) &&
            processes_expect(m->processes, m->sandbox->agent, e) && (m->pool = pool_start(work, e));
 }

@@ -21,8 +21,8 @@ MUST_USE struct mediator *mediator_new(const struct config *c, struct sandbox *s
                                        struct policy *policy, struct denials *denials,
                                        struct tool_host host, struct err *e);
 
-/* Serves sandbox->calls on threads of its own, which inherit the caller's signal mask. The process's
- * umask must be 0. */
+/* Serves sandbox->calls on threads of its own, which inherit the caller's signal mask. The
+ * process's umask must be 0. */
 MUST_USE bool mediator_serve(struct mediator *m, struct err *e);
 
 /* For a box with no agent: it serves nothing, and others can start beside it. Null after an error.
@@ -30,7 +30,8 @@ MUST_USE bool mediator_serve(struct mediator *m, struct err *e);
 MUST_USE struct mediator *mediator_start_empty(const struct config *c, struct policy *policy,
                                                struct denials *denials, struct err *e);
 
-/* Makes one for a tool's sandbox, and serves it. Stop it before the agent's. Null after an error. */
+/* Makes one for a tool's sandbox, and serves it. Stop it before the agent's. Null after an error.
+ */
 MUST_USE struct mediator *mediator_start_beside(const struct mediator *agents,
                                                 const struct process_config *tool,
                                                 struct sandbox *sandbox, struct err *e);

@@ -34,11 +34,12 @@ static const struct range ranges6[] = {
 
 /* Each of these prefixes is followed by an IPv4 address. */
 static const struct range wrappers[] = {
-    { .prefix = { [10] = 0xff, 0xff }, .bits = 96 },      /* Mapped */
-    { .prefix = { [8] = 0xff, 0xff }, .bits = 96 },       /* Translated */
-    { .prefix = { 0 }, .bits = 96 },                      /* Compatible */
-    { .prefix = { 0x00, 0x64, 0xff, 0x9b }, .bits = 96 }, /* NAT64 */
-    { .prefix = { 0x20, 0x02 }, .bits = 16 },             /* 6to4 */
+    { .prefix = { [10] = 0xff, 0xff }, .bits = 96 },                  /* Mapped */
+    { .prefix = { [8] = 0xff, 0xff }, .bits = 96 },                   /* Translated */
+    { .prefix = { 0 }, .bits = 96 },                                  /* Compatible */
+    { .prefix = { 0x00, 0x64, 0xff, 0x9b }, .bits = 96 },             /* NAT64 */
+    { .prefix = { 0x00, 0x64, 0xff, 0x9b, 0x00, 0x01 }, .bits = 96 }, /* NAT64, for local use */
+    { .prefix = { 0x20, 0x02 }, .bits = 16 },                         /* 6to4 */
 };
 
 static const struct range *find(const struct range *ranges, size_t count, const uint8_t *bytes) {

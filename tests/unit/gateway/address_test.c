@@ -14,8 +14,9 @@ static void assert_class(enum address_class class, const char *texts) {
 }
 
 TEST(an_address_has_its_class_in_every_form) {
-    assert_class(ADDRESS_LOOPBACK, "127.0.0.0 127.255.255.255 ::1 ::ffff:127.0.0.1 ::127.0.0.1 "
-                                   "::ffff:0:127.0.0.1 64:ff9b::7f00:1 2002:7f00:1:: ");
+    assert_class(ADDRESS_LOOPBACK,
+                 "127.0.0.0 127.255.255.255 ::1 ::ffff:127.0.0.1 ::127.0.0.1 "
+                 "::ffff:0:127.0.0.1 64:ff9b::7f00:1 64:ff9b:1::7f00:1 2002:7f00:1:: ");
     assert_class(ADDRESS_LINK_LOCAL, "169.254.0.0 169.254.255.255 fe80:: febf::1 64:ff9b::a9fe:1 "
                                      "::ffff:169.254.169.254 2002:a9fe:a9fe:: ");
     assert_class(ADDRESS_NOT_UNICAST, "0.0.0.0 0.255.0.1 224.0.0.0 239.255.255.255 "
