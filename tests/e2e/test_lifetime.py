@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from harness import BINARY, BOX, ISOLATION, PATIENCE, descendants, needs_namespaces, process_table
-from harness import wait_until
+from harness import not_under, wait_until
 
 
 @pytest.mark.parametrize("script, status", [("exit 0", 0), ("exit 7", 7), ("kill -9 $$", 137)])
@@ -124,6 +124,7 @@ def test_the_workload_cannot_start_a_sandbox_of_its_own(box):
     box.outside("unshare --user touch nested")
 
 
+@not_under("asan tsan", "a sanitized build is not the hardened one")
 def test_the_binary_is_hardened():
     headers = subprocess.run(["readelf", "-hldsW", BINARY], capture_output=True, text=True,
                              check=True).stdout

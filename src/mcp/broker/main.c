@@ -91,7 +91,7 @@ static void run_lister(struct broker *b) {
         else if (!out->bytes.len)
             break;
         buf_pour(&heard, &out->bytes);
-        struct inlet in = { 0 };
+        SCOPED(inlet_clear) struct inlet in = { 0 };
         for (struct slice bytes = buf_slice(&heard); inlet_take(&in, &bytes); inlet_clear(&in)) {
             SCOPED(frame_free) struct frame f = { 0 };
             struct frame_fault fault;
