@@ -9,11 +9,13 @@ import decisions
 import gateway
 import history
 import mcp
+import scale
 import start
 import work
 from table import HEADING, Bench
 
-PARTS = {part.__name__: part.rows for part in (start, work, gateway, mcp, decisions, history)}
+PARTS = {part.__name__: part.rows
+         for part in (start, work, gateway, mcp, decisions, history, scale)}
 
 
 def main() -> int:
