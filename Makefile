@@ -3,12 +3,13 @@ PYTHON ?= /usr/bin/python3
 JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
 CONFORMANCE_DATA ?= ../shared/conformance
+SOAK_SECONDS ?= 600
 PREFIX ?= /usr/local
 DESTDIR ?=
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all install uninstall package demo test test-unit test-peer test-e2e test-asan test-tsan \
-	test-harnesses test-packaging check-arm64 conformance fuzz bench lint format clean
+	test-harnesses test-packaging check-arm64 conformance fuzz soak bench lint format clean
 .NOTPARALLEL:
 
 all:
@@ -75,6 +76,11 @@ test-harnesses: all
 	@scripts/install-npm tests/e2e/harnesses build/harnesses
 	@scripts/install-npm tests/e2e/harnesses/large build/harnesses-large
 	@BOX_TEST_ALL_HARNESSES=1 $(PYTHON) tests/e2e/run.py test_harnesses.py $(PYTEST_FLAGS)
+
+# For another length: make soak SOAK_SECONDS=3600. PYTEST_FLAGS='--within docker' is the other mode.
+soak: all
+	@scripts/install-packages demo test
+	@BOX_TEST_SOAK_SECONDS=$(SOAK_SECONDS) $(PYTHON) tests/e2e/run.py $(PYTEST_FLAGS) -s ../soak
 
 # Needs root, with which it makes a throw-away copy of this machine to install in.
 test-packaging: package

@@ -89,6 +89,7 @@ CLIENTS = """\
 import os, socket, ssl, sys
 host, count, rounds = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
 tls = ssl.create_default_context()
+socket.setdefaulttimeout(300)
 links = [tls.wrap_socket(socket.create_connection((host, 443)), server_hostname=host)
          for _ in range(count)]
 request = f"GET / HTTP/1.1\\r\\nHost: {host}\\r\\nAuthorization: Bearer {os.environ['TOKEN']}"
