@@ -70,19 +70,23 @@ for n in range(count):
     os.close(fd)
 """
 
-# Every process is alive from before the first begins its work until the last has finished.
+# Every process is alive from before the first begins its work until the last has finished. Ten work
+# at a time: with hundreds, the kernel's own walk of the calls that await an answer is what grows.
 CROWD = """\
 import subprocess, sys
 work = "echo; read _; for n in 1 2 3 4; do " + ": < tree/0/0; " * 10 + "env true; done; echo; cat"
-crowd = [subprocess.Popen(["env", "sh", "-ec", work], stdin=subprocess.PIPE,
-                          stdout=subprocess.PIPE, bufsize=0) for _ in range(int(sys.argv[1]))]
-assert all(each.stdout.read(1) for each in crowd)
-for each in crowd:
-    each.stdin.write(b"\\n")
-assert all(each.stdout.read(1) for each in crowd)
+crowd = []
+for _ in range(int(sys.argv[1])):
+    crowd.append(subprocess.Popen(["env", "sh", "-ec", work], stdin=subprocess.PIPE,
+                                  stdout=subprocess.PIPE, bufsize=0))
+    assert crowd[-1].stdout.read(1)
+for first in range(0, len(crowd), 10):
+    for each in crowd[first:first + 10]:
+        each.stdin.write(b"\\n")
+    assert all(each.stdout.read(1) for each in crowd[first:first + 10])
 for each in crowd:
     each.stdin.close()
-assert not any(each.wait() for each in crowd)
+    assert each.wait() == 0
 """
 
 CLIENTS = """\

@@ -18,10 +18,11 @@ import time
 import pytest
 
 from fault_rig import RULES, Busy, adopting_orphans
-from harness import BINARY, PATIENCE, PROJECT, SHARED, wait_until
+from harness import BINARY, PATIENCE, PROJECT, SHARED, not_under
 from test_durability import ON_SMALL_DISK
 
 SEEDS = range(*map(int, os.environ.get("BOX_TEST_SEEDS", "0:1").split(":")))
+ENDLESS = 1 << 60
 OWN_MOUNTS = ["unshare", "--map-current-user", "--keep-caps", "--mount", "sh", "-c"]
 
 at_any_time = pytest.mark.parametrize("running", [False, True], ids=["starting", "running"])
@@ -118,8 +119,10 @@ def test_the_box_outlives_a_tool_a_server_or_a_broker(busy, chance, part, words)
 
 
 NO_DESCRIPTORS = "Too many open files|limit on open files"
+takes_descriptors = not_under("asan tsan", "they need descriptors of their own")
 
 
+@takes_descriptors
 def test_a_start_with_too_few_descriptors_says_so(busy, chance):
     """Below 4 the C library cannot be loaded, and from 384 there are enough."""
     for limit in [*range(4, 40), chance.randrange(40, 384)]:
@@ -130,6 +133,7 @@ def test_a_start_with_too_few_descriptors_says_so(busy, chance):
     assert goes_on_or_says_why(busy, "")
 
 
+@takes_descriptors
 @in_either_process
 def test_descriptors_run_out_in_a_running_box(busy, chance, part):
     busy.start()
@@ -152,11 +156,11 @@ def test_descriptors_run_out_in_a_running_box(busy, chance, part):
 class Plan(ctypes.Structure):
     """See programs/starve.c."""
 
-    _fields_ = [("made", ctypes.c_int64), ("first_refused", ctypes.c_int64),
-                ("last_refused", ctypes.c_int64), ("victim", ctypes.c_char * 32)]
+    _fields_ = [("to_grant", ctypes.c_int64), ("to_refuse", ctypes.c_int64),
+                ("refused", ctypes.c_int64), ("victim", ctypes.c_char * 32)]
 
 
-def start_with_plan(busy, part, first_refused=0, last_refused=0):
+def start_with_plan(busy, part, to_grant, to_refuse):
     """The gateway starts with no environment, so the library is named in a private copy of /etc."""
     library, layer = SHARED / "starve.so", busy.box.root / "etc"
     if not library.exists():
@@ -169,31 +173,28 @@ def start_with_plan(busy, part, first_refused=0, last_refused=0):
     with open(busy.box.root / "plan", "w+b") as file:
         file.truncate(ctypes.sizeof(Plan))
         plan = Plan.from_buffer(mmap.mmap(file.fileno(), 0))
-    plan.first_refused, plan.last_refused = first_refused, last_refused
+    plan.to_grant, plan.to_refuse = to_grant, to_refuse
     plan.victim = {"monitor": BINARY.name, "gateway": "box-gateway"}[part].encode()
     busy.start(*OWN_MOUNTS, f"mount -t overlay -o lowerdir={layer}:/etc overlay /etc &&"
                'exec setpriv --inh-caps=-all --ambient-caps=-all "$@"', "sh")
     return plan
 
 
+@not_under("asan tsan", "they have an allocator of their own")
 @at_any_time
 @in_either_process
 def test_memory_runs_out(busy, chance, running, part):
     """For good, or for one allocation, after which a failure that was overlooked would show."""
-    more = chance.choice([0, 1 << 60])
+    to_grant, to_refuse = int(spread(chance, 1, 20000)) - 1, chance.choice([1, ENDLESS])
+    plan = start_with_plan(busy, part, ENDLESS if running else to_grant, to_refuse)
     if running:
-        plan = start_with_plan(busy, part)
         assert busy.order("succeed")
-        plan.first_refused = first = plan.made + chance.randrange(100, 2000)
-        plan.last_refused = first + more
-    else:
-        first = int(spread(chance, 1, 20000))
-        plan = start_with_plan(busy, part, first, first + more)
-    while plan.made < first and busy.order("try"):
+        plan.to_grant = to_grant
+    while not plan.refused and busy.order("try"):
         pass
-    assert plan.made >= first
+    assert plan.refused
     busy.order("try")
-    plan.last_refused = 0
+    plan.to_refuse = 0
     goes_on_or_says_why(busy, "(?i)memory")
 
 

@@ -1,5 +1,5 @@
-/* A library to preload. It counts the allocations of one of box's processes, and refuses those that
- * the test names. The plan is a file that is mapped at the start, because the gateway can open
+/* A library to preload. It grants one of box's processes so many allocations, and then refuses so
+ * many. The plan is a file that is mapped at the start, because the gateway can open
  * nothing once it has confined itself. */
 #include <errno.h>
 #include <fcntl.h>
@@ -11,18 +11,15 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define PLAN_NAME "/etc/starve.plan" /* Holds the plan's path. */
+#define PLAN_NAME "/etc/starve.plan" /* A link to the plan. */
 
 static struct plan {
-    _Atomic int64_t made, first_refused, last_refused;
+    _Atomic int64_t to_grant, to_refuse, refused;
     char victim[32];
 } * plan;
 
 __attribute__((constructor)) static void map_plan(void) {
-    char path[4096] = "";
-    if (readlink(PLAN_NAME, path, sizeof path - 1) < 0)
-        return;
-    int fd = open(path, O_RDWR);
+    int fd = open(PLAN_NAME, O_RDWR);
     if (fd < 0)
         return;
     struct plan *found = mmap(NULL, sizeof *found, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
@@ -32,27 +29,25 @@ __attribute__((constructor)) static void map_plan(void) {
 }
 
 static bool refuses(void) {
-    int64_t number = plan ? ++plan->made : 0;
-    if (!plan || number < plan->first_refused || number > plan->last_refused)
+    if (!plan || plan->to_grant-- > 0 || plan->refused >= plan->to_refuse)
         return false;
+    plan->refused++;
     errno = ENOMEM;
     return true;
 }
 
-/* Passes on to the sanitizer's allocator if there is one, or else to the C library's. */
-#define ALLOCATOR(name, parameters, arguments)                                                     \
-    void *usual_##name parameters __asm__("__libc_" #name);                                        \
-    void *sanitized_##name parameters __asm__("__interceptor_" #name) __attribute__((weak));       \
-    void *name parameters {                                                                        \
-        return refuses() ? NULL : (sanitized_##name ? sanitized_##name : usual_##name)arguments;   \
-    }
+void *usual_malloc(size_t size) __asm__("__libc_malloc");
+void *usual_calloc(size_t nmemb, size_t size) __asm__("__libc_calloc");
+void *usual_realloc(void *ptr, size_t size) __asm__("__libc_realloc");
 
-ALLOCATOR(malloc, (size_t size), (size))
-ALLOCATOR(calloc, (size_t nmemb, size_t size), (nmemb, size))
-ALLOCATOR(realloc, (void *ptr, size_t size), (ptr, size))
+void *malloc(size_t size) {
+    return refuses() ? NULL : usual_malloc(size);
+}
 
-/* The sanitizer would otherwise insist on being loaded first. */
-const char *sanitizer_options(void) __asm__("__asan_default_options");
-const char *sanitizer_options(void) {
-    return "verify_asan_link_order=0";
+void *calloc(size_t nmemb, size_t size) {
+    return refuses() ? NULL : usual_calloc(nmemb, size);
+}
+
+void *realloc(void *ptr, size_t size) {
+    return refuses() ? NULL : usual_realloc(ptr, size);
 }
