@@ -15,7 +15,7 @@ import tempfile
 import threading
 import time
 from pathlib import Path
-from typing import Iterator, NamedTuple
+from typing import Callable, Iterator, NamedTuple
 
 import proxies
 from proxies import HOST, KEY
@@ -240,7 +240,7 @@ def rows(bench: Bench) -> Iterator[Row]:
     with scratch_home() as home:
         proxies.make_certificate(home)
         trials = Trials(bench, home)
-        for work, usual, measure in [
+        cases: list[tuple[str, int, Callable[[int], Cost]]] = [
             ("files read", 10_000, trials.files),
             ("processes alive", 50, trials.processes),
             ("rules, loading", 100, trials.loading),
@@ -248,7 +248,8 @@ def rows(bench: Bench) -> Iterator[Row]:
             ("connections", 100, trials.connections),
             ("connections under a limit", 100, trials.counted),
             ("events", 100_000, trials.events),
-        ]:
+        ]
+        for work, usual, measure in cases:
             pairs = [(measure(usual * FACTOR), measure(usual)) for _ in range(ROUNDS)]
             for i, (name, unit, scale) in enumerate(
                     [("elapsed", "ms", 1e3), ("processor", "ms", 1e3), ("memory", "MB", 1)]):

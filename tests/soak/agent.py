@@ -65,7 +65,8 @@ class KeptHttp1:
         self.link.auto_open = False
 
     def __call__(self, n):
-        self.link.request("POST", f"/kept1.1/{n}", bytes(n % 5000), {"Authorization": AUTHORIZATION})
+        self.link.request("POST", f"/kept1.1/{n}", bytes(n % 5000),
+                          {"Authorization": AUTHORIZATION})
         assert self.link.getresponse().read().decode() == f"/kept1.1/{n}"
 
 
