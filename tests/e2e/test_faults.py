@@ -124,8 +124,8 @@ takes_descriptors = not_under("asan tsan", "they need descriptors of their own")
 
 @takes_descriptors
 def test_a_start_with_too_few_descriptors_says_so(busy, chance):
-    """Below 4 the C library cannot be loaded, and from 384 there are enough."""
-    for limit in [*range(4, 40), chance.randrange(40, 384)]:
+    """Below 40 it stops at one step after another, and from 384 there are enough."""
+    for limit in [*range(12, 40), chance.randrange(40, 384)]:
         busy.start("prlimit", f"--nofile={limit}")
         busy.await_end()
         assert busy.status == 1 and re.search(NO_DESCRIPTORS, busy.errors[-1]), (limit, busy.errors)

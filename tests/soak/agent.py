@@ -153,9 +153,11 @@ def main():
     done = dict.fromkeys(jobs, 0)
 
     def repeat(until, name):
-        while time.monotonic() < until:
+        while True:
             jobs[name](done[name] + 1)
             done[name] += 1
+            if time.monotonic() >= until:
+                return
             time.sleep(REST_SECONDS)
 
     with ThreadPoolExecutor(len(jobs)) as threads:
