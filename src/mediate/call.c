@@ -1,6 +1,7 @@
 #include "mediate/call.h"
 
 #include "base/decimal.h"
+#include "mediate/caller.h"
 #include "mediate/loan/loan.h"
 #include "mediate/task.h"
 
@@ -10,6 +11,11 @@
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/xattr.h>
+
+#ifndef SECCOMP_IOCTL_NOTIF_SET_FLAGS
+#define SECCOMP_IOCTL_NOTIF_SET_FLAGS SECCOMP_IOW(4, __u64)
+#define SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP 1UL
+#endif
 
 enum { SMALLEST_PAGE = 4096, USUAL_PATH = 256 };
 
@@ -114,11 +120,23 @@ int call_creation_mode(struct call *c, int dir, mode_t mode) {
     return (int)mode;
 }
 
+bool calls_wake_in_place(const struct mediator *m, bool on) {
+    return ioctl(m->sandbox->calls, SECCOMP_IOCTL_NOTIF_SET_FLAGS,
+                 on ? SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP : 0) == 0;
+}
+
+/* This core is not about to be free if its thread goes on to another caller, or to its lookout. The
+ * jobs of a parallel build would all be gathered on it. */
 static bool respond(struct call *c, struct seccomp_notif_resp response) {
+    bool elsewhere = c->m->wakes_in_place && (c->crowded || caller_is_hurried(c->known));
     response.id = c->id;
     c->answered = true;
-    return TEMP_FAILURE_RETRY(ioctl(c->m->sandbox->calls, SECCOMP_IOCTL_NOTIF_SEND, &response)) ==
-           0;
+    if (elsewhere)
+        calls_wake_in_place(c->m, false);
+    int sent = TEMP_FAILURE_RETRY(ioctl(c->m->sandbox->calls, SECCOMP_IOCTL_NOTIF_SEND, &response));
+    if (elsewhere)
+        calls_wake_in_place(c->m, true);
+    return sent == 0;
 }
 
 bool call_answer(struct call *c, long result) {

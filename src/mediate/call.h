@@ -44,6 +44,7 @@ struct call {
     int flags;
     uint64_t values[5];
 
+    bool crowded; /* Several callers are taking turns. */
     bool answered;
     bool recognised;      /* As the thread in `known`, since its memory was last read. */
     bool stopped;         /* The caller is held in a ptrace stop, after its call was answered. */
@@ -93,6 +94,10 @@ MUST_USE int call_give_fd(struct call *c, int fd);
 
 /* `mode` as the kernel would apply it to something that the caller creates in `dir`. */
 MUST_USE int call_creation_mode(struct call *c, int dir, mode_t mode);
+
+/* From Linux 6.6, the two sides of a call can be woken on the waker's core, which is about to be
+ * free, instead of on one that is busy or must itself be woken. False on older kernels. */
+bool calls_wake_in_place(const struct mediator *m, bool on);
 
 /* Each of these ends the caller's wait, and gives what call_is_waiting would have. */
 bool call_answer(struct call *c, long result);

@@ -63,6 +63,7 @@ static call_handler *const handlers[CALL_KINDS] = {
 /* A thread's own memory. */
 struct desk {
     struct seccomp_notif notice;
+    bool crowded;
     struct call call;
     struct known_caller known;
 };
@@ -70,6 +71,7 @@ struct desk {
 static int receive(void *context, void *scratch, bool crowded) {
     struct mediator *m = context;
     struct desk *desk = scratch;
+    desk->crowded = crowded;
     if (!crowded) /* Or the core is better left to the other callers. */
         caller_await(&desk->known, m->sandbox->calls);
     desk->notice = (struct seccomp_notif){ 0 };
@@ -122,6 +124,7 @@ static void serve(void *context, void *scratch, struct worker *self) {
         .first.dir = AT_FDCWD,
         .second.dir = AT_FDCWD,
         .flags = rule->flags,
+        .crowded = desk->crowded,
         .arena = c->arena,
         .denial = c->denial,
         .known = &desk->known,
@@ -247,6 +250,7 @@ struct mediator *mediator_new(const struct config *c, struct sandbox *sandbox,
 bool mediator_serve(struct mediator *m, struct err *e) {
     if (m->proc < 0 || (m->own_fds = open("/proc/self/fd", O_PATH | O_CLOEXEC)) < 0)
         return err_set(e, "open /proc: %m");
+    m->wakes_in_place = calls_wake_in_place(m, true);
     const struct pool_work work = { sizeof(struct desk), receive, serve,
                                     should_interrupt,    release, m };
     return loopback_new(&m->loopback, m, e) &&

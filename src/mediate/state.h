@@ -26,6 +26,7 @@ struct mediator {
     size_t root_link_count;
     int proc;    /* The monitor's /proc, where callers have the ids that notifications give. */
     int own_fds; /* /proc/self/fd */
+    bool wakes_in_place;
 
     /* Every change that any of a box's sandboxes makes to the directory tree comes through here. An
      * operation holds this shared from resolving its paths until it has pinned or changed its
