@@ -1,5 +1,6 @@
 /* The gateway process: its start, and the descriptors that it serves. When it loses the
  * monitor it exits in silence, since the monitor is the one to say what went wrong. */
+#include "base/clock.h"
 #include "gateway/capture/entrance.h"
 #include "gateway/confine.h"
 #include "gateway/gateway.h"
@@ -7,14 +8,19 @@
 #include "gateway/remote/survey.h"
 
 #include <malloc.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
+
+enum { ANSWER_DUE_US = 200 };
 
 struct process {
     struct proxy proxy;
     uv_poll_t control, channel;
     bool channel_full;
     uv_prepare_t before_waiting;
+    uv_idle_t awake; /* While it is active, the loop looks and does not sleep. */
+    int64_t worked_at;
 };
 
 static void watch(struct process *p, uv_poll_t *poll, int fd, uv_poll_cb readable) {
@@ -42,16 +48,34 @@ static void on_channel(uv_poll_t *poll, int status, int events) {
         _exit(1);
 }
 
+static void do_nothing(uv_idle_t *idle) {
+    (void)idle;
+}
+
+/* Every request waits for the monitor twice, and waking an idle core takes longer than an answer. */
+static void stay_awake_for_answers(struct process *p, bool worked) {
+    if (worked)
+        p->worked_at = monotonic_us();
+    if (channel_client_is_idle(p->proxy.channel) || monotonic_us() - p->worked_at > ANSWER_DUE_US) {
+        uv_idle_stop(&p->awake);
+        return;
+    }
+    uv_idle_start(&p->awake, do_nothing);
+    if (!worked)
+        sched_yield();
+}
+
 static void before_waiting(uv_prepare_t *prepare) {
     struct process *p = prepare->data;
     struct err e;
     bool full;
-    tasks_run();
+    bool worked = tasks_run();
     if (!channel_client_send(p->proxy.channel, &full, &e))
         _exit(1);
     if (full != p->channel_full)
         uv_poll_start(&p->channel, UV_READABLE | (full ? UV_WRITABLE : 0), on_channel);
     p->channel_full = full;
+    stay_awake_for_answers(p, worked);
     if (p->proxy.draining && p->proxy.awaited == 0 && channel_client_is_idle(p->proxy.channel) &&
         conduit_is_idle()) {
         shutdown(CHANNEL_FD, SHUT_WR); /* An exit closes it only after freeing all our memory. */
@@ -99,6 +123,7 @@ int gateway_main(void) {
     credentials_start(p.proxy.settings.credentials, &p.proxy.loop, p.proxy.settings.keys);
     if (p.proxy.settings.servers.surveyed)
         surveys_start(&p.proxy);
+    uv_idle_init(&p.proxy.loop, &p.awake);
     uv_prepare_init(&p.proxy.loop, &p.before_waiting);
     p.before_waiting.data = &p;
     uv_prepare_start(&p.before_waiting, before_waiting);

@@ -108,17 +108,14 @@ static bool take_answers(struct channel_client *c, size_t len, struct err *e) {
 }
 
 bool channel_client_receive(struct channel_client *c, struct err *e) {
-    for (;;) {
-        /* message_receive would wait, so the first packet is only looked at here. */
-        int flags = MSG_DONTWAIT | (c->epoch ? 0 : MSG_PEEK);
-        ssize_t len = recv(c->fd, c->packet, sizeof c->packet, flags);
-        if (len < 0)
-            return errno == EAGAIN || err_set(e, "read from the monitor: %m");
-        if (len == 0)
-            return err_set(e, "the monitor has gone");
-        if (!(c->epoch ? take_answers(c, (size_t)len, e) : take_epoch(c, e)))
-            return false;
-    }
+    /* message_receive would wait, so the first packet is only looked at here. */
+    ssize_t len =
+        recv(c->fd, c->packet, sizeof c->packet, MSG_DONTWAIT | (c->epoch ? 0 : MSG_PEEK));
+    if (len < 0)
+        return errno == EAGAIN || err_set(e, "read from the monitor: %m");
+    if (len == 0)
+        return err_set(e, "the monitor has gone");
+    return c->epoch ? take_answers(c, (size_t)len, e) : take_epoch(c, e);
 }
 
 uint64_t channel_client_epoch(const struct channel_client *c) {

@@ -24,7 +24,7 @@ void channel_client_withdraw(struct channel_client *c, const void *context);
 /* Call before waiting. *full says to wait for the socket to be writable as well as readable. */
 MUST_USE bool channel_client_send(struct channel_client *c, bool *full, struct err *e);
 
-/* Call when the socket is readable. False once the monitor has gone. */
+/* Takes one packet, so call it whenever the socket is readable. False once the monitor has gone. */
 MUST_USE bool channel_client_receive(struct channel_client *c, struct err *e);
 
 /* Changes, before any effect is released, whenever history does in a way that could take a permit

@@ -156,8 +156,8 @@ bool box_supervise(struct box *b, int *wait_status, struct err *e) {
         if (lookout_poll(&w.lookout, all, count, (int)wait_ms) < 0)
             return err_set(e, "wait for the box: %m");
         memcpy(w.sources, all, sizeof w.sources);
-        if (!broker_peers_serve(b->brokers, b->channel))
-            w.lookout = (struct lookout){ 0 }; /* Only a broker's calls come that fast. */
+        if (!broker_peers_serve(b->brokers, b->channel) && !w.sources[ON_CHANNEL].revents)
+            w.lookout = (struct lookout){ 0 }; /* Nobody waits for the answer to anything else. */
         if (w.sources[ON_SIGNAL].revents)
             relay_signal(b);
         if (w.sources[ON_EXITS].revents)

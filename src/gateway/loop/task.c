@@ -23,9 +23,11 @@ struct waker task_waker(struct task *t) {
     return (struct waker){ wake, t };
 }
 
-void tasks_run(void) {
+bool tasks_run(void) {
+    bool any = !TAILQ_EMPTY(&queue);
     for (struct task *t; (t = TAILQ_FIRST(&queue));) {
         task_cancel(t);
         t->run(t->context);
     }
+    return any;
 }

@@ -25,4 +25,4 @@ void task_wake(struct task *t); /* Takes null. */
 void task_cancel(struct task *t);
 struct waker task_waker(struct task *t);
 
-void tasks_run(void); /* Until none is queued. */
+bool tasks_run(void); /* Until none is queued. False if none was. */
