@@ -56,7 +56,9 @@ def whole_runs(bench: Bench, home: Path) -> Iterator[Row]:
     ours, bubblewrap, srt_time = medians([partial(milliseconds, home, c) for c in commands], ROUNDS)
     work = "A run of `true`, with a policy and a secret"
     yield Row(work, "ms", ours, "bubblewrap", bubblewrap, Bound(most=3))
-    yield Row("  how many times faster", "ms", ours, "srt", srt_time, Bound(least=25), True)
+    node = subprocess.check_output([srt[0], "--version"], text=True).lstrip("v").split(".")[0]
+    yield Row("  how many times faster", "ms", ours, f"srt, Node {node}", srt_time, Bound(least=25),
+              inverted=True)
 
 
 def idle_memory(bench: Bench, home: Path) -> Iterator[Row]:
