@@ -156,7 +156,8 @@ void config_erase_secrets(const struct config *c);
 /* The secret that `text` would carry into a sandbox, by its variable or else its path; or null. */
 const char *config_secret_in(const struct config *c, struct slice text);
 
-bool place_is_harmless_device(const char *path); /* /dev/null and the like. */
+extern const char *const harmless_devices[]; /* /dev/null and the like, and then a null. */
+bool place_is_harmless_device(const char *path);
 
 /* Whether sandboxes find a placeholder in this variable. A telemetry target's secret has none. */
 bool config_has_placeholder(const struct config *c, const char *variable);

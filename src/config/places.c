@@ -70,11 +70,13 @@ bool place_is_kernel(const char *path) {
     return path_within(path, "/proc") || path_within(path, "/sys") || path_within(path, "/dev");
 }
 
+const char *const harmless_devices[] = {
+    "/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty", NULL,
+};
+
 bool place_is_harmless_device(const char *path) {
-    static const char *const devices[] = { "/dev/null",   "/dev/zero",    "/dev/full",
-                                           "/dev/random", "/dev/urandom", "/dev/tty" };
-    for (size_t i = 0; i < COUNT(devices); i++)
-        if (strcmp(path, devices[i]) == 0)
+    for (const char *const *device = harmless_devices; *device; device++)
+        if (strcmp(path, *device) == 0)
             return true;
     return false;
 }

@@ -2,6 +2,7 @@
 
 #include "base/beneath.h"
 #include "base/path.h"
+#include "config/config.h"
 #include "sandbox/terminal.h"
 
 #include <fcntl.h>
@@ -93,9 +94,6 @@ static bool attach_system(const struct view *v, const char *path) {
 }
 
 static bool attach_devices(const struct view *v) {
-    static const char *const harmless[] = {
-        "/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty",
-    };
     static const struct {
         const char *path, *target;
     } links[] = {
@@ -104,8 +102,8 @@ static bool attach_devices(const struct view *v) {
         { "dev/ptmx", "pts/ptmx" },
     };
     const unsigned attributes = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC;
-    for (size_t i = 0; i < COUNT(harmless); i++)
-        if (!attach(v, copy_tree(v, harmless[i], attributes | MOUNT_ATTR_RDONLY), harmless[i]))
+    for (const char *const *device = harmless_devices; *device; device++)
+        if (!attach(v, copy_tree(v, *device, attributes | MOUNT_ATTR_RDONLY), *device))
             return false;
     for (size_t i = 0; i < COUNT(links); i++)
         if (symlinkat(links[i].target, v->new_root, links[i].path) < 0)
