@@ -75,8 +75,9 @@ static void add_for_standins(struct builder *b, const struct mediated_call *call
 
 static void add_mediated(struct builder *b, const struct mediated_call *call) {
     const char *flags = strchr(call->shape, 'f');
-    if (call->kind == CALL_SOCKET || call->kind == CALL_FOREGROUND) /* See add_conditional. */
-        return;
+    if (call->kind == CALL_SOCKET || call->kind == CALL_FOREGROUND ||
+        strcmp(call->name, "fcntl") == 0)
+        return; /* See add_conditional. */
     if (call->kind >= CALL_WITHOUT_NETWORK && has_network(b)) {
         add_rule(b, SCMP_ACT_ALLOW, call->name, NULL, 0);
     } else if (call->kind >= CALL_WITHOUT_NETWORK) {
@@ -131,7 +132,11 @@ static void add_ioctls(struct builder *b) {
  * the monitor wait in a change to the tree, which it has locked meanwhile. */
 static void add_fcntls(struct builder *b) {
     enum { FIRST_OF_DELEGATIONS = 1039 };
-    add_range(b, "fcntl", 1, 0, F_NOTIFY, 0);
+    _Static_assert(F_OFD_SETLKW == F_OFD_SETLK + 1, "they are left out as one range");
+    add_range(b, "fcntl", 1, 0, F_OFD_SETLK, 0);
+    RULE(b, SCMP_ACT_NOTIFY, "fcntl", BITS(1, 0xffff, F_OFD_SETLK));
+    RULE(b, SCMP_ACT_NOTIFY, "fcntl", BITS(1, 0xffff, F_OFD_SETLKW));
+    add_range(b, "fcntl", 1, F_OFD_SETLKW + 1, F_NOTIFY, 0);
     add_range(b, "fcntl", 1, F_NOTIFY, F_NOTIFY + 1, has_namespaces(b) ? 0 : EINVAL);
     add_range(b, "fcntl", 1, F_NOTIFY + 1, FIRST_OF_DELEGATIONS, 0);
     add_range(b, "fcntl", 1, FIRST_OF_DELEGATIONS, 0x10000, EINVAL);

@@ -15,6 +15,7 @@ call_handler on_connect, on_bind, on_peer_name;
 call_handler on_socket, on_listen, on_accept, on_own_name, on_get_option, on_set_option;
 call_handler on_send_to, on_receive_from, on_receive_message;
 call_handler on_exec, on_exit_group, on_relay;
+call_handler on_lock;
 call_handler on_tune, on_priority;
 call_handler on_join_group, on_foreground;
 

@@ -1,5 +1,6 @@
 #include "mediate/handover.h"
 
+#include "mediate/handlers.h"
 #include "mediate/pool.h"
 
 #include <fcntl.h>
@@ -15,6 +16,9 @@
 enum { CALLS_BEFORE_TRIAL = 128 };
 enum { TRIAL_ROUNDS = 2000, TRIAL_INTERRUPTIONS = 8, TRIAL_PERIOD_NS = 50000 };
 
+/* Held shared while the monitor has a copy of a descriptor whose owner may be running. */
+static pthread_rwlock_t lingering = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+
 static long add_descriptor(int listener, struct seccomp_notif_addfd add, unsigned *interruptions) {
     long theirs;
     while ((theirs = result_of(ioctl(listener, SECCOMP_IOCTL_NOTIF_ADDFD, &add))) == -EINTR)
@@ -29,8 +33,12 @@ static void give(struct call *c, int fd, bool close_on_exec, bool one_step) {
         .srcfd = (uint32_t)fd,
         .newfd_flags = close_on_exec ? O_CLOEXEC : 0,
     };
+    if (one_step)
+        pthread_rwlock_rdlock(&lingering);
     long theirs = add_descriptor(c->m->sandbox->calls, add, &(unsigned){ 0 });
     close(fd);
+    if (one_step)
+        pthread_rwlock_unlock(&lingering);
     if (one_step && theirs >= 0)
         c->answered = true;
     else
@@ -47,6 +55,15 @@ void handover_quickly(struct call *c, int fd, bool close_on_exec) {
     give(c, fd, close_on_exec, safe);
     if (calls <= CALLS_BEFORE_TRIAL && calls++ == CALLS_BEFORE_TRIAL)
         safe = handover_survives_interruption();
+}
+
+/* These locks last until every copy of the descriptor is closed, so the monitor's must go first.
+ * Nothing is judged, and the kernel makes the call. */
+long on_lock(struct call *c) {
+    pthread_rwlock_wrlock(&lingering);
+    pthread_rwlock_unlock(&lingering);
+    call_continue(c);
+    return 0;
 }
 
 struct trial {

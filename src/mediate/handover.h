@@ -7,8 +7,8 @@
 void handover(struct call *c, int fd, bool close_on_exec);
 
 /* Spares two switches between threads, where the kernel makes that safe. The monitor's copy of the
- * descriptor then outlives the call by some microseconds, and so would a lock on it or its right to
- * write. So this is for files opened only for reading, which are unlikely to be locked. */
+ * descriptor then outlives the call by some microseconds, and so would its right to write. So
+ * this is for files opened only for reading. */
 void handover_quickly(struct call *c, int fd, bool close_on_exec);
 
 /* Tries out, anew, whether an interrupted one-step handover can be repeated. On many kernels it

@@ -39,6 +39,7 @@ static call_handler *const handlers[CALL_KINDS] = {
     [CALL_SETXATTR] = on_setxattr,
     [CALL_REMOVEXATTR] = on_removexattr,
     [CALL_WATCH] = on_watch,
+    [CALL_LOCK] = on_lock,
     [CALL_CONNECT] = on_connect,
     [CALL_BIND] = on_bind,
     [CALL_PEER_NAME] = on_peer_name,

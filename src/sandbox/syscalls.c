@@ -46,6 +46,8 @@ const struct mediated_call mediated_calls[] = {
     { "lremovexattr",      CALL_REMOVEXATTR, "p.",    AT_SYMLINK_NOFOLLOW },
     { "fremovexattr",      CALL_REMOVEXATTR, "h.",    0 },
     { "inotify_add_watch", CALL_WATCH,       ".p.",   0 },
+    { "flock",             CALL_LOCK,        "",      0 },
+    { "fcntl",             CALL_LOCK,        "",      0 }, /* Only F_OFD_SETLK and F_OFD_SETLKW. */
     { "connect",           CALL_CONNECT,     "...",   0 },
     { "bind",              CALL_BIND,        "...",   0 },
     { "getpeername",       CALL_PEER_NAME,   "...",   0 },
@@ -80,7 +82,7 @@ const struct mediated_call mediated_calls[] = {
 const char *const allowed_calls[] = {
     /* Descriptors, whose files were decided when they were opened. */
     "read", "write", "readv", "writev", "pread64", "pwrite64", "preadv", "pwritev", "preadv2",
-    "pwritev2", "lseek", "close", "close_range", "dup", "dup2", "dup3", "flock", "fsync",
+    "pwritev2", "lseek", "close", "close_range", "dup", "dup2", "dup3", "fsync",
     "fdatasync", "sync", "syncfs", "sync_file_range", "ftruncate", "fallocate", "fadvise64",
     "readahead", "getdents", "getdents64", "sendfile", "splice", "tee", "vmsplice",
     "copy_file_range", "pipe", "pipe2", "memfd_create", "io_setup", "io_destroy", "io_submit",

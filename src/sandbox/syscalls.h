@@ -22,6 +22,7 @@ enum call_kind {
     CALL_SETXATTR,
     CALL_REMOVEXATTR,
     CALL_WATCH,
+    CALL_LOCK,
     CALL_CONNECT,
     CALL_BIND,
     CALL_PEER_NAME,

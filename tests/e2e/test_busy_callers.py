@@ -4,6 +4,8 @@ import ctypes
 import os
 import struct
 
+import pytest
+
 from harness import PATIENCE, PERMIT_ALL, forbid, wait_until
 
 IN_OPEN = 0x20
@@ -43,6 +45,38 @@ def test_what_is_refused_is_not_even_opened(box):
         assert result.stdout == "textopen.d:\nfile\n" and result.stderr.count("[policy: no]") == 3
 
     assert names_opened(data, read_all) == {"open", "open.d"}
+
+
+@pytest.mark.parametrize("lock, is_held", [
+    ("fcntl.flock(fd, fcntl.LOCK_SH)", "fails(fcntl.flock, probe, fcntl.LOCK_EX | fcntl.LOCK_NB)"),
+    ("fcntl.fcntl(fd, fcntl.F_OFD_SETLK, whole(fcntl.F_RDLCK))",
+     "fcntl.fcntl(probe, fcntl.F_OFD_GETLK, whole(fcntl.F_WRLCK)) != whole(fcntl.F_UNLCK)"),
+], ids=["flock", "ofd"])
+def test_a_lock_ends_with_its_descriptor(box, lock, is_held):
+    """The opens between locks keep the caller in a hurry."""
+    box.write("locked", "")
+    assert box.python(f"""
+import fcntl, os, struct
+def whole(kind):
+    return struct.pack("hhqqi4x", kind, 0, 0, 0, 0)
+def fails(*call):
+    try:
+        call[0](*call[1:])
+    except BlockingIOError:
+        return True
+    fcntl.flock(probe, fcntl.LOCK_UN)
+    return False
+probe, held = os.open("locked", os.O_RDWR), [0, 0]
+for _ in range(1000):
+    for _ in range(4):
+        os.close(os.open("locked", os.O_RDONLY))
+    fd = os.open("locked", os.O_RDONLY)
+    {lock}
+    held[0] += {is_held}
+    os.close(fd)
+    held[1] += {is_held}
+print(*held)
+""") == "1000 0\n"
 
 
 def test_a_wait_for_a_lease_stalls_no_other_call(box):

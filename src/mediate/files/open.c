@@ -155,8 +155,8 @@ static int open_once(struct call *c, struct target *t, bool *raced) {
     return t->opened ? take_fd(&t->fd) : open_existing(c, t);
 }
 
-/* Programs do not lock the system's files, nor those that they race through. */
-static bool is_unlikely_locked(const struct call *c, const struct target *t) {
+/* A late close can delay an inotify event, or keep a name on NFS, so it must be worth that. */
+static bool is_worth_haste(const struct call *c, const struct target *t) {
     return caller_is_hurried(c->known) || layout_is_system(&c->m->sandbox->layout, t->path);
 }
 
@@ -173,7 +173,7 @@ long on_open(struct call *c) {
         TARGET(t);
         int fd = open_once(c, &t, &raced);
         long result = judge_settle(c, fd, OUTCOME_DESCRIPTOR);
-        if (result >= 0 && is_plain_read(c->flags, &t) && is_unlikely_locked(c, &t))
+        if (result >= 0 && is_plain_read(c->flags, &t) && is_worth_haste(c, &t))
             handover_quickly(c, fd, c->flags & O_CLOEXEC);
         else if (result >= 0)
             handover(c, fd, c->flags & O_CLOEXEC);
