@@ -52,7 +52,7 @@ static void do_nothing(uv_idle_t *idle) {
     (void)idle;
 }
 
-/* Every request waits for the monitor twice, and waking an idle core takes longer than an answer. */
+/* Every request waits for the monitor twice, and waking an idle core takes longer than that. */
 static void stay_awake_for_answers(struct process *p, bool worked) {
     if (worked)
         p->worked_at = monotonic_us();

@@ -125,7 +125,7 @@ def test_sqlite_in_wal_mode_takes_writers_inside_and_outside(box):
 
 
 def test_boxwood_builds_itself_and_passes_its_policy_tests(box):
-    for part in ("src", "tests", "bench"):
+    for part in ("src", "tests", "fuzz", "bench"):
         shutil.copytree(PROJECT / part, box.workspace / part)
     shutil.copy(PROJECT / "CMakeLists.txt", box.workspace)
     targets = [f"policy_{source.stem}" for source in PROJECT.glob("tests/unit/policy/*_test.c")]
