@@ -76,7 +76,7 @@ class Stage:
 
     def copy_project(self):
         copy = self.dir / "project"
-        for part in ("tests", "examples", "docs", "skills", "packaging", "src", "bench"):
+        for part in ("tests", "examples", "docs", "skills", "packaging", "src", "fuzz", "bench"):
             shutil.copytree(PROJECT / part, copy / part)
         (copy / "build").mkdir()
         shutil.copy(self.binary, copy / "build/box")
