@@ -9,6 +9,7 @@ import contextlib
 import json
 import resource
 import shlex
+import shutil
 import ssl
 import statistics
 import tempfile
@@ -87,6 +88,18 @@ for first in range(0, len(crowd), 10):
 for each in crowd:
     each.stdin.close()
     assert each.wait() == 0
+"""
+
+# The open that waits for a reader holds a permit, which each of the rename's decisions must suppose.
+RENAME = """\
+import os, threading, time
+os.mkfifo("fifo")
+writer = threading.Thread(target=lambda: open("fifo", "w").close())
+writer.start()
+time.sleep(0.01)
+os.rename("moving", "moved")
+open("fifo").close()
+writer.join()
 """
 
 CLIENTS = """\
@@ -201,6 +214,17 @@ class Trials(NamedTuple):
         """An open is two events: the request and its response."""
         return self.reads(count // 2, EVENT_FILES)
 
+    def renamed(self, count: int) -> Cost:
+        project = self.home / "project"
+        (project / "moving").mkdir()
+        for n in range(count):
+            (project / f"moving/{n}").touch()
+        with self.box() as box:
+            cost = cost_of(box, RENAME)
+        shutil.rmtree(project / "moved")
+        (project / "fifo").unlink()
+        return cost
+
     def processes(self, count: int) -> Cost:
         self.make_files(1)
         with self.box() as box:
@@ -242,6 +266,7 @@ def rows(bench: Bench) -> Iterator[Row]:
         trials = Trials(bench, home)
         cases: list[tuple[str, int, Callable[[int], Cost]]] = [
             ("files read", 10_000, trials.files),
+            ("files in a rename", 1000, trials.renamed),
             ("processes alive", 50, trials.processes),
             ("rules, loading", 100, trials.loading),
             ("rules, deciding", 100, trials.deciding),

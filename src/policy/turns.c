@@ -3,20 +3,27 @@
 #include "base/mem.h"
 #include "policy/trial.h"
 
+enum { BULK_FROM = 16 };
+
 static bool is_about_a_file(const struct permit *q) {
     return slice_starts(q->event.action, SLICE("fs:"));
 }
 
-/* A directory's rename holds thousands of permits, which must not be walked for each. */
-static bool is_alone(const struct turns *t, const struct permit *q) {
-    return LIST_EMPTY(&t->open) || (!t->mixed && LIST_FIRST(&t->open)->call == q->call);
+static bool joins_bulk(const struct turns *t, const struct permit *q) {
+    if (!LIST_EMPTY(&t->bulk))
+        return LIST_FIRST(&t->bulk)->call == q->call;
+    unsigned own = 0;
+    for (const struct permit *p = LIST_FIRST(&t->open); p && p->call == q->call;
+         p = LIST_NEXT(p, turn))
+        own++;
+    return own >= BULK_FROM;
 }
 
 void turn_begin(struct turns *t, struct permit *q) {
     if (!is_about_a_file(q) || !q->has_outcome)
         return;
-    t->mixed = !is_alone(t, q);
-    LIST_INSERT_HEAD(&t->open, q, turn);
+    struct permits *list = joins_bulk(t, q) ? &t->bulk : &t->open;
+    LIST_INSERT_HEAD(list, q, turn);
 }
 
 void turn_end(struct turns *t, struct permit *q) {
@@ -26,23 +33,36 @@ void turn_end(struct turns *t, struct permit *q) {
     pthread_cond_broadcast(&t->settled);
 }
 
+struct supposed {
+    struct arena arena;
+    struct dw_event *events;
+    size_t count;
+};
+
+static void suppose_success(struct supposed *s, const struct permit *other, int64_t now) {
+    struct shown *shown = arena_alloc(&s->arena, 1, sizeof *shown);
+    const struct event success = event_of_outcome(
+        &s->arena, &other->event, (struct outcome){ .kind = OUTCOME_INDETERMINATE });
+    history_shape(shown, &success, now);
+    *ARENA_PUSH(&s->arena, s->events, s->count) = shown->event;
+}
+
 static bool depends_on_others(struct policy *p, const struct permit *q, int64_t now) {
-    SCOPED(arena_free) struct arena a = { 0 };
-    struct dw_event *with = NULL;
-    size_t count = 0;
+    struct supposed s = { 0 };
+    const struct permit *other;
+    for (other = LIST_FIRST(&p->turns.open); other; other = LIST_NEXT(other, turn))
+        if (other->call != q->call)
+            suppose_success(&s, other, now);
+    for (other = LIST_FIRST(&p->turns.bulk); other && other->call != q->call;
+         other = LIST_NEXT(other, turn))
+        suppose_success(&s, other, now);
+    if (!s.count)
+        return false;
     struct trial trial;
     trial_begin(&trial, p, q, now);
-    for (const struct permit *other = LIST_FIRST(&p->turns.open); other;
-         other = LIST_NEXT(other, turn)) {
-        if (other->call == q->call)
-            continue;
-        struct shown *shown = arena_alloc(&a, 1, sizeof *shown);
-        const struct event success =
-            event_of_outcome(&a, &other->event, (struct outcome){ .kind = OUTCOME_INDETERMINATE });
-        history_shape(shown, &success, now);
-        *ARENA_PUSH(&a, with, count) = shown->event;
-    }
-    return count && !trial_passes(&trial, with, count) && trial_passes(&trial, with, 0);
+    bool depends = !trial_passes(&trial, s.events, s.count) && trial_passes(&trial, s.events, 0);
+    arena_free(&s.arena);
+    return depends;
 }
 
 static bool has_passed(const struct timespec *deadline) {
@@ -53,8 +73,8 @@ static bool has_passed(const struct timespec *deadline) {
 }
 
 bool turn_await(struct policy *p, struct permit *q, int64_t now, struct timespec *deadline) {
-    if (!p->looks_back[q->action] || !is_about_a_file(q) || is_alone(&p->turns, q) || q->gate ||
-        p->failed || history_is_full(&p->history) || !depends_on_others(p, q, now))
+    if (!p->looks_back[q->action] || !is_about_a_file(q) || q->gate || p->failed ||
+        history_is_full(&p->history) || !depends_on_others(p, q, now))
         return false;
     if (!deadline->tv_sec) {
         clock_gettime(CLOCK_MONOTONIC, deadline);

@@ -15,8 +15,10 @@ struct permit;
 
 /* Zeroed memory has none. */
 struct turns {
-    LIST_HEAD(, permit) open;
-    bool mixed; /* They may be of more than one call. */
+    LIST_HEAD(permits, permit) open;
+    /* A directory's rename holds thousands, which must not be walked for each. So all but the first
+     * few are kept here, and are of one call. */
+    struct permits bulk;
     pthread_cond_t settled;
 };
 
