@@ -6,9 +6,11 @@
 #include <stdalign.h>
 
 #ifdef __SANITIZE_ADDRESS__
-enum { BLOCK_BYTES = 0 }; /* A block per allocation, so that ASan sees each one's edges. */
+/* A block per allocation, so that ASan sees each one's edges. */
+enum { FIRST_BLOCK_BYTES = 0, BLOCK_BYTES = 0 };
 #else
-enum { BLOCK_BYTES = 8192 };
+/* Each open permit has an arena, and most fit the first block. Later ones double. */
+enum { FIRST_BLOCK_BYTES = 1000, BLOCK_BYTES = 8000 };
 #endif
 
 struct arena_block {
@@ -24,7 +26,10 @@ void *arena_alloc(struct arena *a, size_t count, size_t size) {
     struct arena_block *block = a->last;
     size_t start = block ? block->used + -block->used % alignof(max_align_t) : 0;
     if (!block || start + bytes > block->cap) {
-        size_t cap = bytes > BLOCK_BYTES ? bytes : BLOCK_BYTES;
+        size_t usual = !block                         ? FIRST_BLOCK_BYTES
+                       : block->cap < BLOCK_BYTES / 2 ? block->cap * 2
+                                                      : BLOCK_BYTES;
+        size_t cap = bytes > usual ? bytes : usual;
         block = xreallocarray(NULL, 1, sizeof *block + cap);
         *block = (struct arena_block){ .previous = a->last, .cap = cap };
         a->last = block;
@@ -70,7 +75,7 @@ static void free_blocks(struct arena_block *block) {
 }
 
 void arena_reset(struct arena *a) {
-    if (!a->last || a->last->cap != BLOCK_BYTES) {
+    if (!a->last || a->last->cap > BLOCK_BYTES) {
         arena_free(a);
         return;
     }
