@@ -26,9 +26,8 @@ void *arena_alloc(struct arena *a, size_t count, size_t size) {
     struct arena_block *block = a->last;
     size_t start = block ? block->used + -block->used % alignof(max_align_t) : 0;
     if (!block || start + bytes > block->cap) {
-        size_t usual = !block                         ? FIRST_BLOCK_BYTES
-                       : block->cap < BLOCK_BYTES / 2 ? block->cap * 2
-                                                      : BLOCK_BYTES;
+        size_t doubled = block ? block->cap * 2 : FIRST_BLOCK_BYTES;
+        size_t usual = doubled > BLOCK_BYTES ? BLOCK_BYTES : doubled;
         size_t cap = bytes > usual ? bytes : usual;
         block = xreallocarray(NULL, 1, sizeof *block + cap);
         *block = (struct arena_block){ .previous = a->last, .cap = cap };
