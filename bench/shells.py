@@ -4,9 +4,10 @@ import contextlib
 import re
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
-from typing import Iterator
+from typing import IO, Iterator
 
 PATH = "/usr/bin:/bin"
 
@@ -14,8 +15,8 @@ PATH = "/usr/bin:/bin"
 class Shell:
     """A running bash, inside a box or not."""
 
-    def __init__(self, process: "subprocess.Popen[str]") -> None:
-        self.pid = process.pid
+    def __init__(self, process: "subprocess.Popen[str]", errors: IO[str]) -> None:
+        self.pid, self.errors = process.pid, errors
         assert process.stdin and process.stdout
         self.commands, self.statuses = process.stdin, process.stdout
 
@@ -24,15 +25,17 @@ class Shell:
         start = time.perf_counter()
         print(f"{command}; echo $?", file=self.commands, flush=True)
         if self.statuses.readline() != "0\n":
-            sys.exit(f"`{command}` failed")
+            self.errors.seek(0)
+            sys.exit(f"{self.errors.read()}`{command}` failed")
         return time.perf_counter() - start
 
 
 @contextlib.contextmanager
 def shell(home: Path, *command: str) -> Iterator[Shell]:
-    with subprocess.Popen(command, cwd=home / "project", env={"HOME": str(home), "PATH": PATH},
-                          stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
-        yield Shell(process)
+    with tempfile.TemporaryFile("a+") as errors, subprocess.Popen(
+            command, cwd=home / "project", env={"HOME": str(home), "PATH": PATH}, text=True,
+            stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=errors) as process:
+        yield Shell(process, errors)
 
 
 def box_processes(pid: int) -> list[int]:
