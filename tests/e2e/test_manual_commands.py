@@ -18,6 +18,7 @@ ELSEWHERE = {
     "docker build -f": "needs Docker; tests/packaging follows the same steps",
     "sudo ln -sf /usr/local/share/boxwood/apparmor": "needs AppArmor",
     "systemd-run --user": "needs a systemd session",
+    "make bench": "needs a quiet machine",
     "make fuzz": "takes over an hour; make test-unit replays the same targets",
     "build/fuzz/fuzz/fuzz_http": "needs a finding",
     "agent$ ": "test_examples.py",
