@@ -90,7 +90,7 @@ for each in crowd:
     assert each.wait() == 0
 """
 
-# The open that waits for a reader holds a permit, which each of the rename's decisions must suppose.
+# The open that waits for a reader holds a permit, which each decision of the rename must suppose.
 RENAME = """\
 import os, threading, time
 os.mkfifo("fifo")
