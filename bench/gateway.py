@@ -12,7 +12,7 @@ from typing import Callable, Iterator, NamedTuple
 
 import proxies
 from proxies import HOST, KEY
-from shells import PATH, Shell, box_processes, shell, status_megabytes
+from shells import PATH, Shell, peak_megabytes, shell
 from table import Bench, Bound, Row, medians, scratch_home
 
 ROUNDS, SECONDS = 7, 2
@@ -88,10 +88,6 @@ def enter_box(stack: contextlib.ExitStack, bench: Bench, home: Path, port: int,
     if route.result(f"curl -s -o /dev/null -w %{{http_code}} 2>&- {route.url}/admin") != "403":
         sys.exit("the policy is not in force")
     return route
-
-
-def peak_megabytes(monitor: int) -> float:
-    return sum(status_megabytes(pid, "VmHWM") for pid in box_processes(monitor))
 
 
 def compare(work: str, unit: str, measure: Callable[[Route], float], ours: Route,

@@ -20,7 +20,7 @@ from typing import Callable, Iterator, NamedTuple
 
 import proxies
 from proxies import HOST, KEY
-from shells import PATH, Shell, box_processes, shell, status_megabytes
+from shells import PATH, Shell, box_processes, peak_megabytes, shell
 from table import Bench, Bound, Row, scratch_home
 
 FACTOR, NOISE, ROUNDS = 10, 0.25, 3
@@ -129,14 +129,10 @@ def processor_seconds(box: Shell) -> float:
     return sum(time.clock_gettime(~pid << 3 | 2) for pid in box_processes(box.pid))
 
 
-def peak_megabytes(box: Shell) -> float:
-    return sum(status_megabytes(pid, "VmHWM") for pid in box_processes(box.pid))
-
-
 def cost_of(box: Shell, program: str, *arguments: object) -> Cost:
     before = processor_seconds(box)
     seconds = box.run(shlex.join(["python3", "-ISc", program, *map(str, arguments)]))
-    return Cost(seconds, processor_seconds(box) - before, peak_megabytes(box))
+    return Cost(seconds, processor_seconds(box) - before, peak_megabytes(box.pid))
 
 
 def expect_refusal(box: Shell, command: str, rule: str) -> None:
@@ -236,7 +232,8 @@ class Trials(NamedTuple):
         policy = with_rules(count)
         start = time.perf_counter()
         with self.box(policy) as box:
-            cost = Cost(time.perf_counter() - start, processor_seconds(box), peak_megabytes(box))
+            cost = Cost(time.perf_counter() - start, processor_seconds(box),
+                        peak_megabytes(box.pid))
             (self.home / f"project/closed{count - 3}").touch()
             expect_refusal(box, f"cat closed{count - 3}", f"rule{count - 3}")
         return cost

@@ -51,3 +51,7 @@ def status_megabytes(pid: int, *keys: str) -> float:
     sizes = re.findall(rf"^(?:{'|'.join(keys)}):\s+(\d+) kB",
                        Path(f"/proc/{pid}/status").read_text(), re.MULTILINE)
     return sum(map(int, sizes)) * 1024 / 1e6
+
+
+def peak_megabytes(monitor: int) -> float:
+    return sum(status_megabytes(pid, "VmHWM") for pid in box_processes(monitor))

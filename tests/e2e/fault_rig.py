@@ -10,7 +10,7 @@ import subprocess
 from pathlib import Path
 
 import journal
-from harness import PATIENCE, PERMIT_ALL, PROJECT, forbid, wait_until
+from harness import PATIENCE, PERMIT_ALL, PROJECT, forbid, path_budget, wait_until
 from mcp_rig import Clerk, forbid_tool
 from standin import Reply
 from test_tools import add_script
@@ -18,14 +18,6 @@ from test_tools import add_script
 KEY, CANARY = "made-up-key-91d7c03be6a4", "canary-5e1f"
 BUDGET = 4
 PR_SET_CHILD_SUBREAPER = 36
-
-
-def budget(rule, action, paths):
-    return (forbid(rule, action, f'context.input.path like "{paths}"').removesuffix(";\n")
-            + " when temporal { (count for (t: Timepoint). where (formerly within 1h (\n"
-            f'  Box::Action::"{action}"::response{{ input.path like "{paths}" }} && tp(t)\n'
-            f"))) >= {BUDGET} }};\n")
-
 
 POLICY = (PERMIT_ALL
           + forbid("env", "fs:read", 'context.input.path like "*/.env"')
@@ -36,7 +28,8 @@ POLICY = (PERMIT_ALL
           + forbid("stranger", "net:connect", 'context.input.host == "stranger.test"')
           + forbid_tool("no_wipe", "wipe")
           + forbid_tool("refund", "pay", "context.input.amount < 0")
-          + budget("files", "fs:write", "*/spent/*") + budget("payments", "http:request", "/pay/*"))
+          + path_budget("files", "fs:write", BUDGET, "*/spent/*")
+          + path_budget("payments", "http:request", BUDGET, "/pay/*"))
 RULES = set(re.findall(r'@id\("(\w+)"\)', POLICY)) - {"refund"}
 
 SPEND = """

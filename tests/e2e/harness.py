@@ -32,9 +32,20 @@ def permit(*actions, when="true"):
     return f"permit (principal, action in [{names}], resource) when {{ {when} }};\n"
 
 
-def forbid(rule, action, when="true"):
+def forbid(rule, action, when="true", temporal=None):
     return (f'@id("{rule}") forbid (principal, action == Box::Action::"{action}", resource)'
-            f" when {{ {when} }};\n")
+            f" when {{ {when} }}" + (f" when temporal {{ {temporal} }};\n" if temporal else ";\n"))
+
+
+def budget(rule, action, limit, counted="", when="true", window="1h"):
+    """Forbids the action once `limit` of its responses have matched the field pattern `counted`."""
+    return forbid(rule, action, when, f"(count for (t: Timepoint). where (formerly within {window} "
+                  f'(Box::Action::"{action}"::response{{ {counted} }} && tp(t)))) >= {limit}')
+
+
+def path_budget(rule, action, limit, paths):
+    return budget(rule, action, limit, f'input.path like "{paths}"',
+                  f'context.input.path like "{paths}"')
 
 
 PERMIT_LAUNCHES = permit("shell:exec", "shell:spawn")

@@ -6,16 +6,9 @@ import struct
 
 import pytest
 
-from harness import PATIENCE, PERMIT_ALL, forbid, wait_until
+from harness import PATIENCE, PERMIT_ALL, forbid, path_budget, wait_until
 
 IN_OPEN = 0x20
-
-
-def at_most_three_writes(pattern):
-    return f"""forbid (principal, action == Box::Action::"fs:write", resource)
-when {{ context.input.path like "{pattern}" }} when temporal {{
-  count_within(1h, Box::Action::"fs:write"::response{{ input.path like "{pattern}" }}) >= 3 }};
-"""
 
 
 def names_opened(folder, during):
@@ -118,7 +111,8 @@ print(sorted(seen))""") == "[('a', 'a'), ('b', 'b')]\n"
 
 def test_a_limit_on_files_is_exact_when_processes_race(box):
     rounds = 40
-    box.policy = PERMIT_ALL + "".join(at_most_three_writes(f"*/{n}-*") for n in range(rounds))
+    box.policy = PERMIT_ALL + "".join(path_budget(f"three{n}", "fs:write", 3, f"*/{n}-*")
+                                      for n in range(rounds))
     box.python(f"""
 import multiprocessing, os
 start = multiprocessing.Barrier(8)
@@ -136,7 +130,7 @@ for number in range(8):
 
 def test_an_operation_that_has_not_ended_counts_against_a_limit(box):
     os.mkfifo(box.workspace / "fifo")
-    box.policy = PERMIT_ALL + at_most_three_writes("*")
+    box.policy = PERMIT_ALL + path_budget("three", "fs:write", 3, "*")
     with box.start("mkdir one two; : > fifo & read; mkdir three; : < fifo; wait $!") as run:
         wait_until(lambda: "/fifo" in box.operate("log").stdout)
         _, errors = run.communicate("\n", timeout=PATIENCE)

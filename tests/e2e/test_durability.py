@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 import journal
-from harness import PATIENCE, PERMIT_ALL, descendants, process_table, unavailable, wait_until
+from harness import (PATIENCE, PERMIT_ALL, budget, descendants, process_table, unavailable,
+                     wait_until)
 from standin import Reply
 
 # Makes a file and sends a post in turn, each under a name of its own, whatever is refused.
@@ -33,12 +34,6 @@ print("finished", flush=True)
 """
 
 
-def budget(rule, action, pattern, limit):
-    return (f'@id("{rule}") forbid (principal, action == Box::Action::"{action}", resource)\n'
-            "when temporal { (count for (t: Timepoint). where (formerly within 1h (\n"
-            f'  Box::Action::"{action}"::response{{ {pattern} }} && tp(t)))) >= {limit} }};\n')
-
-
 class Work:
     """A box that may make `limit` files and send `limit` posts."""
 
@@ -51,8 +46,8 @@ class Work:
     def allow(self, limit):
         self.limit = limit
         self.box.policy = (PERMIT_ALL
-                           + budget("files", "fs:write", 'input.path like "*/made/*"', limit)
-                           + budget("posts", "http:request", "output.status: 200", limit))
+                           + budget("files", "fs:write", limit, 'input.path like "*/made/*"')
+                           + budget("posts", "http:request", limit, "output.status: 200"))
 
     def arguments(self, count):
         self.runs += 1

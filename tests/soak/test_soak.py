@@ -16,7 +16,7 @@ from pathlib import Path
 import conftest
 import wire
 from fault_rig import KEY, children, name_of
-from harness import PATIENCE, PERMIT_ALL, forbid
+from harness import PATIENCE, PERMIT_ALL, budget, forbid
 from mcp_rig import Clerk, forbid_tool
 from test_tools import add_script
 
@@ -27,15 +27,6 @@ SAMPLES, WARM_UP, COMPARED = 40, 10, 10
 
 # The least of the last COMPARED samples may exceed the most of the first by this much.
 ALLOWANCE = {"memory KiB": 256, "descriptors": 0, "threads": 0, "processes": 0}
-
-
-def looking_back(rule, action, formula, when="true"):
-    return forbid(rule, action, when).replace(";", f" when temporal {{ {formula} }};")
-
-
-def rate_limit(rule, action):
-    return looking_back(rule, action, "(count for (t: Timepoint). where (formerly within 5s ("
-                        f'Box::Action::"{action}"::response{{}} && tp(t)))) > 1000000')
 
 
 def repeated(action, field):
@@ -49,14 +40,14 @@ POLICY = (PERMIT_ALL
           + forbid("admin", "http:request", 'context.input.path like "/admin/*"')
           + forbid("other", "net:connect", 'context.input.host == "other.test"')
           + forbid_tool("no_wipe", "wipe") + forbid_tool("no_bank_wipe", "wipe", space="bank")
-          + looking_back("just_read", "fs:write", repeated("fs:read", "path"),
-                         'context.input.path like "*/notes/*" && '
-                         'context.input.operation == Box::FsWriteOperation::"write_content"')
-          + looking_back("resent", "http:request", repeated("http:request", "path"),
-                         'context.input.path like "/kept*"')
-          + looking_back("customers", "net:connect", "formerly within 10s Box::Action::"
-                         '"fs:read"::response{ input.path like "~/customers/*" }')
-          + "".join(rate_limit(f"rate{n}", action) for n, action in enumerate(
+          + forbid("just_read", "fs:write", 'context.input.path like "*/notes/*" && '
+                   'context.input.operation == Box::FsWriteOperation::"write_content"',
+                   temporal=repeated("fs:read", "path"))
+          + forbid("resent", "http:request", 'context.input.path like "/kept*"',
+                   temporal=repeated("http:request", "path"))
+          + forbid("customers", "net:connect", temporal="formerly within 10s Box::Action::"
+                   '"fs:read"::response{ input.path like "~/customers/*" }')
+          + "".join(budget(f"rate{n}", action, 10**6, window="5s") for n, action in enumerate(
               ["fs:read", "fs:write", "shell:exec", "shell:spawn", "http:request", "mcp:call"])))
 
 MAKEFILE = "main: main.o $(patsubst %,part%.o,0 1 2 3 4 5 6 7)\n"
