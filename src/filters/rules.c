@@ -75,8 +75,7 @@ static void add_for_standins(struct builder *b, const struct mediated_call *call
 
 static void add_mediated(struct builder *b, const struct mediated_call *call) {
     const char *flags = strchr(call->shape, 'f');
-    if (call->kind == CALL_SOCKET || call->kind == CALL_FOREGROUND ||
-        strcmp(call->name, "fcntl") == 0)
+    if (call->kind == CALL_SOCKET || call->kind == CALL_FOREGROUND || call->kind == CALL_OFD_LOCK)
         return; /* See add_conditional. */
     if (call->kind >= CALL_WITHOUT_NETWORK && has_network(b)) {
         add_rule(b, SCMP_ACT_ALLOW, call->name, NULL, 0);
@@ -87,6 +86,9 @@ static void add_mediated(struct builder *b, const struct mediated_call *call) {
         unsigned index = (unsigned)(flags - call->shape);
         RULE(b, SCMP_ACT_ALLOW, call->name, BITS(index, O_PATH, O_PATH));
         RULE(b, SCMP_ACT_NOTIFY, call->name, BITS(index, O_PATH, 0));
+    } else if (call->kind == CALL_FLOCK) {
+        RULE(b, SCMP_ACT_ALLOW, call->name, BITS(1, LOCK_UN, LOCK_UN));
+        RULE(b, SCMP_ACT_NOTIFY, call->name, BITS(1, LOCK_UN, 0));
     } else if (call->kind == CALL_TUNE && !has_namespaces(b)) {
         RULE(b, SCMP_ACT_ALLOW, call->name, SCMP_A0(SCMP_CMP_EQ, 0));
         RULE(b, SCMP_ACT_NOTIFY, call->name, SCMP_A0(SCMP_CMP_NE, 0));

@@ -34,21 +34,22 @@ void turn_end(struct turns *t, struct permit *q) {
 }
 
 struct supposed {
-    struct arena arena;
+    struct arena *arena;
     struct dw_event *events;
     size_t count;
 };
 
 static void suppose_success(struct supposed *s, const struct permit *other, int64_t now) {
-    struct shown *shown = arena_alloc(&s->arena, 1, sizeof *shown);
+    struct shown *shown = arena_alloc(s->arena, 1, sizeof *shown);
     const struct event success = event_of_outcome(
-        &s->arena, &other->event, (struct outcome){ .kind = OUTCOME_INDETERMINATE });
+        s->arena, &other->event, (struct outcome){ .kind = OUTCOME_INDETERMINATE });
     history_shape(shown, &success, now);
-    *ARENA_PUSH(&s->arena, s->events, s->count) = shown->event;
+    *ARENA_PUSH(s->arena, s->events, s->count) = shown->event;
 }
 
 static bool depends_on_others(struct policy *p, const struct permit *q, int64_t now) {
-    struct supposed s = { 0 };
+    SCOPED(arena_free) struct arena a = { 0 };
+    struct supposed s = { .arena = &a };
     const struct permit *other;
     for (other = LIST_FIRST(&p->turns.open); other; other = LIST_NEXT(other, turn))
         if (other->call != q->call)
@@ -60,9 +61,7 @@ static bool depends_on_others(struct policy *p, const struct permit *q, int64_t 
         return false;
     struct trial trial;
     trial_begin(&trial, p, q, now);
-    bool depends = !trial_passes(&trial, s.events, s.count) && trial_passes(&trial, s.events, 0);
-    arena_free(&s.arena);
-    return depends;
+    return !trial_passes(&trial, s.events, s.count) && trial_passes(&trial, s.events, 0);
 }
 
 static bool has_passed(const struct timespec *deadline) {

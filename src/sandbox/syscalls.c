@@ -46,8 +46,8 @@ const struct mediated_call mediated_calls[] = {
     { "lremovexattr",      CALL_REMOVEXATTR, "p.",    AT_SYMLINK_NOFOLLOW },
     { "fremovexattr",      CALL_REMOVEXATTR, "h.",    0 },
     { "inotify_add_watch", CALL_WATCH,       ".p.",   0 },
-    { "flock",             CALL_LOCK,        "",      0 },
-    { "fcntl",             CALL_LOCK,        "",      0 }, /* Only F_OFD_SETLK and F_OFD_SETLKW. */
+    { "flock",             CALL_FLOCK,       "",      0 }, /* But for LOCK_UN. */
+    { "fcntl",             CALL_OFD_LOCK,    "",      0 }, /* Only F_OFD_SETLK and F_OFD_SETLKW. */
     { "connect",           CALL_CONNECT,     "...",   0 },
     { "bind",              CALL_BIND,        "...",   0 },
     { "getpeername",       CALL_PEER_NAME,   "...",   0 },
