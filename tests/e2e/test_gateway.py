@@ -13,6 +13,7 @@ import pytest
 
 from harness import PATIENCE, SANITIZED, descendants, forbid
 from standin import Reply
+from wire import H1, until
 
 TOKEN = "made-up-7c1e55d0a9b3"
 AUTH = '-H "Authorization: Bearer $TOKEN"'
@@ -91,6 +92,43 @@ def test_plain_http_passes_and_never_carries_a_secret(box, serve, option):
     assert "credential not permitted on a plaintext request" in shown
     request, = server.requests
     assert request.path == "/free" and "strands_box_" in request.headers["authorization"]
+
+
+def test_an_https_url_with_no_connect_is_judged_and_goes_on_under_tls(box, api):
+    box.bind("TOKEN", TOKEN, "api.test")
+    box.policy += forbid("no_b", "http:request", 'context.input.path == "/b"')
+    box.policy += forbid("no_clear", "http:request", "!context.input.intercepted")
+    assert box.output(f"""for path in a b; do curl -s {AUTH} -o /dev/null -w '%{{http_code}} ' \\
+        --request-target https://api.test/$path http://api.test/; done""") == "200 403 "
+    request, = api.requests
+    assert (request.path, request.headers["authorization"]) == ("/a", f"Bearer {TOKEN}")
+
+
+@pytest.mark.parametrize("port, offer", [(5432, "['postgresql']"), (993, "[]")])
+def test_another_protocol_under_tls_is_refused_by_name(box, api, port, offer):
+    box.write("client.py", f"""if True:
+        import socket, ssl
+        context = ssl.create_default_context()
+        context.set_alpn_protocols({offer})
+        context.wrap_socket(socket.create_connection(("api.test", {port})),
+                            server_hostname="api.test").recv(1)""")
+    result = box.run("python3 client.py; curl -s https://api.test/good")
+    assert "`passthrough`" in result.stderr
+    assert [request.path for request in api.requests] == ["/good"]
+
+
+def test_a_silent_connection_to_a_server_is_probed(inside):
+    server = inside.serve(H1)
+    inside.client().request()
+    server.next()
+    port = int(server.address.split(":")[1])
+    keep_alive = "02"
+
+    def timers():
+        rows = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()]
+        return [row[5][:2] for row in rows if row[2].endswith(f":{port:04X}") and row[3] == "01"]
+
+    until(lambda: timers() == [keep_alive])
 
 
 def test_the_server_gets_the_judged_path_and_no_hop_headers(box, api):

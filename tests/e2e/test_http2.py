@@ -503,6 +503,37 @@ def test_only_a_safe_request_is_repeated_when_a_pooled_connection_closes(box, in
     assert server.paths() == ["/good", "/get", "/get", "/post"]
 
 
+def test_a_close_is_explained_to_a_client_whose_own_connection_is_new(inside):
+    server = inside.serve(H1)
+    round_trip(inside.client(), server)
+    call = inside.client().request("/post", method="POST")
+    server.next().link.close()
+    assert call.status() == 502 and b"ended with no reply" in call.rest()
+    assert len(server.links) == 1
+
+
+@each_version
+def test_a_connection_on_which_a_client_gave_up_takes_no_new_request(inside, version):
+    server = inside.serve(H2)
+    first = round_trip(client := inside.client(version), server).link
+    client.request("/unanswered")
+    assert server.next().link is first
+    client.link.close()
+    assert round_trip(inside.client(version), server).link is not first
+
+
+@each_version
+def test_a_request_is_repeated_in_http1_for_a_server_that_asks(inside, version):
+    server = inside.serve(H2)
+    call = inside.client(version).request("/old", method="POST")
+    request = server.next()
+    server.version = H1
+    server.tls.set_alpn_protocols([H2, H1])
+    request.cut(ErrorCodes.HTTP_1_1_REQUIRED)
+    server.next().reply()
+    assert call.rest() == b"ok" and server.paths() == ["/old", "/old"]
+
+
 def test_a_servers_protocol_error_is_told_and_not_taken_for_an_idle_close(inside):
     server, client = inside.serve(H2), inside.client(H1)
     round_trip(client, server)

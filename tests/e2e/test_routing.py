@@ -2,12 +2,14 @@
 
 import json
 import os
+import queue
 import shlex
 import socket
 import socketserver
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -265,6 +267,29 @@ def test_a_passthrough_carries_any_bytes_for_its_port_under_net_connect(box, lis
         True, True, False, False], result
     assert "`passthrough`" in result.stderr and "not_b" in result.stderr
     assert heard == [b"\0\1 not HTTP\n"] * 2 and box.decisions("http:request") == []
+
+
+def test_what_is_written_to_a_passthrough_just_before_the_exit_arrives_or_is_reset(box, listen):
+    size, heard, may_read = 12_000_000, queue.SimpleQueue(), threading.Event()
+
+    def read_slowly(connection):
+        may_read.wait(PATIENCE)
+        count = 0
+        try:
+            while data := connection.recv(1 << 16):
+                count += len(data)
+                time.sleep(0.001)
+            heard.put(count)
+        except ConnectionResetError:
+            heard.put("reset")
+
+    box.hosts["db.test"] = f"127.0.0.1:{listen(read_slowly)}"
+    set_keys(box, passthrough=["db.test:9000"])
+    box.output("timeout 1 cat /dev/zero >/dev/tcp/db.test/9000; true")
+    may_read.set()
+    assert heard.get(timeout=PATIENCE) == "reset"
+    box.output(f"head -c {size} /dev/zero >/dev/tcp/db.test/9000")
+    assert heard.get(timeout=PATIENCE) == size
 
 
 def test_a_passthrough_goes_through_the_proxy_and_keeps_an_early_greeting(box, proxy):

@@ -83,6 +83,22 @@ def test_a_reply_that_ends_with_its_connection_is_whole_unless_reset(inside, ver
         assert call.ended() == ending
 
 
+def test_a_reset_that_an_upload_meets_first_still_cuts_the_reply(inside):
+    server = inside.serve(H1)
+    client = inside.client(H2)
+    call, link = client.upload(), server.next().link
+    link.send(b"HTTP/1.1 200 OK\r\n\r\nhalf of it")
+    assert call.read(10) == b"half of it"
+    link.listen(False)
+    call.send(bytes(32 * MIB))
+    backlog = None
+    while backlog != (backlog := client.backlog()):  # Until the gateway's write has stalled.
+        for _ in range(20):
+            client.ping()
+    link.reset()
+    assert call.ended() == "cut"
+
+
 @each_pair
 def test_an_upload_that_is_cut_is_cut_for_the_server(inside, near, far):
     server = inside.serve(far)

@@ -17,6 +17,7 @@ bool step_dial(struct session *s) {
         return session_decline(s, r.state == DIAL_REFUSED ? 403 : 502, why);
     }
     s->server = r.stream;
+    stream_owe_end(s->server, &v->proxy->awaited);
     s->server_permit = r.permit;
     const struct warrant warrant = { { v->pass->permit, r.permit }, 2, r.epoch, 0 };
     s->guard = guard_new(v->proxy->channel, warrant, &s->task);

@@ -10,6 +10,8 @@ bool session_enter(struct session *s, enum stage stage) {
     alarm_clear(&s->alarm);
     dial_free(s->dial);
     s->dial = NULL;
+    /* A captured client takes itself to be connected, and may have written and exited. */
+    s->visitor->proxy->awaited += (size_t)(stage == STAGE_DIAL) - (size_t)(s->stage == STAGE_DIAL);
     s->stage = stage;
     return true;
 }
@@ -95,9 +97,11 @@ static bool refuse_protocol(struct session *s) {
     return session_enter(s, STAGE_MONITOR);
 }
 
-/* FTP, SSH, Telnet, SMTP, POP3, IMAP, mail submission, MySQL, NATS and VNC. */
+/* FTP, SSH, Telnet, SMTP, POP3, IMAP, mail submission, MySQL, NATS and VNC; then SMTP, FTP, IMAP
+ * and POP3 under TLS. */
 static bool server_speaks_first(uint16_t port) {
-    static const uint16_t ports[] = { 21, 22, 23, 25, 110, 143, 587, 3306, 4222, 5900 };
+    static const uint16_t ports[] = { 21,   22,   23,   25,  110, 143, 587,
+                                      3306, 4222, 5900, 465, 990, 993, 995 };
     for (size_t i = 0; i < COUNT(ports); i++)
         if (ports[i] == port)
             return true;
@@ -129,7 +133,7 @@ static bool step_sniff(struct session *s) {
     if (client->end != STREAM_OPEN && client->in.len == 0)
         return session_end(s, STREAM_CLOSED);
     if (client->in.len == 0 || client->out.len > 0)
-        return !client->tls && (v->verdict || server_speaks_first(v->tunnel.port)) &&
+        return ((!client->tls && v->verdict) || server_speaks_first(v->tunnel.port)) &&
                alarm_await(&s->alarm, &v->proxy->loop, SILENCE_SECONDS, &s->task) &&
                refuse_protocol(s);
     if (!client->tls && client->in.ptr[0] == TLS_HANDSHAKE_RECORD) {
@@ -154,7 +158,8 @@ static bool step_handshake(struct session *s) {
     if (client->handshaking)
         return false;
     if (!client->secured)
-        return session_end(s, STREAM_CLOSED);
+        return tls_offered_no_http(client->tls) ? refuse_protocol(s)
+                                                : session_end(s, STREAM_CLOSED);
     s->visitor->misdirected = tls_names_another(client->tls, &s->visitor->tunnel.host);
     return session_enter(s, tls_chose_http2(client->tls) ? STAGE_HTTP2 : STAGE_SNIFF);
 }

@@ -152,10 +152,10 @@ bool admit_claim(struct exchange *x, bool fresh) {
         .to = &x->target.endpoint,
         .origin = x->visitor->origin,
         .pass = x->pass,
-        .manner = front->upgrade           ? MANNER_HTTP1
-                  : x->target.endpoint.tls ? MANNER_EITHER
-                  : front->http2           ? MANNER_HTTP2
-                                           : MANNER_HTTP1,
+        .manner = front->upgrade || x->needs_http1 ? MANNER_HTTP1
+                  : x->target.endpoint.tls         ? MANNER_EITHER
+                  : front->http2                   ? MANNER_HTTP2
+                                                   : MANNER_HTTP1,
         .fresh = fresh,
         .patient = front->http2,
         .deserted = exchange_is_deserted(x),

@@ -78,8 +78,10 @@ void exchange_leave_server(struct exchange *x) {
     body_signer_free(x->signer);
     x->signer = NULL;
     claim_drop(&x->claim);
-    if (x->kept)
+    if (x->kept) {
         permit_release(x->proxy, x->permit);
+        x->proxy->awaited--;
+    }
     x->kept = false;
 }
 
@@ -148,6 +150,7 @@ void exchange_start(struct visitor *v, struct leg *front) {
     struct exchange *x = xcalloc(1, sizeof *x);
     x->proxy = v->proxy;
     x->visitor = visitor_hold(v);
+    v->requests++;
     x->task = (struct task){ .run = run, .context = x };
     x->claim.task = front->owner = &x->task;
     x->excess = v->proxy->exchanges > EXCHANGES_MAX;

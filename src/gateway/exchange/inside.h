@@ -43,7 +43,7 @@ struct exchange {
     struct dial *naming;
     struct pass *pass;
     struct claim claim;
-    bool claim_is_fresh;
+    bool claim_is_fresh, needs_http1;
     unsigned retries;
     struct warrant warrant;
     bool kept; /* Its permit has been reported, and awaits release. */

@@ -20,9 +20,10 @@ bool reply_report(struct exchange *x, enum outcome_kind kind, channel_answered *
     call.keep = x->kept = kind == OUTCOME_COMPLETED && upload_is_going(x);
     if (x->kept && upload_length(x) > call.outcome.body_bytes)
         call.outcome.body_bytes = upload_length(x);
-    if (!x->kept)
+    if (!x->kept) {
         guard_free(&x->guard);
-    x->proxy->awaited--;
+        x->proxy->awaited--;
+    }
     return exchange_call(x, &call, recorded);
 }
 
@@ -57,10 +58,11 @@ static bool can_send_again(const struct exchange *x) {
 static void on_failure_recorded(void *context, const struct channel_answer *answer) {
     struct exchange *x = context;
     task_wake(&x->task);
-    /* An HTTP/1.1 client knows what to do when an idle connection closes, so it is shown that. */
+    x->needs_http1 |= x->back->needs_http1;
+    /* An HTTP/1.1 client knows what to do when a connection that it reuses closes. */
     if (is_wanted(x) && answer->yes && can_send_again(x))
         exchange_retry(x);
-    else if (!is_wanted(x) || (x->back->raced && !x->front->http2))
+    else if (!is_wanted(x) || (x->back->raced && !x->front->http2 && x->visitor->requests > 1))
         exchange_enter(x, PHASE_OVER);
     else
         exchange_answer(x, 502, describe_failure(x));
@@ -177,6 +179,9 @@ bool step_await(struct exchange *x) {
     if (back->in.state == MESSAGE_CUT)
         return reply_report(x, back->unsent ? OUTCOME_FAILED : OUTCOME_INDETERMINATE,
                             on_failure_recorded);
+    /* The connection may be dead, and the client's next try must not join it. */
+    if (back->http2 && exchange_is_deserted(x))
+        claim_retire(&x->claim);
     if (!is_wanted(x) &&
         alarm_await(&x->patience, &x->proxy->loop, EXCHANGE_ORPHAN_SECONDS, &x->task))
         return reply_report(x, OUTCOME_INDETERMINATE, end_once_recorded);

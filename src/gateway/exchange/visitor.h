@@ -6,7 +6,7 @@
 struct visitor {
     struct proxy *proxy;
     const char *origin;
-    bool fixed; /* Every request is for `tunnel`. Otherwise each names an http:// URL. */
+    bool fixed; /* Every request is for `tunnel`. Otherwise each names a whole URL. */
     struct endpoint tunnel;
     bool misdirected; /* Its TLS handshake named another server. */
 
@@ -16,6 +16,7 @@ struct visitor {
 
     struct pass *pass;  /* The latest. */
     struct claim spare; /* What was dialled for its CONNECT. */
+    size_t requests;
     size_t holders;
 };
 

@@ -55,7 +55,8 @@ static int on_stream_close(nghttp2_session *session, int32_t id, uint32_t code, 
     if (!lane)
         return 0;
     struct leg *l = lane->leg;
-    l->unprocessed = code == NGHTTP2_REFUSED_STREAM && !l->in.headed;
+    l->needs_http1 = code == NGHTTP2_HTTP_1_1_REQUIRED;
+    l->unprocessed = (code == NGHTTP2_REFUSED_STREAM || l->needs_http1) && !l->in.headed;
     l->unsent = l->unprocessed && !lane->head_sent;
     const char *problem = "";
     if (l->in.state == MESSAGE_OPEN)

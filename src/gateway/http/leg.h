@@ -55,6 +55,7 @@ struct leg {
     bool tls;
     bool unsent;
     bool unprocessed; /* The server vouches that it did nothing with the request. */
+    bool needs_http1; /* And asks for it again in that version. */
     bool raced;       /* The connection had served before, and closed with no reply. */
 };
 

@@ -74,8 +74,8 @@ bool target_parse(struct arena *a, const struct http_head *h, const struct endpo
         out->endpoint = *tunnel;
         if (!check_host_field(h, out, e))
             return false;
-    } else if (!absolute || out->endpoint.tls) {
-        return err_set(e, "this is a proxy, which takes an http:// URL, or CONNECT for https");
+    } else if (!absolute) {
+        return err_set(e, "this is a proxy, which takes a whole URL or CONNECT");
     }
 
     SCOPED(buf_free) struct buf canonical = { 0 };

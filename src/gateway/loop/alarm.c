@@ -21,7 +21,8 @@ bool alarm_await(struct alarm **a, uv_loop_t *loop, unsigned seconds, struct tas
     (*a)->task = task;
     uv_timer_init(loop, &(*a)->timer);
     (*a)->timer.data = *a;
-    uv_timer_start(&(*a)->timer, ring, seconds * 1000ull, 0);
+    /* It repeats, since one turn of a loop may run a timer that is due and then go to sleep. */
+    uv_timer_start(&(*a)->timer, ring, seconds * 1000ull, 1000);
     return false;
 }
 

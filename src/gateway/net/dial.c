@@ -203,7 +203,8 @@ static void try_next_hop(struct dial *d) {
     int fd = socket(to->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0 || (connect(fd, &to->any, address_size(to)) < 0 && errno != EINPROGRESS)) {
         drop_fd(&fd);
-        if (errno == EAFNOSUPPORT && d->why.len) /* An earlier address's failure says more. */
+        bool no_route = errno == EAFNOSUPPORT || errno == EADDRNOTAVAIL || errno == ENETUNREACH;
+        if (no_route && d->why.len) /* An earlier address's failure says more. */
             try_next_hop(d);
         else
             hop_failed(d, strerrordesc_np(errno));

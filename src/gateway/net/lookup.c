@@ -19,8 +19,8 @@ static size_t threads;
 static void *resolve(void *argument) {
     struct query *q = argument;
     struct addrinfo *list = NULL;
-    int failure =
-        getaddrinfo(q->name.text, NULL, &(struct addrinfo){ .ai_socktype = SOCK_STREAM }, &list);
+    const struct addrinfo hints = { .ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM };
+    int failure = getaddrinfo(q->name.text, "0", &hints, &list);
     for (struct addrinfo *a = list; a && q->found.count < ADDRESSES_MAX; a = a->ai_next)
         if (a->ai_family == AF_INET || a->ai_family == AF_INET6)
             memcpy(&q->found.items[q->found.count++], a->ai_addr, a->ai_addrlen);

@@ -10,6 +10,7 @@ enum {
     RECORD_SIZE = 16384,             /* The most that one TLS read or write moves. */
     TURN_BUDGET = 8 * STREAM_BUFFER, /* Bytes read before other connections get a turn. */
     LINGER_SECONDS = 10,
+    PROBE_SECONDS = 45,
     BUFFER_KEEPERS_MAX = 128, /* Streams whose TLS keeps its buffers between records. */
 };
 
@@ -56,10 +57,19 @@ static void watch(struct stream *s) {
         poll_for(s, awaited(s));
 }
 
+static void set_option(const struct stream *s, int level, int name, int value) {
+    setsockopt(s->tap.fd, level, name, &value, sizeof value);
+}
+
+static void close_with_reset(const struct stream *s, bool resets) {
+    const struct linger at_once = { resets, 0 };
+    setsockopt(s->tap.fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+}
+
 struct stream *stream_new(uv_loop_t *loop, int fd, struct waker waker) {
     struct stream *s = xcalloc(1, sizeof *s);
     *s = (struct stream){ .waker = waker, .tap.fd = fd, .handles = 2, .read_awaits = UV_READABLE };
-    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
+    set_option(s, IPPROTO_TCP, TCP_NODELAY, 1);
     int failure = uv_poll_init(loop, &s->poll, fd);
     if (failure)
         die("gateway: watch a socket: %s", uv_strerror(failure));
@@ -72,6 +82,10 @@ struct stream *stream_new(uv_loop_t *loop, int fd, struct waker waker) {
 }
 
 void stream_await_connect(struct stream *s, unsigned seconds) {
+    /* A client's own probes end at the gateway, and a NAT forgets a silent connection. */
+    set_option(s, SOL_SOCKET, SO_KEEPALIVE, 1);
+    set_option(s, IPPROTO_TCP, TCP_KEEPIDLE, PROBE_SECONDS);
+    set_option(s, IPPROTO_TCP, TCP_KEEPINTVL, PROBE_SECONDS);
     s->connecting = true;
     s->read_awaits = UV_WRITABLE;
     set_deadline(s, seconds);
@@ -174,7 +188,7 @@ static bool fill(struct stream *s) {
         if (a.end == STREAM_BROKEN)
             break_off(s, a.problem);
         else if (a.end != STREAM_OPEN) /* A write may have taken the error that a read would get. */
-            s->end = s->deaf && a.end == STREAM_CLOSED && !s->tls ? STREAM_BROKEN : a.end;
+            s->end = s->deaf && s->tap.ended ? STREAM_BROKEN : a.end;
         if (a.end != STREAM_OPEN)
             return true;
     }
@@ -204,6 +218,18 @@ static bool flush(struct stream *s) {
     return sent > 0;
 }
 
+void stream_owe_end(struct stream *s, size_t *debts) {
+    s->debts = debts;
+    ++*debts;
+    close_with_reset(s, true);
+}
+
+static void clear_debt(struct stream *s) {
+    if (s->debts)
+        --*s->debts;
+    s->debts = NULL;
+}
+
 /* Ends our direction, once everything before the end has been sent. */
 static void send_end(struct stream *s) {
     if (!s->finishing || s->finished || s->out.len > 0 || s->write_awaits)
@@ -216,8 +242,12 @@ static void send_end(struct stream *s) {
         }
     }
     s->finished = true;
-    if (s->closing != STREAM_BROKEN)
-        shutdown(s->tap.fd, SHUT_WR);
+    if (s->closing == STREAM_BROKEN)
+        return;
+    if (s->debts)
+        close_with_reset(s, false);
+    clear_debt(s);
+    shutdown(s->tap.fd, SHUT_WR);
 }
 
 bool stream_pump(struct stream *s) {
@@ -250,8 +280,8 @@ void stream_discard(struct stream *s) {
     uv_close((uv_handle_t *)&s->poll, on_handle_closed);
     uv_close((uv_handle_t *)&s->timer, on_handle_closed);
     if (s->closing == STREAM_BROKEN)
-        setsockopt(s->tap.fd, SOL_SOCKET, SO_LINGER, &(struct linger){ 1, 0 },
-                   sizeof(struct linger));
+        close_with_reset(s, true);
+    clear_debt(s);
     SSL_free(s->tls);
     close(s->tap.fd);
     buf_free(&s->in);

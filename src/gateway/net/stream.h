@@ -44,6 +44,7 @@ struct stream {
     uint64_t deadline, timer_due;
     size_t wanted;
     int read_awaits, write_awaits; /* The event that each direction is stalled on, or 0. */
+    size_t *debts;
     enum stream_end closing;
     bool finishing, finished;
 };
@@ -76,6 +77,10 @@ static inline const char *stream_problem(const struct stream *s) {
 
 /* The stream breaks after this long with no byte moved. */
 void stream_limit_idle(struct stream *s, unsigned seconds);
+
+/* For bytes with no framing of their own. Until their end has been sent, the stream counts in
+ * *debts, and the peer gets a reset if this process ends. */
+void stream_owe_end(struct stream *s, size_t *debts);
 
 /* Once `out` is sent, shows the peer that no more will come. Reading goes on. */
 void stream_finish(struct stream *s, enum stream_end how);

@@ -39,10 +39,17 @@ static bool trust_system_roots(SSL_CTX *context) {
 
 static int choose_protocol(SSL *ssl, const unsigned char **out, unsigned char *out_len,
                            const unsigned char *offered, unsigned offered_len, void *context) {
-    (void)ssl, (void)context;
+    (void)context;
     int found = SSL_select_next_proto((unsigned char **)out, out_len, protocols,
                                       sizeof protocols - 1, offered, offered_len);
-    return found == OPENSSL_NPN_NEGOTIATED ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_ALERT_FATAL;
+    if (found == OPENSSL_NPN_NEGOTIATED)
+        return SSL_TLSEXT_ERR_OK;
+    SSL_set_app_data(ssl, ssl);
+    return SSL_TLSEXT_ERR_ALERT_FATAL;
+}
+
+bool tls_offered_no_http(const SSL *ssl) {
+    return SSL_get_app_data(ssl) != NULL;
 }
 
 static SSL_CTX *context_new(const SSL_METHOD *method) {

@@ -23,6 +23,7 @@ MUST_USE bool tls_trust(struct tls *t, struct slice pem, struct err *e);
 MUST_USE SSL *tls_accept_as(struct tls *t, const struct host *host);
 MUST_USE SSL *tls_connect_to(struct tls *t, const struct host *host, bool offers_http2);
 
+bool tls_offered_no_http(const SSL *ssl); /* Why a client's handshake failed. */
 bool tls_chose_http2(const SSL *ssl);
 
 /* Whether the client's handshake named a server other than `host`. */
