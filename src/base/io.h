@@ -35,3 +35,8 @@ void enclosed_close(struct enclosed *with);
 
 /* A sealed in-memory file that holds `bytes`, positioned at its start, or -1. */
 MUST_USE int sealed_file(const char *name, struct slice bytes);
+
+/* Whether an errno says only that the machine or the process has run short. */
+static inline bool is_shortage(int error) {
+    return error == EAGAIN || error == ENOMEM || error == EMFILE || error == ENFILE;
+}

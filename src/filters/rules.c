@@ -13,7 +13,7 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 
-/* The kernel reads an int argument's low half only, so every comparison is masked. */
+/* The kernel reads an int argument's low half only, so what confines is compared masked. */
 #define BITS(index, mask, value) SCMP_CMP(index, SCMP_CMP_MASKED_EQ, (uint32_t)(mask), value)
 #define EQUALS(index, value) BITS(index, UINT32_MAX, value)
 #define RULE(b, action, name, ...) \
@@ -75,7 +75,7 @@ static void add_for_standins(struct builder *b, const struct mediated_call *call
 
 static void add_mediated(struct builder *b, const struct mediated_call *call) {
     const char *flags = strchr(call->shape, 'f');
-    if (call->kind == CALL_SOCKET || call->kind == CALL_FOREGROUND || call->kind == CALL_OFD_LOCK)
+    if (call->kind == CALL_SOCKET || call->kind == CALL_IOCTL || call->kind == CALL_FCNTL)
         return; /* See add_conditional. */
     if (call->kind >= CALL_WITHOUT_NETWORK && has_network(b)) {
         add_rule(b, SCMP_ACT_ALLOW, call->name, NULL, 0);
@@ -89,7 +89,7 @@ static void add_mediated(struct builder *b, const struct mediated_call *call) {
     } else if (call->kind == CALL_FLOCK) {
         RULE(b, SCMP_ACT_ALLOW, call->name, BITS(1, LOCK_UN, LOCK_UN));
         RULE(b, SCMP_ACT_NOTIFY, call->name, BITS(1, LOCK_UN, 0));
-    } else if (call->kind == CALL_TUNE && !has_namespaces(b)) {
+    } else if (call->kind == CALL_TUNE) {
         RULE(b, SCMP_ACT_ALLOW, call->name, SCMP_A0(SCMP_CMP_EQ, 0));
         RULE(b, SCMP_ACT_NOTIFY, call->name, SCMP_A0(SCMP_CMP_NE, 0));
     } else if (call->kind == CALL_JOIN_GROUP && !has_namespaces(b)) {
@@ -121,8 +121,8 @@ static void add_ioctls(struct builder *b) {
     for (const struct value_range *r = ioctl_requests; r->last; r++) {
         add_range(b, "ioctl", 1, next, r->first, ENOTTY);
         next = r->last + 1;
-        if (r->first == TIOCSPGRP && !has_namespaces(b))
-            RULE(b, SCMP_ACT_NOTIFY, "ioctl", BITS(1, 0xffff, TIOCSPGRP));
+        if (r->first == FIOASYNC || (r->first == TIOCSPGRP && !has_namespaces(b)))
+            RULE(b, SCMP_ACT_NOTIFY, "ioctl", BITS(1, 0xffff, r->first));
         else
             add_range(b, "ioctl", 1, r->first, next, r->error);
     }
@@ -135,7 +135,10 @@ static void add_ioctls(struct builder *b) {
 static void add_fcntls(struct builder *b) {
     enum { FIRST_OF_DELEGATIONS = 1039 };
     _Static_assert(F_OFD_SETLKW == F_OFD_SETLK + 1, "they are left out as one range");
-    add_range(b, "fcntl", 1, 0, F_OFD_SETLK, 0);
+    add_range(b, "fcntl", 1, 0, F_SETFL, 0);
+    RULE(b, SCMP_ACT_ALLOW, "fcntl", BITS(1, 0xffff, F_SETFL), BITS(2, O_ASYNC, 0));
+    RULE(b, SCMP_ACT_NOTIFY, "fcntl", BITS(1, 0xffff, F_SETFL), BITS(2, O_ASYNC, O_ASYNC));
+    add_range(b, "fcntl", 1, F_SETFL + 1, F_OFD_SETLK, 0);
     RULE(b, SCMP_ACT_NOTIFY, "fcntl", BITS(1, 0xffff, F_OFD_SETLK));
     RULE(b, SCMP_ACT_NOTIFY, "fcntl", BITS(1, 0xffff, F_OFD_SETLKW));
     add_range(b, "fcntl", 1, F_OFD_SETLKW + 1, F_NOTIFY, 0);
@@ -172,6 +175,12 @@ static void add_conditional(struct builder *b) {
     for (uint32_t bit = 1; bit; bit *= 2)
         if (bit & namespaces)
             RULE(b, SCMP_ACT_ERRNO(EPERM), "clone", BITS(0, bit, bit));
+
+    const uint32_t not_namespaces = CLONE_FS | CLONE_FILES | CLONE_SYSVSEM;
+    RULE(b, SCMP_ACT_ALLOW, "unshare", BITS(0, ~not_namespaces, 0));
+    for (uint32_t bit = 1; bit; bit *= 2)
+        if (bit & ~not_namespaces)
+            RULE(b, SCMP_ACT_ERRNO(EPERM), "unshare", BITS(0, bit, bit));
 
     /* A later filter's listener would be asked in place of ours. */
     const uint32_t listener = SECCOMP_FILTER_FLAG_NEW_LISTENER;

@@ -1,6 +1,7 @@
 #include "mediate/call.h"
 
 #include "base/decimal.h"
+#include "base/io.h"
 #include "mediate/caller.h"
 #include "mediate/loan/loan.h"
 #include "mediate/task.h"
@@ -86,7 +87,7 @@ int call_locate_fd(struct call *c, int fd, int *flags) {
     }
     object = openat(c->m->proc, task_descriptor_entry(c->tid, fd).text, O_PATH | O_CLOEXEC);
     if (object < 0)
-        return -EBADF;
+        return is_shortage(errno) ? -errno : -EBADF;
     *flags =
         fd == AT_FDCWD
             ? O_PATH

@@ -56,7 +56,7 @@ struct call {
     struct known_caller *known;
     struct borrowed borrowed;
     struct petition petition;
-    bool awaits_operator;
+    bool awaits_operator, interrupted;
 };
 
 /* What the kernel returned, as a result of this folder. */

@@ -2,7 +2,7 @@
  * answered already. Permits that it leaves with the call are settled by that result. */
 #pragma once
 
-#include "mediate/call.h"
+#include "mediate/interruption.h"
 
 typedef long call_handler(struct call *c);
 
@@ -15,15 +15,12 @@ call_handler on_connect, on_bind, on_peer_name;
 call_handler on_socket, on_listen, on_accept, on_own_name, on_get_option, on_set_option;
 call_handler on_send_to, on_receive_from, on_receive_message;
 call_handler on_exec, on_exit_group, on_relay;
-call_handler on_lock;
+call_handler on_lock, on_fcntl, on_ioctl;
 call_handler on_tune, on_priority;
 call_handler on_join_group, on_foreground;
 
 /* The result, explained, for a caller that worker_wait_begin has turned away. */
 int call_cannot_wait(struct call *c);
-
-/* The result for a caller whose wait was interrupted because it has a signal to handle. */
-long call_interrupted(struct call *c);
 
 /* Borrows the call's first value, unless it is no socket or belongs to the machine's network. */
 MUST_USE int call_borrow_socket(struct call *c);

@@ -55,7 +55,7 @@ long on_foreground(struct call *c) {
     struct task_stat caller;
     if (!task_read_stat(c->m->proc, c->tid, &caller))
         return -ESRCH;
-    if ((uint32_t)c->values[1] != TIOCSPGRP || caller.session != getsid(0)) {
+    if (caller.session != getsid(0)) {
         call_continue(c);
         return 0;
     }

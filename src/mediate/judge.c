@@ -164,6 +164,13 @@ static int judge_skeleton(struct call *c, enum fs_operation operation, const str
     return site_is_shared_scratch(t->path) ? refuse_scratch(c, operation, t->path) : -EACCES;
 }
 
+int judge_by_guards(struct call *c, enum fs_operation operation, const struct target *t) {
+    if (t->nameless || layout_find(&c->m->sandbox->layout, t->path)->area == AREA_OFFERED)
+        return 0;
+    struct refusal refusal = guards_check(c->m->guards, operation, t->path, &t->st);
+    return refusal.gate ? judge_refuse(c, operation, t->path, refusal) : 0;
+}
+
 static int judge_with(struct call *c, enum fs_operation operation, const struct target *t,
                       enum manner manner) {
     if (t->nameless)

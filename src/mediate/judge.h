@@ -23,7 +23,10 @@ bool judge_foresees(struct call *c, enum fs_operation operation, const char *pat
 /* As judge, for reading a program that the config itself names. */
 MUST_USE int judge_granted_read(struct call *c, const struct target *t);
 
-/* The same, for the old name in a rename. History shows one move, to the new name. */
+/* Only what no rule can lift, for a use that is no event when it is allowed. */
+MUST_USE int judge_by_guards(struct call *c, enum fs_operation operation, const struct target *t);
+
+/* As judge, for the old name in a rename. History shows one move, to the new name. */
 MUST_USE int judge_departure(struct call *c, const struct target *t);
 
 /* Records and explains a fixed refusal. Returns -EACCES. */

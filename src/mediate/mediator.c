@@ -13,7 +13,6 @@
 #include "mediate/pool.h"
 #include "mediate/public_dirs.h"
 #include "mediate/resolve.h"
-#include "mediate/task.h"
 #include "mediate/veil.h"
 #include "sandbox/aliases.h"
 #include "sandbox/filter.h"
@@ -40,7 +39,8 @@ static call_handler *const handlers[CALL_KINDS] = {
     [CALL_REMOVEXATTR] = on_removexattr,
     [CALL_WATCH] = on_watch,
     [CALL_FLOCK] = on_lock,
-    [CALL_OFD_LOCK] = on_lock,
+    [CALL_FCNTL] = on_fcntl,
+    [CALL_IOCTL] = on_ioctl,
     [CALL_CONNECT] = on_connect,
     [CALL_BIND] = on_bind,
     [CALL_PEER_NAME] = on_peer_name,
@@ -50,7 +50,6 @@ static call_handler *const handlers[CALL_KINDS] = {
     [CALL_TUNE] = on_tune,
     [CALL_PRIORITY] = on_priority,
     [CALL_JOIN_GROUP] = on_join_group,
-    [CALL_FOREGROUND] = on_foreground,
     [CALL_SOCKET] = on_socket,
     [CALL_LISTEN] = on_listen,
     [CALL_ACCEPT] = on_accept,
@@ -145,19 +144,13 @@ static void serve(void *context, void *scratch, struct worker *self) {
     loan_return(c);
     call_explain(c, result);
     if (!c->answered)
-        call_answer(c, result);
+        interruption_answer(c, result);
     caller_answered(c->known);
     policy_log_withheld(m->policy);
 }
 
-/* A mediated call cannot be interrupted by a signal that has a handler, so a wait that could last
- * for ever is cut short on the caller's behalf. */
 static bool should_interrupt(void *scratch) {
-    const struct call *c = &((struct desk *)scratch)->call;
-    struct task task;
-    return !call_is_waiting(c) ||
-           (task_read(c->m->proc, c->tid, &task) &&
-            (c->awaits_operator ? approval_is_unwanted(&task) : task.signals != 0));
+    return interruption_is_due(&((struct desk *)scratch)->call);
 }
 
 int call_cannot_wait(struct call *c) {
@@ -166,16 +159,6 @@ int call_cannot_wait(struct call *c) {
                "operator.",
                POOL_WAITING_MAX);
     return -EAGAIN;
-}
-
-long call_interrupted(struct call *c) {
-    /* The kernel's own code for this restarts the call or fails it, as the handler asks. It must
-     * not be used unless this very thread is sure to take the signal. */
-    enum { RESTART_IF_ASKED = 512 };
-    struct task task;
-    bool certain = task_read(c->m->proc, c->tid, &task) &&
-                   (task.signal_for_thread || (task.signals && task.single_threaded));
-    return certain ? -RESTART_IF_ASKED : -EINTR;
 }
 
 static void release(void *scratch) {

@@ -3,6 +3,7 @@
 #include "base/io.h"
 #include "base/path.h"
 #include "mediate/caller.h"
+#include "mediate/precautions.h"
 #include "mediate/task.h"
 #include "mediate/veil.h"
 
@@ -82,8 +83,10 @@ static int adopt(struct call *c, int object, struct target *t) {
     struct stat st;
     if (fstat(object, &st) < 0 || !read_link(AT_FDCWD, fd_path(object).text, t->path))
         return -errno;
-    t->nameless = t->path[0] != '/' || pin(c, t, NULL) < 0 || t->st.st_dev != st.st_dev ||
-                  t->st.st_ino != st.st_ino ||
+    int lost = t->path[0] == '/' ? pin(c, t, NULL) : -ENOENT;
+    if (is_shortage(-lost))
+        return lost;
+    t->nameless = lost || t->st.st_dev != st.st_dev || t->st.st_ino != st.st_ino ||
                   (c->m->veil && (veil_check(c, t) || veil_redirect(c, t->path)));
     if (t->nameless) {
         drop_fd(&t->fd);
@@ -186,8 +189,11 @@ static int follow_text(struct walk *w) {
         snprintf(text, sizeof text, self ? "%d" : "%d/task/%d", task.inner_process,
                  task.inner_thread);
         t->private_spelling = true;
-    } else if (!read_link(t->fd, "", text)) {
-        return -errno;
+    } else {
+        const bool last = !w->rest[strspn(w->rest, "/")] && !(w->how & RESOLVE_PARENT);
+        int failed = precaution_for_link(w->c, t, last);
+        if (failed || !read_link(t->fd, "", text))
+            return failed ? failed : -errno;
     }
     drop_fd(&t->fd);
     target_pop(t);
@@ -381,7 +387,8 @@ int resolve_entry(struct call *c, struct path_argument arg, struct target *t) {
         start--;
     struct slice name = { text + start, end - start };
     const char *parent = start ? arena_str(&c->arena, (struct slice){ text, start }) : "./";
-    if ((failed = resolve_text(c, arg.dir, name.len ? parent : "/", RESOLVE_FOLLOW, t)))
+    failed = resolve_text(c, arg.dir, name.len ? parent : "/", RESOLVE_FOLLOW | RESOLVE_PARENT, t);
+    if (failed)
         return failed;
     if (!call_is_waiting(c))
         return -ESRCH;

@@ -48,6 +48,7 @@ enum {
     RESOLVE_MISSING = 2, /* The last component need not exist. */
     RESOLVE_EMPTY = 4,   /* An empty path means the descriptor itself. */
     RESOLVE_FILE = 8,    /* A last name with a slash after it is EISDIR, as under O_CREAT. */
+    RESOLVE_PARENT = 16, /* The caller's path goes on past this one. */
 };
 
 void resolve_prepare(struct mediator *m); /* Once, before the first call. */

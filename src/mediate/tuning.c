@@ -1,13 +1,16 @@
 /* Calls that set the limits or the scheduling of a process by its number. With no pid namespace
- * that could be any of the user's, the monitor included, and Landlock does not cover them. What is
- * checked lies in registers, so the kernel can be left to make the call. */
+ * that could be any of the user's, the monitor included, and Landlock does not cover them. With
+ * one, it could still be init. What is checked lies in registers, so the kernel can be left to make
+ * the call. */
 #include "mediate/handlers.h"
 
 #include "mediate/veil.h"
 
 static long continue_if_inside(struct call *c, pid_t id) {
-    if (id && !veil_has_task(c->m, id))
-        return id < 0 ? -EINVAL : -ESRCH;
+    if (!c->m->veil && id == mediator_inner_init(c->m))
+        return -EPERM;
+    if (c->m->veil && id > 0 && !veil_has_task(c->m, id))
+        return -ESRCH;
     call_continue(c);
     return 0;
 }

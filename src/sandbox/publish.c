@@ -115,6 +115,13 @@ static void remove_link(struct published *p, size_t index, bool reset) {
     p->links[index] = p->links[--p->link_count];
 }
 
+/* Init must keep some descriptors for its other work. */
+static bool has_room(const struct published *p) {
+    enum { KEPT = 16 };
+    return p->link_count < PUBLISH_LINKS_MAX &&
+           KEPT + p->port_count + SIDES * (p->link_count + 1) <= (size_t)getdtablesize();
+}
+
 static void accept_link(struct published *p, int listener, uint16_t port) {
     int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (fd < 0)
@@ -137,7 +144,7 @@ static struct pollfd watch_end(const struct link *l, enum side s) {
 
 size_t publish_watch(const struct published *p, struct pollfd *fds) {
     size_t count = 0;
-    short accepting = p->link_count < PUBLISH_LINKS_MAX ? POLLIN : 0;
+    short accepting = has_room(p) ? POLLIN : 0;
     for (size_t i = 0; i < p->port_count; i++)
         fds[count++] = (struct pollfd){ p->ports[i].listener, accepting, 0 };
     for (size_t i = 0; i < p->link_count; i++)
@@ -159,7 +166,7 @@ void publish_serve(struct published *p, const struct pollfd *fds) {
         if (!sound || (ends[OUTER].ended && ends[INNER].ended))
             remove_link(p, i, !sound);
     }
-    for (size_t i = 0; i < p->port_count && p->link_count < PUBLISH_LINKS_MAX; i++)
+    for (size_t i = 0; i < p->port_count && has_room(p); i++)
         if (fds[i].revents)
             accept_link(p, p->ports[i].listener, p->ports[i].number);
 }

@@ -7,6 +7,7 @@
 
 #include <fcntl.h>
 #include <sched.h>
+#include <signal.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
@@ -23,6 +24,9 @@ static bool adopt_streams(const int *streams) {
     for (int fd = 0; streams && fd <= STDERR_FILENO; fd++)
         if (dup2(streams[fd], fd) < 0)
             return false;
+    /* A tool's relay holds back what its own caller ignores, which may not be what we do. */
+    for (int number = 1; streams && number < SIGRTMIN; number++)
+        signal(number, SIG_DFL);
     return (streams ? setsid() : setpgid(0, 0)) >= 0;
 }
 
@@ -30,10 +34,6 @@ static bool enter_user_namespace(const struct maps *maps) {
     return write_setting("/proc/self/setgroups", "deny") &&
            write_setting("/proc/self/uid_map", maps->uid) &&
            write_setting("/proc/self/gid_map", maps->gid) && privileges_carry();
-}
-
-static bool is_shortage(int error) {
-    return error == EAGAIN || error == ENOMEM || error == EMFILE || error == ENFILE;
 }
 
 static _Noreturn void give_up(int control, bool in_namespaces) {

@@ -5,7 +5,7 @@
 #include <sys/resource.h>
 
 /* A name that this architecture lacks is skipped. src/filters adds the calls that depend on an
- * argument: clone, fcntl, prctl, seccomp, socket and socketpair. */
+ * argument: clone, fcntl, prctl, seccomp, socket, socketpair and unshare. */
 
 /* clang-format off */
 const struct mediated_call mediated_calls[] = {
@@ -47,7 +47,8 @@ const struct mediated_call mediated_calls[] = {
     { "fremovexattr",      CALL_REMOVEXATTR, "h.",    0 },
     { "inotify_add_watch", CALL_WATCH,       ".p.",   0 },
     { "flock",             CALL_FLOCK,       "",      0 }, /* But for LOCK_UN. */
-    { "fcntl",             CALL_OFD_LOCK,    "",      0 }, /* Only F_OFD_SETLK and F_OFD_SETLKW. */
+    { "fcntl",             CALL_FCNTL,       "...",   0 }, /* Only OFD locks, and O_ASYNC. */
+    { "ioctl",             CALL_IOCTL,       "...",   0 }, /* Only FIOASYNC and TIOCSPGRP. */
     { "connect",           CALL_CONNECT,     "...",   0 },
     { "bind",              CALL_BIND,        "...",   0 },
     { "getpeername",       CALL_PEER_NAME,   "...",   0 },
@@ -64,7 +65,6 @@ const struct mediated_call mediated_calls[] = {
     { "setpriority",        CALL_PRIORITY,   "..",    PRIO_PROCESS },
     { "ioprio_set",         CALL_PRIORITY,   "..",    IOPRIO_WHO_PROCESS },
     { "setpgid",            CALL_JOIN_GROUP, "..",    0 },
-    { "ioctl",              CALL_FOREGROUND, "...",   0 }, /* Only TIOCSPGRP. */
 
     { "socket",      CALL_SOCKET,          ".f.",    0 },
     { "listen",      CALL_LISTEN,          "..",     0 },
@@ -130,7 +130,7 @@ const char *const ipc_calls[] = {
 
 /* A nested sandbox would give paths a meaning that the mediator does not share. */
 const char *const forbidden_calls[] = {
-    "unshare", "setns", "chroot", "pivot_root", "mount", "umount2", "open_tree", "move_mount",
+    "setns", "chroot", "pivot_root", "mount", "umount2", "open_tree", "move_mount",
     "fsopen", "fsconfig", "fsmount", "fspick", "mount_setattr", "sethostname", "setdomainname",
     NULL,
 };
@@ -146,7 +146,9 @@ const struct value_range ioctl_requests[] = {
     { 0x541c, 0x541f, EPERM }, /* TIOCLINUX pastes; TIOCCONS takes the console. */
     { 0x5420, 0x5422, 0 },     /* TIOCPKT, FIONBIO, TIOCNOTTY. */
     { 0x5423, 0x5423, EPERM }, /* TIOCSETD loads line disciplines. */
-    { 0x5424, 0x547f, 0 },     /* termios2, pseudo-terminals, FIOCLEX. */
+    { 0x5424, 0x5451, 0 },     /* termios2, pseudo-terminals, FIOCLEX. */
+    { 0x5452, 0x5452, 0 },     /* FIOASYNC, which the filter passes to the mediator. */
+    { 0x5453, 0x547f, 0 },     /* Serial lines. */
     { 0x581f, 0x581f, 0 },     /* FS_IOC_FSGETXATTR */
     { 0x6601, 0x6601, 0 },     /* FS_IOC_GETFLAGS */
     { 0x660b, 0x660b, 0 },     /* FS_IOC_FIEMAP */

@@ -23,20 +23,20 @@ enum call_kind {
     CALL_REMOVEXATTR,
     CALL_WATCH,
     CALL_FLOCK,
-    CALL_OFD_LOCK,
+    CALL_FCNTL,
+    CALL_IOCTL,
     CALL_CONNECT,
     CALL_BIND,
     CALL_PEER_NAME,
     CALL_EXEC,
     CALL_EXIT,
     CALL_RELAY,
+    CALL_TUNE,
 
     /* The rest are allowed as they are where there are namespaces. */
     CALL_WITHOUT_NAMESPACES,
-    CALL_TUNE = CALL_WITHOUT_NAMESPACES,
-    CALL_PRIORITY,
+    CALL_PRIORITY = CALL_WITHOUT_NAMESPACES,
     CALL_JOIN_GROUP,
-    CALL_FOREGROUND,
 
     /* And the rest also in a sandbox that has the machine's network. */
     CALL_WITHOUT_NETWORK,

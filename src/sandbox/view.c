@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <sys/syscall.h>
 
 enum { INERT = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV };
@@ -34,6 +35,18 @@ static int new_filesystem(const char *type, unsigned attributes, const char *con
 
 static int new_tmpfs(const char *mode, unsigned attributes) {
     return new_filesystem("tmpfs", attributes, (const char *[]){ "mode", mode, NULL });
+}
+
+/* The kernel gives one only if it treats access times as the machine's own does. */
+static int new_proc(const struct view *v, unsigned attributes) {
+    SCOPED(drop_fd) int old = open_beneath(v->old_root, "/proc", O_PATH);
+    struct statvfs fs;
+    if (old < 0 || fstatvfs(old, &fs) < 0)
+        return -1;
+    attributes |= MOUNT_ATTR_NOEXEC | (fs.f_flag & ST_NODIRATIME ? MOUNT_ATTR_NODIRATIME : 0);
+    if (!(fs.f_flag & ST_RELATIME))
+        attributes |= fs.f_flag & ST_NOATIME ? MOUNT_ATTR_NOATIME : MOUNT_ATTR_STRICTATIME;
+    return new_filesystem("proc", attributes, (const char *[]){ NULL });
 }
 
 static bool restrict_mount(int fd, unsigned flags, unsigned attributes) {
@@ -113,6 +126,10 @@ static bool attach_devices(const struct view *v) {
     if (terminal &&
         !attach(v, copy_tree(v, terminal, attributes | MOUNT_ATTR_RDONLY), "/dev/console"))
         return false;
+    /* Its queues need a Landlock rule, and that needs a path. A kernel may lack them. */
+    int queues = new_filesystem("mqueue", INERT | MOUNT_ATTR_NOEXEC, (const char *[]){ NULL });
+    if (queues >= 0 && !attach(v, queues, "/dev/mqueue"))
+        return false;
     const char *const options[] = { "mode", "0620", "ptmxmode", "0666", NULL };
     return attach(v, new_filesystem("devpts", attributes, options), "/dev/pts");
 }
@@ -133,9 +150,7 @@ static bool attach_region(const struct view *v, const struct region *r) {
     case AREA_DEVICES:
         return attach_devices(v);
     case AREA_PROC:
-        return attach(
-            v, new_filesystem("proc", attributes | MOUNT_ATTR_NOEXEC, (const char *[]){ NULL }),
-            r->path);
+        return attach(v, new_proc(v, attributes), r->path);
     case AREA_OFFERED:
     case AREA_REACH:
         return attach(v, copy_tree(v, r->path, attributes), r->path);
@@ -189,8 +204,11 @@ bool view_enter(const struct layout *l, struct err *e) {
         if (!harden(&v, &regions[i]))
             return err_set(e, "make %s read-only: %m", regions[i].path);
 
-    if (fchdir(new_root) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 ||
-        umount2(".", MNT_DETACH) < 0 || chdir("/") < 0)
-        return err_set(e, "enter the sandbox's root: %m");
-    return true;
+    if (fchdir(new_root) == 0 && syscall(SYS_pivot_root, ".", ".") == 0 &&
+        umount2(".", MNT_DETACH) == 0 && chdir("/") == 0)
+        return true;
+    err_format(e, "enter the sandbox's root: %m");
+    if (errno == EINVAL) /* The root of an initramfs cannot be left. */
+        errno = ENOSYS;
+    return false;
 }

@@ -7,8 +7,9 @@
 #include <sys/stat.h>
 
 /* The monitor opens and changes files on the workload's behalf, so the workload itself needs only
- * what the kernel does for it: loading programs, and opening terminals, where those in view are its
- * own. Whatever slips past the filter can therefore list, write, create and remove nothing. */
+ * what the kernel does for it: loading programs, and opening terminals and message queues, where
+ * those in view are its own. Whatever slips past the filter can therefore list, write, create and
+ * remove nothing. */
 static uint64_t rights_in(enum area area) {
     switch (area) {
     case AREA_SYSTEM:
@@ -22,10 +23,12 @@ static uint64_t rights_in(enum area area) {
 }
 
 static bool restrict_files(const struct layout *layout, struct err *e) {
-    const uint64_t terminal = LANDLOCK_READ_FILE | LANDLOCK_WRITE_FILE | LANDLOCK_IOCTL_DEV;
+    const uint64_t queue = LANDLOCK_READ_FILE | LANDLOCK_WRITE_FILE;
+    const uint64_t terminal = queue | LANDLOCK_IOCTL_DEV;
     struct landlock rules;
     if (!landlock_begin(&rules, e) || !landlock_allow(&rules, "/dev/tty", terminal, e) ||
         (!layout->site && !landlock_allow(&rules, "/dev/pts", terminal, e)) ||
+        (!layout->site && !landlock_allow(&rules, "/dev/mqueue", queue, e)) ||
         !landlock_allow(&rules, "/proc/self/exe", rights_in(AREA_SYSTEM), e)) /* A tool's relay. */
         return false;
     for (size_t i = 0; i < layout->count; i++) {

@@ -417,3 +417,14 @@ for command, value in [(fcntl.F_GETLEASE, 0), (fcntl.F_DUPFD_CLOEXEC, 0),
     except OSError as error:
         print(errno.errorcode[error.errno])""").split() == [
         "done", "done", "EINVAL", "done" if ISOLATION == "namespaces" else "EINVAL"]
+
+
+def test_a_guarded_file_cannot_be_watched(box):
+    box.write("~/.ssh/key", "made up")
+    box.write("~/notes", "")
+    assert box.python("""if True:
+        import ctypes, os
+        libc = ctypes.CDLL(None)
+        print(*(libc.inotify_add_watch(libc.inotify_init(), os.path.expanduser(path).encode(), 1)
+                for path in ("~/notes", "~/.ssh/key")))""") == "1 -1\n"
+    assert [record["resource"] for record in box.decisions(verdict="deny")] == ["~/.ssh/key"]

@@ -312,12 +312,14 @@ failure(socket(AF_UNIX, SOCK_STREAM, 0, socket().detach()).connect, f"\0service-
 
 
 def test_an_inherited_socket_cannot_be_connected_or_made_to_listen(box, services):
-    with socket.socket() as inherited:
+    near, far = socket.socketpair()
+    with near, far, socket.socket() as inherited:
+        socket.send_fds(near, [b"x"], [inherited.fileno()])
         result = box.run('exec python3 -c "$0"', PRELUDE + f"""
-s = socket(fileno=0)
+s = socket(fileno=recv_fds(socket(fileno=0), 1, 1)[1][0])
 print(failure(s.connect, ("127.0.0.1", {services[0].getsockname()[1]})),
       failure(s.bind, ("127.0.0.1", 0)), {box.isolation == "namespaces"} or failure(s.listen))""",
-                         stdin=inherited)
+                         stdin=far)
         assert result.stdout.split() in (["EACCES"] * 3, ["EACCES", "EACCES", "True"])
         assert inherited.getsockname()[1] == 0 and "came from outside" in result.stderr
     assert select.select(services, [], [], 0)[0] == []

@@ -4,6 +4,7 @@ import errno
 import os
 import select
 import signal
+import socket
 import subprocess
 
 import pytest
@@ -131,3 +132,21 @@ def test_the_binary_is_hardened():
     for mark in ("DYN (", "GNU_RELRO", "BIND_NOW", "__stack_chk_fail", "printf_chk"):
         assert mark in headers
     assert [line.split()[6] for line in headers.splitlines() if "GNU_STACK" in line] == ["RW"]
+
+
+def test_a_standard_stream_is_refused_if_it_could_reach_more_than_its_peer(box):
+    directory = os.open(box.workspace, os.O_RDONLY)
+    datagrams, stream = socket.socketpair(type=socket.SOCK_DGRAM), socket.socketpair()
+    for given in directory, datagrams[0], socket.socket(type=socket.SOCK_DGRAM), socket.socket():
+        result = box.run("touch ran", stdin=given)
+        assert result.returncode == 1 and "descriptor 0 is a" in result.stderr
+    os.close(directory)
+    assert not (box.workspace / "ran").exists()
+    box.output("touch ran", stdin=stream[0])
+    assert (box.workspace / "ran").exists()
+
+
+@needs_namespaces("Without them, test_landlock.py has the box's own processes out of reach")
+def test_the_workload_sets_the_limits_of_its_own_processes_but_not_of_init(box):
+    result = box.run("prlimit --pid 1 --nofile=1:1; prlimit --pid $$ --nofile=99:99; ulimit -n")
+    assert (result.returncode, result.stdout) == (0, "99\n") and "not permitted" in result.stderr

@@ -141,3 +141,28 @@ def test_a_box_works_and_is_measured_where_proc_hides_other_processes(box, serve
     result = box.run("""python3 -c 'import time; held = b"x" * (60 << 20); time.sleep(20)'; :""",
                      wrapper=hidden)
     assert result.returncode == 1 and "was killed, because it used" in result.stderr
+
+
+@needs_namespaces("Without them, Landlock's scopes are required")
+@pytest.mark.parametrize("version, on_terminal", [(5, "EPERM"), (6, "ok")])
+def test_without_scopes_only_a_terminal_cannot_be_made_to_signal(box, older, version, on_terminal):
+    assert box.python("""if True:
+        import errno, fcntl, os, socket, termios
+        for ask in (lambda fd: fcntl.fcntl(fd, fcntl.F_SETFL, os.O_ASYNC),
+                    lambda fd: fcntl.ioctl(fd, termios.FIOASYNC, b"\\1\\0\\0\\0")):
+            for fd in socket.socketpair()[0].detach(), os.openpty()[1]:
+                try:
+                    ask(fd)
+                    result = "ok"
+                except OSError as error:
+                    result = errno.errorcode[error.errno]
+                assert bool(fcntl.fcntl(fd, fcntl.F_GETFL) & os.O_ASYNC) == (result == "ok")
+                print(result)""", wrapper=older(version)).split() == ["ok", on_terminal] * 2
+
+
+@needs_namespaces("Only they change the root")
+def test_a_root_that_cannot_be_left_means_a_box_without_namespaces(box, lacking):
+    box.isolation = "auto"
+    assert box.output("echo $PPID") == "1\n"
+    lacking("pivot_root", errno.EINVAL)
+    assert int(box.output("echo $PPID")) > 1

@@ -1,5 +1,6 @@
 """Where connections go: addresses, the machine's loopback, proxies, passthroughs and open ports."""
 
+import contextlib
 import json
 import os
 import queue
@@ -14,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import PATIENCE, PERMIT_LAUNCHES, PROJECT, forbid, permit, wait_until
+from harness import PATIENCE, PERMIT_LAUNCHES, PROJECT, forbid, permit, wait_until, wrapped
 from standin import StandIn
 
 TOKEN = "made-up-41d6b0f39a7e"
@@ -420,6 +421,25 @@ def test_a_published_port_answers_on_the_machines_loopback_and_no_other_does(box
                 socket.create_connection(address)
     with pytest.raises(ConnectionRefusedError):
         exchange(v4, b"")
+
+
+def test_connections_to_a_published_port_leave_the_sandbox_some_descriptors(box):
+    port, = free_ports(1)
+    set_keys(box, publish=[port])
+    box.argv = wrapped(box.argv, "prlimit", "--nofile=384:384")
+    with box.start('python3 -c "$0"', f"""if True:
+        import socket, time
+        server = socket.create_server(("127.0.0.1", {port}), backlog=500)
+        print("ready", flush=True)
+        held = [server.accept() for _ in range(180)]
+        input()
+        time.sleep(0.3)  # For the rest to be let in, if they are going to be.
+        socket.socket(socket.AF_UNIX).bind("door")
+        print("bound")""") as running, contextlib.ExitStack() as clients:
+        assert running.stdout.readline() == "ready\n"
+        for _ in range(220):
+            clients.enter_context(socket.create_connection(("127.0.0.1", port)))
+        assert running.communicate("\n", PATIENCE)[0] == "bound\n"
 
 
 def test_what_a_server_wrote_just_before_it_exited_is_delivered(box):

@@ -7,6 +7,7 @@
 #include "sandbox/kernel.h"
 #include "sandbox/privileges.h"
 
+#include <sys/socket.h>
 #include <sys/stat.h>
 
 struct options {
@@ -41,13 +42,24 @@ static int parse_options(int argc, char **argv, struct options *o) {
     return o->help || !o->config || *o->config ? 0 : usage_error("--config needs a value");
 }
 
-/* A directory would be a way into the machine's own filesystem. */
+/* Any other can name a destination with each message. */
+static bool has_one_peer(int socket) {
+    struct sockaddr_storage peer;
+    int type;
+    return getsockopt(socket, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){ sizeof type }) == 0 &&
+           (type == SOCK_STREAM || type == SOCK_SEQPACKET) &&
+           getpeername(socket, (struct sockaddr *)&peer, &(socklen_t){ sizeof peer }) == 0;
+}
+
+/* These would be ways into the machine's own filesystem and network. */
 static bool check_streams(struct err *e) {
     struct stat st;
-    for (int fd = 0; fd <= STDERR_FILENO; fd++)
-        if (fstat(fd, &st) < 0 || S_ISDIR(st.st_mode))
-            return err_set(e, "descriptor %d is a directory; give box a file, a pipe or a terminal",
-                           fd);
+    for (int fd = 0; fd <= STDERR_FILENO; fd++) {
+        const bool directory = fstat(fd, &st) < 0 || S_ISDIR(st.st_mode);
+        if (directory || (S_ISSOCK(st.st_mode) && !has_one_peer(fd)))
+            return err_set(e, "descriptor %d is %s; give box a file, a pipe or a terminal", fd,
+                           directory ? "a directory" : "a socket that is not a connected stream");
+    }
     return true;
 }
 

@@ -58,7 +58,9 @@ static long set_times(struct call *c, const struct timespec times[2]) {
     TARGET(t);
     int failed = permit_change(c, &t);
     /* Anyone may `touch /dev/null`, and scripts do. The machine's own device is left as it is. */
-    if (failed == -EROFS && S_ISCHR(t.st.st_mode) && !c->values[0])
+    const bool now =
+        !c->values[0] || (times[0].tv_nsec == UTIME_NOW && times[1].tv_nsec == UTIME_NOW);
+    if (failed == -EROFS && S_ISCHR(t.st.st_mode) && now)
         return 0;
     return failed
                ? failed

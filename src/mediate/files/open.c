@@ -6,6 +6,7 @@
 #include "mediate/handover.h"
 #include "mediate/judge.h"
 #include "mediate/pool.h"
+#include "mediate/precautions.h"
 #include "mediate/task.h"
 #include "mediate/veil.h"
 
@@ -85,8 +86,9 @@ static int open_existing(struct call *c, struct target *t) {
     if ((own_terminal || (device && !c->m->veil && path_below(t->path, "/dev/pts"))) &&
         (access == O_WRONLY || access == O_RDWR)) {
         /* Only the caller can acquire a controlling terminal. Should it change the path meanwhile,
-         * Landlock lets it open no file but a terminal for writing. The fourth access mode asks
-         * Landlock for nothing, and before Linux 6.2 could still truncate. */
+         * Landlock lets it write no file that has a path but a terminal or its own message queues.
+         * The fourth access mode asks Landlock for nothing, and before Linux 6.2 could still
+         * truncate. */
         call_continue(c);
         return -EINPROGRESS;
     }
@@ -130,6 +132,14 @@ static int open_early(struct call *c, const char *path) {
     return take_fd(&fd);
 }
 
+/* Go opens read-write what it means to write, /dev/stdout included. Reading would take what was
+ * meant for the pipe's other end, which may be outside. */
+static int narrow_for_pipe(int flags, const struct target *t) {
+    const bool write_end =
+        t->nameless && t->path[0] != '/' && S_ISFIFO(t->st.st_mode) && t->held == W_OK;
+    return write_end && (flags & O_ACCMODE) == O_RDWR ? (flags & ~O_ACCMODE) | O_WRONLY : flags;
+}
+
 static int open_once(struct call *c, struct target *t, bool *raced) {
     int flags = c->flags;
     bool exclusive = flags & O_CREAT && flags & O_EXCL;
@@ -144,8 +154,10 @@ static int open_once(struct call *c, struct target *t, bool *raced) {
         *raced = fd == -EEXIST && !exclusive;
         return fd;
     }
-    if ((failed = check_existing(flags, t)))
+    if ((failed = check_existing(flags, t)) ||
+        (flags & O_CREAT && (failed = precaution_for_creation(c, t))))
         return failed;
+    flags = c->flags = narrow_for_pipe(flags, t);
     if (flags & UNNAMED)
         return create_unnamed(c, t);
     if ((failed = is_plain_read(flags, t) ? judge_plain_read(c, t)

@@ -140,6 +140,7 @@ long on_rename(struct call *c) {
     if ((failed = check_ends(c, &from, &to)) || (failed = judge_rename(c, &from, &to)) ||
         (c->flags & RENAME_EXCHANGE && (failed = judge_rename(c, &to, &from))))
         return failed;
+    drop_fd(&to.fd); /* Or NFS would keep the file that is replaced, under another name. */
     long result = result_of(renameat2(from.dir, from.name, to.dir, to.name, (unsigned)c->flags));
     return judge_settle(c, result, OUTCOME_COMPLETED);
 }

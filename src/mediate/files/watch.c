@@ -1,5 +1,5 @@
 /* inotify. Watching a directory reveals the names in it, so it is decided as a listing. Watching a
- * file reveals only what stat does. */
+ * file reveals when it is used, which only the guards forbid. */
 #include "mediate/handlers.h"
 
 #include "mediate/judge.h"
@@ -40,6 +40,8 @@ long on_watch(struct call *c) {
                             (struct refusal){ "watch", "cannot be watched, because it is shared "
                                                        "with the machine's other programs" });
     if (S_ISDIR(t.st.st_mode) && (failed = judge(c, FS_ENUMERATE, &t)))
+        return failed;
+    if (!S_ISDIR(t.st.st_mode) && (failed = judge_by_guards(c, FS_READ_CONTENT, &t)))
         return failed;
     /* Every watch has IN_UNMOUNT. Here it keeps the mask from being empty. */
     return result_of(

@@ -5,7 +5,7 @@
 
 #include <fcntl.h>
 
-/* The kernel's own limits, at their widest. */
+/* The kernel's own limits, at their widest with pages of 4 KiB. */
 enum {
     ARGUMENT_MAX = 32 * 4096,
     LAUNCH_BYTES_MAX = 6 << 20,

@@ -48,6 +48,10 @@ struct trace trace_across_exec(struct call *c) {
     return await_stop(c, call_continue(c));
 }
 
+void trace_answer(struct call *c, long result) {
+    trace_release(await_stop(c, call_answer(c, result)));
+}
+
 struct trace trace_replace_call(struct call *c, struct system_call other) {
     struct trace t = await_stop(c, call_answer(c, -EACCES));
     struct user_regs_struct registers;

@@ -22,6 +22,9 @@ struct trace {
 /* Continues the call, and waits until it has loaded a program or failed. */
 struct trace trace_across_exec(struct call *c);
 
+/* Answers the call instead, and lets go. The caller has then looked for signals on its way back. */
+void trace_answer(struct call *c, long result);
+
 /* Fails the call instead, and has the caller make another in its place once it is released. */
 struct trace trace_replace_call(struct call *c, struct system_call other);
 

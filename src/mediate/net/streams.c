@@ -73,6 +73,14 @@ static struct place aim(struct loopback *l, ino_t inode, struct place to) {
     return s->local;
 }
 
+/* A Unix socket was writable all along, so an edge-triggered epoll would hear nothing. Setting the
+ * size of its buffer wakes that. The kernel doubles what it is given. */
+static void announce_connection(int fd) {
+    int size;
+    if (getsockopt(fd, SOL_SOCKET, SO_SNDBUF, &size, &(socklen_t){ sizeof size }) == 0)
+        setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(int){ size / 2 }, sizeof size);
+}
+
 long stream_connect(struct call *c, int fd, const struct standin *s,
                     const struct socket_address *a) {
     struct loopback *l = c->m->loopback;
@@ -101,6 +109,7 @@ long stream_connect(struct call *c, int fd, const struct standin *s,
         shutdown(fd, SHUT_RDWR);
         return failed;
     }
+    announce_connection(fd);
     const bool waits = !(fcntl(fd, F_GETFL) & O_NONBLOCK);
     set_state(l, s->inode, waits ? STANDIN_CONNECTED : STANDIN_CONNECTING);
     return waits ? 0 : -EINPROGRESS;
@@ -154,6 +163,17 @@ static int take_client(struct call *c, int fd, int flags) {
     return client == -EAGAIN && poll(&shut, 1, 0) > 0 ? -EINVAL : client;
 }
 
+/* TCP passes these on to what it accepts. */
+static void inherit_options(int listener, int client) {
+    static const int names[] = { SO_RCVTIMEO, SO_SNDTIMEO, SO_KEEPALIVE, SO_LINGER };
+    for (size_t i = 0; i < COUNT(names); i++) {
+        struct timeval value; /* The largest of them. */
+        socklen_t length = sizeof value;
+        if (getsockopt(listener, SOL_SOCKET, names[i], &value, &length) == 0)
+            setsockopt(client, SOL_SOCKET, names[i], &value, length);
+    }
+}
+
 /* *s is the listener, and becomes the connection. */
 static int enter_client(struct loopback *l, int client, struct standin *s) {
     union {
@@ -191,9 +211,10 @@ long on_accept(struct call *c) {
     if (task_is_out_of_descriptors(c->m->proc, c->tid))
         return -EMFILE; /* And the connection stays in the backlog. */
     SCOPED(drop_fd) int client = take_client(c, fd, c->flags | SOCK_CLOEXEC);
-    drop_fd(&fd);
     if (client < 0)
         return client == -EINTR ? call_interrupted(c) : client;
+    inherit_options(fd, client);
+    drop_fd(&fd);
     int failed = enter_client(c->m->loopback, client, &s);
     const struct socket_address peer = address_of_place(s.peer, s.family);
     if (failed || (c->values[1] && (failed = address_give(c, &peer, c->values[1], c->values[2]))))

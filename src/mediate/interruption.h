@@ -1,0 +1,14 @@
+/* interruption.h: signals for a caller whose call waits in the monitor. A mediated call cannot be
+ * interrupted by a signal that has a handler, nor stopped, so a wait that could last for ever is
+ * cut short on the caller's behalf. */
+#pragma once
+
+#include "mediate/call.h"
+
+bool interruption_is_due(const struct call *c);
+
+/* The result for a caller whose wait was cut short. */
+long call_interrupted(struct call *c);
+
+/* As call_answer, for a result that may be that one. */
+void interruption_answer(struct call *c, long result);
