@@ -427,7 +427,7 @@ def test_connections_to_a_published_port_leave_the_sandbox_some_descriptors(box)
     port, = free_ports(1)
     set_keys(box, publish=[port])
     box.argv = wrapped(box.argv, "prlimit", "--nofile=384:384")
-    with box.start('python3 -c "$0"', f"""if True:
+    server = f"""if True:
         import socket, time
         server = socket.create_server(("127.0.0.1", {port}), backlog=500)
         print("ready", flush=True)
@@ -435,7 +435,8 @@ def test_connections_to_a_published_port_leave_the_sandbox_some_descriptors(box)
         input()
         time.sleep(0.3)  # For the rest to be let in, if they are going to be.
         socket.socket(socket.AF_UNIX).bind("door")
-        print("bound")""") as running, contextlib.ExitStack() as clients:
+        print("bound")"""
+    with box.start('python3 -c "$0"', server) as running, contextlib.ExitStack() as clients:
         assert running.stdout.readline() == "ready\n"
         for _ in range(220):
             clients.enter_context(socket.create_connection(("127.0.0.1", port)))
