@@ -82,6 +82,9 @@ file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(box ${cli_sources})
 # Whole archives, so that a name that two parts define is an error rather than a silent choice.
 target_link_libraries(box PRIVATE -Wl,--whole-archive ${parts} -Wl,--no-whole-archive)
+# At each start libcrypto looks up thousands of its own names, in the order in which libraries load.
+list(GET crypto_LINK_LIBRARIES 0 libcrypto)
+target_link_options(box PRIVATE LINKER:--push-state,--no-as-needed,${libcrypto},--pop-state)
 
 add_executable(engine-bench EXCLUDE_FROM_ALL bench/engine.c)
 target_link_libraries(engine-bench PRIVATE policy)

@@ -79,6 +79,7 @@ static void before_waiting(uv_prepare_t *prepare) {
     if (p->proxy.draining && p->proxy.awaited == 0 && channel_client_is_idle(p->proxy.channel) &&
         conduit_is_idle()) {
         shutdown(CHANNEL_FD, SHUT_WR); /* An exit closes it only after freeing all our memory. */
+        sched_yield();                 /* The monitor may have been woken on this core. */
         _exit(0);
     }
 }

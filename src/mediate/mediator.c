@@ -220,13 +220,19 @@ static struct mediator *mediator_make(const struct config *c, const struct proce
     return m;
 }
 
+static bool start_threads(struct mediator *m, struct err *e) {
+    const struct pool_work work = { sizeof(struct desk), receive, serve,
+                                    should_interrupt,    release, m };
+    return (m->pool = pool_new(work, e)) != NULL;
+}
+
 struct mediator *mediator_new(const struct config *c, struct sandbox *sandbox,
                               struct policy *policy, struct denials *denials, struct tool_host host,
                               struct err *e) {
     struct mediator *m = mediator_make(c, &c->agent, sandbox, policy, denials);
     m->tool_host = host;
     init_tree_lock(m);
-    if ((m->processes = processes_new(policy, m->proc, e)))
+    if ((m->processes = processes_new(policy, m->proc, e)) && start_threads(m, e))
         return m;
     mediator_stop(m);
     return NULL;
@@ -236,10 +242,10 @@ bool mediator_serve(struct mediator *m, struct err *e) {
     if (m->proc < 0 || (m->own_fds = open("/proc/self/fd", O_PATH | O_CLOEXEC)) < 0)
         return err_set(e, "open /proc: %m");
     m->wakes_in_place = calls_wake_in_place(m, true);
-    const struct pool_work work = { sizeof(struct desk), receive, serve,
-                                    should_interrupt,    release, m };
-    return loopback_new(&m->loopback, m, e) &&
-           processes_expect(m->processes, m->sandbox->agent, e) && (m->pool = pool_start(work, e));
+    if (!loopback_new(&m->loopback, m, e) || !processes_expect(m->processes, m->sandbox->agent, e))
+        return false;
+    pool_open(m->pool);
+    return true;
 }
 
 struct mediator *mediator_start_empty(const struct config *c, struct policy *policy,
@@ -269,7 +275,7 @@ struct mediator *mediator_start_beside(const struct mediator *agents,
         mediator_make(agents->config, tool, sandbox, agents->policy, agents->denials);
     m->processes = agents->processes;
     m->tree = agents->tree;
-    if (mediator_serve(m, e))
+    if (start_threads(m, e) && mediator_serve(m, e))
         return m;
     mediator_stop(m);
     return NULL;

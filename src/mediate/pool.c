@@ -6,11 +6,13 @@
 
 #include <sched.h>
 #include <signal.h>
+#include <string.h>
 
 enum {
     TICK_MS = 10,
     ROUND_MS = 50,
     SPARES_MAX = 4,
+    FIRST_THREADS = 3, /* A launch has one serve it, one take over and one watch. */
     /* Every receiver is woken for every job. With two, one is nearly always on a core that is free,
      * such as the one that the caller has just left. More only add to the waking. */
     CROWD_RECEIVERS = 2,
@@ -43,7 +45,7 @@ struct pool {
     unsigned crowd;     /* Above zero while several sources take turns. */
     bool summoned;      /* A spare is to become a receiver. */
     bool dozing;        /* The watcher is, because nothing has happened for a tick. */
-    bool stopping;
+    bool open, stopping;
 };
 
 static void on_interrupt(int signal) {
@@ -189,6 +191,8 @@ static void *work(void *argument) {
     struct pool *p = w->pool;
     allow_interrupt(true);
     LOCKED(&p->mutex);
+    while (!p->open && !p->stopping)
+        pthread_cond_wait(&p->vacancy, &p->mutex);
     while (await_turn(w)) {
         take_jobs(w);
         if (p->spares >= SPARES_MAX + p->cores)
@@ -207,7 +211,7 @@ static void *work(void *argument) {
     return NULL;
 }
 
-struct pool *pool_start(struct pool_work job, struct err *e) {
+struct pool *pool_new(struct pool_work job, struct err *e) {
     struct pool *p = xcalloc(1, sizeof *p);
     p->work = job;
     p->summoned = true;
@@ -219,13 +223,21 @@ struct pool *pool_start(struct pool_work job, struct err *e) {
     pthread_cond_init(&p->vacancy, NULL);
     sigaction(POOL_INTERRUPT, &(struct sigaction){ .sa_handler = on_interrupt }, NULL);
     pthread_mutex_lock(&p->mutex);
-    errno = add_thread(p);
+    int error = 0;
+    while (!error && p->threads < FIRST_THREADS)
+        error = add_thread(p);
     pthread_mutex_unlock(&p->mutex);
-    if (!errno)
+    if (!error)
         return p;
-    err_format(e, "start a thread: %m");
-    free(p);
+    pool_stop(p);
+    err_format(e, "start a thread: %s", strerror(error));
     return NULL;
+}
+
+void pool_open(struct pool *p) {
+    LOCKED(&p->mutex);
+    p->open = true;
+    pthread_cond_broadcast(&p->vacancy);
 }
 
 /* Every thread is interrupted: a caller shares its socket's flags with us, and so can make a call

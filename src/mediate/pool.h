@@ -26,7 +26,9 @@ struct pool_work {
     void *context;
 };
 
-MUST_USE struct pool *pool_start(struct pool_work work, struct err *e);
+/* The threads start at once, which takes a while, and receive nothing until it is opened. */
+MUST_USE struct pool *pool_new(struct pool_work work, struct err *e);
+void pool_open(struct pool *p);
 void pool_stop(struct pool *p); /* Interrupts every thread, waits for them all, and frees. */
 
 /* Sends the calling thread POOL_INTERRUPT at each period, under a second, until timer_delete. */

@@ -30,11 +30,11 @@ static bool is_hashed(const char *path) {
 }
 
 /* Parsing the whole bundle would take ten times as long as the rest of a box's start. */
-static bool trust_system_roots(SSL_CTX *context) {
+static bool trust_system_roots(X509_STORE *roots) {
     if (is_hashed(tls_roots_dir()))
-        return SSL_CTX_load_verify_dir(context, tls_roots_dir());
+        return X509_STORE_load_path(roots, tls_roots_dir());
     const char *bundle = X509_get_default_cert_file();
-    return access(bundle, F_OK) < 0 || SSL_CTX_load_verify_file(context, bundle);
+    return access(bundle, F_OK) < 0 || X509_STORE_load_file(roots, bundle);
 }
 
 static int choose_protocol(SSL *ssl, const unsigned char **out, unsigned char *out_len,
@@ -67,19 +67,27 @@ static SSL_CTX *context_new(const SSL_METHOD *method) {
     return context;
 }
 
+/* The contexts take a millisecond to make, which a box's start need not wait for. */
+static bool make_contexts(struct tls *t) {
+    if (!t->to_clients && (t->to_clients = context_new(TLS_server_method()))) {
+        SSL_CTX_set_num_tickets(t->to_clients, 0);
+        SSL_CTX_set_alpn_select_cb(t->to_clients, choose_protocol, NULL);
+    }
+    if (!t->to_servers && (t->to_servers = context_new(TLS_client_method()))) {
+        SSL_CTX_set1_cert_store(t->to_servers, t->roots);
+        SSL_CTX_set_verify(t->to_servers, SSL_VERIFY_PEER, NULL);
+        /* So that the operator can trust an intermediate, or one server, without its root. */
+        X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(t->to_servers), X509_V_FLAG_PARTIAL_CHAIN);
+    }
+    return t->to_clients && t->to_servers;
+}
+
 bool tls_init(struct tls *t, struct err *e) {
-    t->ca = ca_new(e);
-    if (!t->ca)
-        return false;
-    t->to_clients = context_new(TLS_server_method());
-    t->to_servers = context_new(TLS_client_method());
-    if (!t->to_clients || !t->to_servers || !SSL_CTX_set_num_tickets(t->to_clients, 0))
+    if (!OPENSSL_init_crypto(OPENSSL_INIT_LOAD_CONFIG, NULL))
         return err_set(e, "set up TLS: %s", tls_last_error());
-    SSL_CTX_set_alpn_select_cb(t->to_clients, choose_protocol, NULL);
-    SSL_CTX_set_verify(t->to_servers, SSL_VERIFY_PEER, NULL);
-    /* So that the operator can trust an intermediate, or one server, without its root. */
-    X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(t->to_servers), X509_V_FLAG_PARTIAL_CHAIN);
-    return trust_system_roots(t->to_servers) ||
+    if (!(t->ca = ca_new(e)))
+        return false;
+    return ((t->roots = X509_STORE_new()) && trust_system_roots(t->roots)) ||
            err_set(e, "load the system's root certificates: %s", tls_last_error());
 }
 
@@ -100,7 +108,7 @@ bool tls_trust(struct tls *t, struct slice pem, struct err *e) {
     size_t count = 0;
     bool ok = in != NULL;
     for (X509 *x; ok && (x = PEM_read_bio_X509_AUX(in, NULL, NULL, NULL)); count++) {
-        ok = add_root(SSL_CTX_get_cert_store(t->to_servers), x);
+        ok = add_root(t->roots, x);
         X509_free(x);
     }
     BIO_free(in);
@@ -120,7 +128,7 @@ static SSL *keep_if(bool ok, SSL *ssl) {
 
 SSL *tls_accept_as(struct tls *t, const struct host *host) {
     X509 *leaf = ca_leaf(t->ca, host);
-    SSL *ssl = leaf ? SSL_new(t->to_clients) : NULL;
+    SSL *ssl = leaf && make_contexts(t) ? SSL_new(t->to_clients) : NULL;
     if (ssl)
         SSL_set_accept_state(ssl);
     return keep_if(ssl && SSL_use_cert_and_key(ssl, leaf, ca_leaf_key(t->ca), NULL, 1), ssl);
@@ -137,7 +145,7 @@ static bool expect_host(SSL *ssl, const struct host *host) {
 
 SSL *tls_connect_to(struct tls *t, const struct host *host, bool offers_http2) {
     struct slice offer = offers_http2 ? SLICE(HTTP2 HTTP1) : SLICE(HTTP1);
-    SSL *ssl = SSL_new(t->to_servers);
+    SSL *ssl = make_contexts(t) ? SSL_new(t->to_servers) : NULL;
     if (ssl)
         SSL_set_connect_state(ssl);
     return keep_if(ssl && expect_host(ssl, host) &&

@@ -8,7 +8,8 @@
 
 struct tls {
     struct ca *ca;
-    SSL_CTX *to_clients, *to_servers;
+    X509_STORE *roots;
+    SSL_CTX *to_clients, *to_servers; /* Null until the first connection. */
 };
 
 /* Reads OpenSSL's configuration, so call it before confinement. The system's roots are read on

@@ -128,7 +128,7 @@ static char *pem_of(X509 *x) {
 /* Whether the gateway would find this very root when it looks for its name. */
 static bool holds(const struct tls *t, X509 *root) {
     X509_STORE_CTX *search = X509_STORE_CTX_new();
-    assert_true(X509_STORE_CTX_init(search, SSL_CTX_get_cert_store(t->to_servers), NULL, NULL));
+    assert_true(X509_STORE_CTX_init(search, t->roots, NULL, NULL));
     STACK_OF(X509) *named = X509_STORE_CTX_get1_certs(search, X509_get_subject_name(root));
     bool found = false;
     for (int i = 0; i < sk_X509_num(named); i++)
@@ -144,14 +144,14 @@ TEST(a_listed_ca_does_not_hide_a_system_root_of_the_same_name) {
     SCOPED(drop_str) char *hashed = xformat("%08lx.0", X509_subject_name_hash(system));
     char *dir = scratch_make();
     scratch_write(dir, hashed, system_pem);
-    struct tls t = { .to_servers = SSL_CTX_new(TLS_client_method()) };
+    struct tls t = { .roots = X509_STORE_new() };
     struct err e;
-    assert_true(SSL_CTX_load_verify_dir(t.to_servers, dir));
+    assert_true(X509_STORE_load_path(t.roots, dir));
     assert_true(tls_trust(&t, slice_of(listed_pem), &e));
     assert_true(holds(&t, listed));
     assert_true(holds(&t, system));
     assert_false(holds(&t, stranger));
-    SSL_CTX_free(t.to_servers);
+    X509_STORE_free(t.roots);
     X509_free(system);
     X509_free(listed);
     X509_free(stranger);
