@@ -16,6 +16,6 @@ struct proxy {
     size_t servers, servers_max;         /* Connections to servers, for HTTP. */
     size_t exchanges;
     size_t held;    /* Bytes of the bodies and frames that are held whole. */
-    size_t awaited; /* What a drain waits for: statuses, and uploads and tunnels to end. */
+    size_t awaited; /* What a drain waits for: statuses, and the ends of tunnels and WebSockets. */
     bool draining;
 };

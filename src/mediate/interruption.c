@@ -4,15 +4,18 @@
 #include "mediate/launch/trace.h"
 #include "mediate/task.h"
 
+#include <sys/socket.h>
+
 /* The kernel's own code restarts the call or fails it, as the signal's handler asks. The caller
  * would see the number itself, unless its thread looks for signals on its way back. */
 enum { RESTART_IF_ASKED = 512 };
 
-/* No signal is pending for the threads that have yet to follow. */
+/* No signal is pending for the threads that have yet to follow. The first thread looks at the
+ * others and they at it, so that many waiting threads cost no more each than one does. */
 static bool is_stopping(const struct call *c, const struct task *task) {
-    struct task_stat first;
-    return task->process != c->tid && task_read_stat(c->m->proc, task->process, &first) &&
-           first.state == 'T';
+    return task->process == c->tid
+               ? !task->single_threaded && task_has_stopped_thread(c->m->proc, c->tid)
+               : task_is_stopped(c->m->proc, task->process);
 }
 
 bool interruption_is_due(const struct call *c) {
@@ -27,6 +30,12 @@ bool interruption_is_due(const struct call *c) {
 long call_interrupted(struct call *c) {
     c->interrupted = true;
     return -EINTR;
+}
+
+long call_interrupted_on(struct call *c, int socket, int timeout_option) {
+    struct timeval limit = { 0 };
+    getsockopt(socket, SOL_SOCKET, timeout_option, &limit, &(socklen_t){ sizeof limit });
+    return limit.tv_sec || limit.tv_usec ? -EINTR : call_interrupted(c);
 }
 
 void interruption_answer(struct call *c, long result) {

@@ -10,5 +10,8 @@ bool interruption_is_due(const struct call *c);
 /* The result for a caller whose wait was cut short. */
 long call_interrupted(struct call *c);
 
+/* The same for a socket, whose call is never restarted if that option has set it a timeout. */
+long call_interrupted_on(struct call *c, int socket, int timeout_option);
+
 /* As call_answer, for a result that may be that one. */
 void interruption_answer(struct call *c, long result);

@@ -31,7 +31,7 @@ static int level_of(const struct call *c, const char *setting) {
 
 int precaution_for_creation(struct call *c, const struct target *t) {
     const bool fifo = S_ISFIFO(t->st.st_mode);
-    if (t->nameless || t->st.st_uid == getuid() || !(fifo || S_ISREG(t->st.st_mode)))
+    if (t->private_spelling || t->st.st_uid == getuid() || !(fifo || S_ISREG(t->st.st_mode)))
         return 0;
     const char *parent = arena_str(&c->arena, path_parent(t->path));
     SCOPED(drop_fd) int fd = open_beneath(c->m->sandbox->root, parent, O_PATH);

@@ -130,7 +130,7 @@ long on_connect(struct call *c) {
     if (!stands_in && file_named(&a) && (failed = find_listener(c, &a, &t)))
         return failed;
     long result = stands_in ? loopback_connect(c, fd, &a) : capture_connect(c, fd, &a);
-    return result == -EINTR ? call_interrupted(c) : result;
+    return result == -EINTR ? call_interrupted_on(c, fd, SO_SNDTIMEO) : result;
 }
 
 /* Init resolves the address again. With the tree frozen, it finds what was judged. */

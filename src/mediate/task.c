@@ -1,6 +1,7 @@
 #include "mediate/task.h"
 
 #include "base/io.h"
+#include "base/mem.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -105,6 +106,24 @@ bool task_read_stat(int proc, pid_t tid, struct task_stat *out) {
         .shows_all = numbers[ASLEEP],
     };
     return true;
+}
+
+bool task_is_stopped(int proc, pid_t tid) {
+    struct task_stat task;
+    return task_read_stat(proc, tid, &task) && task.state == 'T';
+}
+
+bool task_has_stopped_thread(int proc, pid_t pid) {
+    SCOPED(drop_str) char *path = xformat("/proc/%d/task", pid);
+    DIR *all = opendir(path);
+    bool found = false;
+    uint64_t tid;
+    for (const struct dirent *entry; all && !found && (entry = readdir(all));)
+        found = slice_to_u64(slice_of(entry->d_name), INT32_MAX, &tid) &&
+                task_is_stopped(proc, (pid_t)tid);
+    if (all)
+        closedir(all);
+    return found;
 }
 
 enum relation { CHILD_OF, IN_GROUP };

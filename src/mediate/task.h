@@ -33,6 +33,10 @@ struct task_stat {
 
 MUST_USE bool task_read_stat(int proc, pid_t tid, struct task_stat *out);
 
+/* By job control, and not by a tracer. */
+bool task_is_stopped(int proc, pid_t tid);
+bool task_has_stopped_thread(int proc, pid_t pid);
+
 /* A member of the process group: 0 if there is none, -1 if /proc cannot be listed. */
 pid_t task_find_in_group(int proc, pid_t group);
 

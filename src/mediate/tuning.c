@@ -1,7 +1,7 @@
 /* Calls that set the limits or the scheduling of a process by its number. With no pid namespace
  * that could be any of the user's, the monitor included, and Landlock does not cover them. With
- * one, it could still be init. What is checked lies in registers, so the kernel can be left to make
- * the call. */
+ * one, a limit could still end init. What is checked lies in registers, so the kernel can be left
+ * to make the call. */
 #include "mediate/handlers.h"
 
 #include "mediate/veil.h"

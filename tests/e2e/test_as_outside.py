@@ -35,6 +35,21 @@ edges.register(client, select.EPOLLOUT | select.EPOLLET)
 edges.poll(0)
 client.connect_ex(server.getsockname())
 print([events for _, events in edges.poll(5)] == [select.EPOLLOUT])""", "True"),
+    "timed_accept": ("""
+server = socket.create_server(("127.0.0.1", 0))
+server.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("qq", 7, 0))
+signal.signal(signal.SIGALRM, lambda *_: None)
+signal.siginterrupt(signal.SIGALRM, False)
+signal.setitimer(signal.ITIMER_REAL, 0.1, 0.1)
+print(outcome(libc.accept(server.fileno(), None, None)))
+signal.setitimer(signal.ITIMER_REAL, 0)""", "EINTR"),
+    "stop_by_another_thread": ("""
+os.mkfifo("fifo")
+if not (child := os.fork()):
+    threading.Timer(0.2, signal.raise_signal, [signal.SIGSTOP]).start()
+    libc.open(b"fifo", os.O_RDONLY)
+print(os.WIFSTOPPED(os.waitpid(child, os.WUNTRACED)[1]))
+os.kill(child, signal.SIGKILL), os.unlink("fifo")""", "True"),
     "accepted_options": ("""
 server = socket.create_server(("127.0.0.1", 0))
 server.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("qq", 7, 0))
@@ -133,19 +148,12 @@ def test_a_link_is_not_followed_where_its_mount_forbids_that(box):
     assert result.stdout == "text" and "Too many levels of symbolic links" in result.stderr
 
 
-def test_a_tool_takes_the_signals_that_its_caller_would_and_not_the_operator(box):
-    add_script(box, "wait_for_line", "echo ready; read; echo read")
+def test_a_tool_takes_a_signal_that_the_operator_ignores_and_its_caller_does_not(box):
+    add_script(box, "wait_for_line", "echo ready; read")
     assert box.output(python("""
 import subprocess
-for block in False, True:
-    def prepare():
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT] * block)
-    tool = subprocess.Popen("wait_for_line", stdin=-1, stdout=-1, preexec_fn=prepare)
-    tool.stdout.readline()
-    tool.send_signal(signal.SIGINT)
-    try:
-        print(tool.wait(0.5 if block else 30))
-    except subprocess.TimeoutExpired:
-        print(tool.communicate(b"\\n")[0].decode())"""), wrapper=["env", "--ignore-signal=INT"]
-                      ).split() == ["-2", "read"]
+signal.signal(signal.SIGINT, signal.SIG_DFL)
+tool = subprocess.Popen("wait_for_line", stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+tool.stdout.readline()
+tool.send_signal(signal.SIGINT)
+print(tool.wait(30))"""), wrapper=["env", "--ignore-signal=INT"]) == "-2\n"

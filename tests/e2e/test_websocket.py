@@ -3,11 +3,12 @@
 import asyncio
 import os
 import threading
+import time
 
 import pytest
 import websockets
 
-from harness import forbid
+from harness import PATIENCE, forbid
 from inside import TOKEN
 from websocket_peers import (ACCEPT, BINARY, CLOSE, CONTINUATION, OFFER, PING, TEXT, frame,
                              messages, upgrade)
@@ -227,3 +228,22 @@ def test_a_bound_host_may_not_choose_compression_unasked(box, inside):
     request.link.send(frame(0x40 | TEXT, b"packed"))
     until(lambda: call.ending or call.link.ending)
     assert b"packed" not in call.link.received + call.body
+
+
+def test_what_is_written_just_before_the_exit_arrives(box, inside):
+    far = inside.serve(H1, tls=False)
+    head = "".join(f"{name}: {value}\r\n" for name, value in OFFER.items())
+    sent = frame(BINARY, bytes(1 << 16), masked=True) * 200
+    box.write("frames", sent)
+    with box.start("""exec 3<>/dev/tcp/api.test/80; printf %s "$0" >&3
+            while read -r line <&3 && [ "$line" != $'\\r' ]; do :; done; cat frames >&3""",
+                   f"GET /socket HTTP/1.1\r\nHost: api.test\r\n{head}\r\n") as running:
+        (request := far.next()).begin(101, ACCEPT)
+        request.link.flush()
+        request.link.listen(False)
+        request.link.handle.settimeout(PATIENCE)
+        count = 0
+        while data := request.link.handle.recv(1 << 16):
+            count += len(data)
+            time.sleep(0.001)
+        assert count == len(sent) and running.wait(PATIENCE) == 0

@@ -22,15 +22,12 @@ static void suffer(int number) {
     sigprocmask(SIG_BLOCK, &one, NULL);
 }
 
-/* A signal that the caller ignored or blocked would have been so for the program too. */
+/* A signal that the caller ignored would have been ignored by the program too. */
 static void block_signals(sigset_t *set) {
-    sigset_t blocked;
-    sigprocmask(SIG_BLOCK, NULL, &blocked);
     sigemptyset(set);
     struct sigaction current;
     for (int number = 1; number < SIGRTMIN; number++)
-        if (sigaction(number, NULL, &current) == 0 && current.sa_handler != SIG_IGN &&
-            !sigismember(&blocked, number))
+        if (sigaction(number, NULL, &current) == 0 && current.sa_handler != SIG_IGN)
             sigaddset(set, number);
     sigprocmask(SIG_BLOCK, set, NULL);
 }

@@ -10,7 +10,8 @@
 #include <signal.h>
 #include <sys/signalfd.h>
 
-/* DRAIN_MS is how long a request that was sent as the agent ended may take to get its status. */
+/* DRAIN_MS is how long what was sent as the agent ended may take to arrive, and to get its status.
+ */
 enum { TICK_MS = 500, DRAIN_MS = 2000 };
 
 /* Usage is measured every METER_MS, or less often if that would take over 1/METER_SHARE of the

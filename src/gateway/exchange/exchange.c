@@ -78,10 +78,8 @@ void exchange_leave_server(struct exchange *x) {
     body_signer_free(x->signer);
     x->signer = NULL;
     claim_drop(&x->claim);
-    if (x->kept) {
+    if (x->kept)
         permit_release(x->proxy, x->permit);
-        x->proxy->awaited--;
-    }
     x->kept = false;
 }
 

@@ -20,10 +20,9 @@ bool reply_report(struct exchange *x, enum outcome_kind kind, channel_answered *
     call.keep = x->kept = kind == OUTCOME_COMPLETED && upload_is_going(x);
     if (x->kept && upload_length(x) > call.outcome.body_bytes)
         call.outcome.body_bytes = upload_length(x);
-    if (!x->kept) {
+    if (!x->kept)
         guard_free(&x->guard);
-        x->proxy->awaited--;
-    }
+    x->proxy->awaited--;
     return exchange_call(x, &call, recorded);
 }
 

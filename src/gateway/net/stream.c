@@ -219,6 +219,8 @@ static bool flush(struct stream *s) {
 }
 
 void stream_owe_end(struct stream *s, size_t *debts) {
+    if (s->debts || s->finished)
+        return;
     s->debts = debts;
     ++*debts;
     close_with_reset(s, true);

@@ -79,7 +79,7 @@ static inline const char *stream_problem(const struct stream *s) {
 void stream_limit_idle(struct stream *s, unsigned seconds);
 
 /* For bytes with no framing of their own. Until their end has been sent, the stream counts in
- * *debts, and the peer gets a reset if this process ends. */
+ * *debts, and the peer gets a reset if it is closed or this process ends. May be repeated. */
 void stream_owe_end(struct stream *s, size_t *debts);
 
 /* Once `out` is sent, shows the peer that no more will come. Reading goes on. */

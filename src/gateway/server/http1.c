@@ -75,6 +75,8 @@ bool http1_carry(struct server *s) {
     bool changed = send_request(s);
     s->heard |= stream->in.len > 0;
     changed |= h1_read(&s->reader, &stream->in, l);
+    if (l->in.head.status == 101)
+        stream_owe_end(stream, &s->proxy->awaited);
     stream_want(stream, l->in.headed ? 0 : HTTP_HEAD_MAX);
     if (stream->end != STREAM_OPEN && h1_is_hungry(&s->reader, l) &&
         (stream->end == STREAM_BROKEN || !h1_read_end(&s->reader, l))) {

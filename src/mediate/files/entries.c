@@ -107,7 +107,7 @@ long on_unlink(struct call *c) {
     if (directory != S_ISDIR(t.st.st_mode))
         return entry_failure(&t, mismatch);
     failed = judge(c, operation, &t);
-    drop_fd(
-        &t.fd); /* Or NFS would keep the file under another name, and inotify tell of it late. */
+    /* Or NFS would keep the file under another name, and inotify tell of it late. */
+    drop_fd(&t.fd);
     return failed ? failed : result_of(unlinkat(t.dir, t.name, c->flags));
 }

@@ -129,6 +129,8 @@ static long receive(struct call *c, const struct standin *s, char bytes[DATAGRAM
         result = result_of(recv(fd, bytes, DATAGRAM_MAX, peek));
         worker_wait_end(c->worker);
     }
+    if (result == -EINTR)
+        return call_interrupted_on(c, fd, SO_RCVTIMEO);
     return result == 0 ? -ECONNREFUSED : result; /* The gateway sends nothing empty. */
 }
 
@@ -138,7 +140,7 @@ static long deliver(struct call *c, const struct standin *s, const struct iovec 
     char bytes[DATAGRAM_MAX];
     long size = receive(c, s, bytes);
     if (size < 0)
-        return size == -EINTR ? call_interrupted(c) : size;
+        return size;
     size_t given = 0;
     for (size_t i = 0; i < count && given < (size_t)size; i++) {
         size_t left = (size_t)size - given, n = pieces[i].iov_len < left ? pieces[i].iov_len : left;

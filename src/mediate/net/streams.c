@@ -212,7 +212,7 @@ long on_accept(struct call *c) {
         return -EMFILE; /* And the connection stays in the backlog. */
     SCOPED(drop_fd) int client = take_client(c, fd, c->flags | SOCK_CLOEXEC);
     if (client < 0)
-        return client == -EINTR ? call_interrupted(c) : client;
+        return client == -EINTR ? call_interrupted_on(c, fd, SO_RCVTIMEO) : client;
     inherit_options(fd, client);
     drop_fd(&fd);
     int failed = enter_client(c->m->loopback, client, &s);
