@@ -218,7 +218,7 @@ def test_a_start_on_a_full_disk_says_so(busy, chance, scarce):
         busy.order("try")
         if busy.failures:  # Only the MCP server's own files are missing.
             busy.finish()
-            assert busy.status == 0 and NO_SPACE in busy.said()
+            assert busy.status == 0 and NO_SPACE in busy.said(), busy.troubles()
             return busy.check()
     goes_on_or_says_why(busy, NO_SPACE)
 

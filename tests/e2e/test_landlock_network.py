@@ -150,14 +150,19 @@ def test_a_server_that_is_killed_in_accept_gives_up_its_port(box):
     check(box, """
 for _ in range(3):
     server = listener("127.0.0.1", 3000, REUSE_ADDRESS)
-    if not (child := os.fork()):
-        while True:
-            server.accept()[0].close()
+    workers = []
+    for _ in range(4):
+        if not (child := os.fork()):
+            while True:
+                server.accept()[0].close()
+        workers.append(child)
     server.close()
+    time.sleep(0.2)
     assert create_connection(("127.0.0.1", 3000)).recv(1) == b""
-    time.sleep(0.02)
-    os.kill(child, signal.SIGKILL)
-    os.wait()""")
+    time.sleep(0.2)
+    for child in workers:
+        os.kill(child, signal.SIGKILL)
+        os.waitpid(child, 0)""")
 
 
 def test_open_sockets_outlast_thousands_that_were_closed(box):

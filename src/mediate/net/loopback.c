@@ -21,6 +21,7 @@ bool loopback_new(struct loopback **out, const struct mediator *m, struct err *e
     SCOPED(drop_str) char *dir = xformat("%s/" SITE_NET, m->sandbox->layout.site);
     struct loopback *l = *out = xcalloc(1, sizeof *l);
     pthread_mutex_init(&l->mutex, NULL);
+    pthread_cond_init(&l->tenancy_ended, NULL);
     l->census = epoll_create1(EPOLL_CLOEXEC);
     l->probe = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     l->dir = open(dir, O_PATH | O_DIRECTORY | O_CLOEXEC);

@@ -98,9 +98,39 @@ static int claim(struct loopback *l, struct standin **s, int fd, struct place at
     return 0;
 }
 
+void tenancy_begin(struct tenancy *t, const struct call *c) {
+    LOCKED(&c->m->loopback->mutex);
+    t->call = c;
+    LIST_INSERT_HEAD(&c->m->loopback->tenancies, t, place);
+}
+
+void tenancy_end(struct tenancy *t) {
+    struct loopback *l = t->call->m->loopback;
+    LOCKED(&l->mutex);
+    LIST_REMOVE(t, place);
+    pthread_cond_broadcast(&l->tenancy_ended);
+}
+
+static bool has_dead_tenant(const struct loopback *l) {
+    const struct tenancy *t = LIST_FIRST(&l->tenancies);
+    while (t && call_is_waiting(t->call))
+        t = LIST_NEXT(t, place);
+    return t != NULL;
+}
+
+static void outlast_dead_tenants(struct loopback *l) {
+    struct timespec deadline;
+    clock_gettime(CLOCK_MONOTONIC, &deadline);
+    deadline.tv_sec++;
+    while (has_dead_tenant(l) &&
+           pthread_cond_clockwait(&l->tenancy_ended, &l->mutex, CLOCK_MONOTONIC, &deadline) == 0)
+        continue;
+}
+
 int ports_bind(struct call *c, int fd, struct place at) {
     struct loopback *l = c->m->loopback;
     LOCKED(&l->mutex);
+    outlast_dead_tenants(l);
     struct standin *s = standin_find(l, inode_of(fd));
     if (place_is_outside(at))
         return -EADDRNOTAVAIL;

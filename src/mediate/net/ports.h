@@ -21,3 +21,13 @@ void ports_settle(struct loopback *l, struct standin *s, struct place to);
 
 /* Opens a socket's file, and unlinks it. */
 MUST_USE int ports_take_file(const struct loopback *l, const char *name);
+
+/* The time for which a waiting call has the monitor hold its listener open. If the caller is killed
+ * meanwhile, a bind waits for that to end, or it would find the port taken by a dead process. */
+struct tenancy {
+    const struct call *call;
+    LIST_ENTRY(tenancy) place;
+};
+
+void tenancy_begin(struct tenancy *t, const struct call *c);
+void tenancy_end(struct tenancy *t);

@@ -3,6 +3,8 @@
 
 #include "mediate/net/address.h"
 
+#include <sys/queue.h>
+
 enum standin_kind {
     STANDIN_TCP,      /* A stream. */
     STANDIN_UDP,      /* SOCK_SEQPACKET, which sends to its peer whatever address it is given. */
@@ -41,6 +43,8 @@ struct loopback {
     int dir;
     int ways[WAYS_OUT]; /* The gateway's files. */
     uint16_t last_port;
+    LIST_HEAD(, tenancy) tenancies; /* See ports.h. */
+    pthread_cond_t tenancy_ended;
 };
 
 /* These need the lock, and a pointer is good only while that is held. */

@@ -6,6 +6,7 @@
 #include "mediate/capture.h"
 #include "mediate/handlers.h"
 #include "mediate/handover.h"
+#include "mediate/loan/loan.h"
 #include "mediate/net/ports.h"
 #include "mediate/pool.h"
 #include "mediate/task.h"
@@ -174,6 +175,22 @@ static void inherit_options(int listener, int client) {
     }
 }
 
+static int accept_on_behalf(struct call *c) {
+    SCOPED(tenancy_end) struct tenancy tenancy;
+    tenancy_begin(&tenancy, c);
+    SCOPED(drop_fd) int fd = call_borrow_socket(c);
+    if (fd != CALL_AGAIN)
+        loan_return(c); /* That copy would outlast the tenancy. */
+    if (fd < 0)
+        return fd;
+    if (task_is_out_of_descriptors(c->m->proc, c->tid))
+        return -EMFILE; /* And the connection stays in the backlog. */
+    int client = take_client(c, fd, c->flags | SOCK_CLOEXEC);
+    if (client >= 0)
+        inherit_options(fd, client);
+    return client == -EINTR ? (int)call_interrupted_on(c, fd, SO_RCVTIMEO) : client;
+}
+
 /* *s is the listener, and becomes the connection. */
 static int enter_client(struct loopback *l, int client, struct standin *s) {
     union {
@@ -205,16 +222,9 @@ long on_accept(struct call *c) {
     }
     if (c->flags & ~(SOCK_CLOEXEC | SOCK_NONBLOCK) || s.state != STANDIN_LISTENING)
         return -EINVAL;
-    SCOPED(drop_fd) int fd = call_borrow_socket(c);
-    if (fd < 0)
-        return fd;
-    if (task_is_out_of_descriptors(c->m->proc, c->tid))
-        return -EMFILE; /* And the connection stays in the backlog. */
-    SCOPED(drop_fd) int client = take_client(c, fd, c->flags | SOCK_CLOEXEC);
+    SCOPED(drop_fd) int client = accept_on_behalf(c);
     if (client < 0)
-        return client == -EINTR ? call_interrupted_on(c, fd, SO_RCVTIMEO) : client;
-    inherit_options(fd, client);
-    drop_fd(&fd);
+        return client;
     int failed = enter_client(c->m->loopback, client, &s);
     const struct socket_address peer = address_of_place(s.peer, s.family);
     if (failed || (c->values[1] && (failed = address_give(c, &peer, c->values[1], c->values[2]))))

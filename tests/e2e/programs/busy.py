@@ -5,6 +5,7 @@ Each line of its input is an order, and is answered by the number of jobs that h
 with its input. Whatever it is shown goes to standard error.
 """
 
+import contextlib
 import json
 import os
 import socket
@@ -19,6 +20,12 @@ HOST = "api.test"
 
 def show(text):
     os.write(2, f"shown {text!r}\n".encode())
+
+
+def show_other_refusals():
+    """The policy's own come in such a flood that standard error may not have been given these."""
+    with contextlib.suppress(OSError), open(os.environ["BOX_DENIALS"], errors="replace") as lines:
+        show([line for line in lines if "[policy: " not in line][-3:])
 
 
 def run(*words):
@@ -116,6 +123,7 @@ class Job:
                 self.latest["succeed"] = self.begun
             except Exception as failure:
                 show(f"failure of {self.work}: {failure!r}")
+                show_other_refusals()
                 Job.failures += 1
             with self.progress:
                 self.latest["try"] = self.begun
